@@ -1,0 +1,69 @@
+//! Packing all that needs a GPU into one folder, for a host that has no Rust.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::headers::Vendor;
+use crate::shell::{self, cargo};
+
+const BUILD: &str = "build --release --locked --message-format=json-render-diagnostics \
+                     --package nvkit --package nvkit-nvml --package nvkit-cupti \
+                     --package nvkit-tests --bins --examples --test gpu_* --bench *";
+
+/// The part of cargo's report of a build product that matters here.
+#[derive(Deserialize)]
+struct Artifact {
+    executable: PathBuf,
+    target: Target,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
+    kind: [String; 1],
+}
+
+pub(crate) fn run(root: &Path, out: &Path, libraries: Option<&Vendor>) -> Result<()> {
+    let script = out.join("run.sh");
+    let is_bundle = script.exists() && out.join("bin/nvkit").exists();
+    ensure!(
+        is_bundle || fs::read_dir(out).map_or(true, |mut entries| entries.next().is_none()),
+        "{} holds something other than a bundle. Choose an empty folder",
+        out.display()
+    );
+    let report = shell::read(cargo(root, BUILD).env("CARGO_PROFILE_RELEASE_STRIP", "symbols"))?;
+    for folder in ["bin", "example", "test", "bench", "cupti"].map(|name| out.join(name)) {
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
+    }
+
+    let mut bytes = copy(&root.join("tests/gpu/run.sh"), &script)?;
+    let programs = report.lines().map(serde_json::from_str::<Artifact>);
+    for Artifact { executable, target } in programs.flatten() {
+        bytes += copy(&executable, &out.join(&target.kind[0]).join(target.name))?;
+    }
+    if let Some(vendor) = libraries {
+        let releases = vendor.libraries()?;
+        for release in fs::read_dir(&releases)? {
+            for library in fs::read_dir(release?.path())? {
+                let path = library?.path();
+                bytes += copy(
+                    &path,
+                    &out.join("cupti").join(path.strip_prefix(&releases)?),
+                )?;
+            }
+        }
+    }
+    let (out, size) = (out.display(), bytes >> 20);
+    println!("wrote {out} ({size} MiB). Copy it to the GPU host and run its run.sh");
+    Ok(())
+}
+
+fn copy(from: &Path, to: &Path) -> Result<u64> {
+    fs::create_dir_all(to.parent().context("a file has a folder")?)?;
+    fs::copy(from, to).with_context(|| format!("cannot write {}", to.display()))
+}

@@ -1,0 +1,64 @@
+//! Development tasks, run as `cargo xtask TASK`.
+
+mod bindgen;
+mod bundle;
+mod ci;
+mod headers;
+mod shell;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Development tasks of the nvkit workspace.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Download and verify the NVIDIA headers that headers/lock.toml names
+    Headers {
+        /// Also fetch the libcupti releases that the tests run against
+        #[arg(long)]
+        libraries: bool,
+    },
+    /// Regenerate the bindings, and list what changed
+    Bindgen {
+        /// Write nothing, and fail if the committed files differ
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run the checks that CI runs after `cargo test --workspace`
+    Ci,
+    /// Build the GPU tests, benchmarks, examples and command for a host that has no Rust
+    GpuBundle {
+        /// The folder to write [default: gpu-bundle in the workspace]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Add the locked libcupti releases, and test under each of them
+        #[arg(long)]
+        libraries: bool,
+    },
+}
+
+fn main() -> ExitCode {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("xtask is inside the workspace");
+    let vendor = headers::Vendor::new(root.join("headers"));
+    let result = match Task::parse() {
+        Task::Headers { libraries } => headers::run(&vendor, libraries),
+        Task::Bindgen { check } => bindgen::run(root, &vendor, check),
+        Task::Ci => ci::run(root, &vendor),
+        Task::GpuBundle { out, libraries } => {
+            let out = out.unwrap_or_else(|| root.join("gpu-bundle"));
+            bundle::run(root, &out, libraries.then_some(&vendor))
+        }
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

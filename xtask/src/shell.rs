@@ -1,0 +1,29 @@
+//! Running other programs.
+
+use std::env;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+/// The cargo that started us, in `root`, with `args` split at spaces.
+pub(crate) fn cargo(root: &Path, args: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root).args(args.split_whitespace());
+    command
+}
+
+/// Runs `command` to success, with its output on ours.
+pub(crate) fn run(command: &mut Command) -> Result<()> {
+    read(command.stdout(Stdio::inherit())).map(drop)
+}
+
+/// Runs `command` to success, and returns its standard output.
+pub(crate) fn read(command: &mut Command) -> Result<String> {
+    let output = command
+        .stderr(Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot start {:?}", command.get_program()))?;
+    ensure!(output.status.success(), "{command:?}: {}", output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
