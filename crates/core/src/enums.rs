@@ -1,0 +1,103 @@
+/// Declares the Rust face of a C enum, open to values that a newer library may return.
+///
+/// A row is the variant, its enumerator (a `u32` newtype that is in scope), and its `Display`
+/// text.
+///
+/// ```
+/// # struct color_t(u32);
+/// # const COLOR_RED: color_t = color_t(1);
+/// nvkit_core::open_enum! {
+///     /// A colour.
+///     pub enum Color {
+///         Red = COLOR_RED "red",
+///     }
+/// }
+///
+/// assert_eq!(Color::from(1), Color::Red);
+/// assert_eq!(Color::Red.c_name(), Some("COLOR_RED"));
+/// assert_eq!(u32::from(Color::from(7)), 7);
+/// assert_eq!(Color::from(7).to_string(), "unrecognized (7)");
+/// ```
+#[macro_export]
+macro_rules! open_enum {
+    (
+        $(#[$meta:meta])*
+        pub enum $name:ident {
+            $($(#[$variant_meta:meta])* $variant:ident = $c:ident $text:literal,)+
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive($crate::num_enum::FromPrimitive, $crate::num_enum::IntoPrimitive)]
+        #[num_enum(crate = $crate::num_enum)]
+        #[non_exhaustive]
+        #[repr(u32)]
+        pub enum $name {
+            $(
+                $(#[$variant_meta])*
+                #[doc = concat!("`", stringify!($c), "`: ", $text, ".")]
+                $variant = $c.0,
+            )+
+            /// A value that is newer than this crate. `u32::from` gives its number.
+            #[num_enum(catch_all)]
+            #[non_exhaustive]
+            // Explicit, because the last row need not have the largest value.
+            Unrecognized(u32) = 0x7fff_fffe,
+        }
+
+        impl $name {
+            /// Every value that this crate has a name for.
+            pub const KNOWN: &'static [Self] = &[$(Self::$variant),+];
+
+            /// The name of this value in NVIDIA's header.
+            pub const fn c_name(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$variant => Some(stringify!($c)),)+
+                    Self::Unrecognized(_) => None,
+                }
+            }
+        }
+
+        impl ::core::fmt::Display for $name {
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                match self {
+                    $(Self::$variant => f.pad($text),)+
+                    Self::Unrecognized(number) => f.pad(&format!("unrecognized ({number})")),
+                }
+            }
+        }
+    };
+}
+
+#[cfg(test)]
+mod tests {
+    struct Raw(u32);
+    const HIGH: Raw = Raw(19);
+    const LOW: Raw = Raw(18);
+    const ALL_ONES: Raw = Raw(u32::MAX);
+
+    open_enum! {
+        #[allow(unreachable_pub)]
+        pub enum Unordered {
+            AllOnes = ALL_ONES "all ones",
+            High = HIGH "high",
+            Low = LOW "low",
+        }
+    }
+
+    #[test]
+    fn every_number_survives_a_round_trip() {
+        for number in [0, 18, 19, 20, 0x7fff_fffe, u32::MAX] {
+            let value = Unordered::from(number);
+            assert_eq!(u32::from(value), number);
+            assert_eq!(Unordered::KNOWN.contains(&value), value.c_name().is_some());
+        }
+        assert_eq!(Unordered::from(19), Unordered::High);
+        assert_eq!(Unordered::from(20), Unordered::Unrecognized(20));
+    }
+
+    #[test]
+    fn display_honours_width() {
+        assert_eq!(format!("{:>5}", Unordered::Low), "  low");
+    }
+}

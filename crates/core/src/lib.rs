@@ -1,0 +1,10 @@
+//! What `nvkit-nvml` and `nvkit-cupti` share: open enums, error plumbing, C strings, and finding
+//! a library. They re-export what their users need, so depend on one of them instead.
+
+mod enums;
+pub mod error;
+pub mod library;
+pub mod text;
+
+#[doc(hidden)]
+pub use num_enum;

@@ -1,0 +1,219 @@
+//! Finding and opening a shared library.
+
+mod folders;
+mod os;
+
+use std::ffi::{CStr, c_void};
+use std::fmt;
+use std::mem::ManuallyDrop;
+use std::path::{Path, PathBuf};
+
+pub use self::folders::{Folder, python_environments};
+
+/// An open library. It is never unloaded, since NVIDIA's leave threads and exit handlers behind.
+#[derive(Debug)]
+pub struct Library {
+    handle: ManuallyDrop<libloading::Library>,
+    path: PathBuf,
+}
+
+impl Library {
+    /// The file that was loaded.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The address of a symbol, or null.
+    pub fn symbol(&self, name: &CStr) -> *const c_void {
+        // SAFETY: any symbol's address can be read as a pointer.
+        unsafe { self.handle.get(name) }.map_or(std::ptr::null(), |symbol| *symbol)
+    }
+}
+
+/// Where one library may be.
+#[derive(Debug)]
+pub struct Search<'a> {
+    /// The library's name in messages.
+    pub name: &'static str,
+    /// What to do when it is nowhere.
+    pub advice: &'static str,
+    /// A symbol that every release has, which tells the library from any other.
+    pub symbol: &'static CStr,
+    /// The environment variable that can name its file.
+    pub variable: Option<&'static str>,
+    /// Whether a copy that the process has already loaded comes before all others.
+    pub prefer_loaded: bool,
+    /// Its file names, best first. One with a `*` is looked for in `folders` only.
+    pub files: &'a [&'a str],
+    /// Where it is installed, for when the system's loader does not know.
+    pub folders: Vec<Folder>,
+}
+
+impl Search<'_> {
+    /// Opens the first library found.
+    ///
+    /// The caller's `path`, or else the variable, is final: when someone names a library, using
+    /// another would hide their mistake.
+    pub fn open(&self, path: Option<&Path>) -> Result<Library, LoadError> {
+        let mut attempts = Vec::new();
+        let named = match path {
+            Some(path) => Some((path.to_owned(), "the given path")),
+            None => self
+                .variable
+                .and_then(|name| Some((trusted_variable(name)?, name))),
+        };
+        let (found, advice) = match named {
+            Some((path, source)) => {
+                let place = format!("{} ({source})", path.display());
+                let found = self.attempt(&path, place, &mut attempts);
+                (
+                    found,
+                    "Correct that path, or leave it out to search the usual places",
+                )
+            }
+            None => (self.search(&mut attempts), self.advice),
+        };
+        found.ok_or_else(|| {
+            LoadError(Box::new(Report {
+                name: self.name,
+                attempts,
+                advice,
+            }))
+        })
+    }
+
+    fn search(&self, attempts: &mut Vec<Attempt>) -> Option<Library> {
+        let exact = || self.files.iter().filter(|file| !file.contains('*'));
+        if self.prefer_loaded {
+            let loaded = exact()
+                .find_map(|file| self.identify(os::already_loaded(file)?, file.as_ref()).ok());
+            if loaded.is_some() {
+                return loaded;
+            }
+            attempts.push(Attempt::new("this process", "no copy is loaded"));
+        }
+        for file in exact() {
+            let place = format!("{file} (the system's loader)");
+            if let Some(library) = self.attempt(file.as_ref(), place, attempts) {
+                return Some(library);
+            }
+        }
+        for folder in &self.folders {
+            let paths = folder.find(self.files);
+            if paths.is_empty() {
+                attempts.push(Attempt::new(
+                    folder,
+                    format!("no {}", self.files.join(" or ")),
+                ));
+            }
+            for path in paths {
+                if let Some(library) = self.attempt(&path, path.display(), attempts) {
+                    return Some(library);
+                }
+            }
+        }
+        None
+    }
+
+    fn attempt(
+        &self,
+        path: &Path,
+        place: impl fmt::Display,
+        attempts: &mut Vec<Attempt>,
+    ) -> Option<Library> {
+        let opened = if path.as_os_str().is_empty() {
+            // The loader would return the program itself.
+            Err("the path is empty".to_owned())
+        } else {
+            os::open(path).map_err(|error| explain(&error, path))
+        };
+        opened
+            .and_then(|handle| self.identify(handle, path))
+            .map_err(|reason| attempts.push(Attempt::new(place, reason)))
+            .ok()
+    }
+
+    fn identify(&self, handle: libloading::Library, path: &Path) -> Result<Library, String> {
+        let mut library = Library {
+            handle: ManuallyDrop::new(handle),
+            path: path.to_owned(),
+        };
+        let address = library.symbol(self.symbol);
+        if address.is_null() {
+            let symbol = self.symbol.to_string_lossy();
+            return Err(format!("this is not {}: it has no {symbol}", self.name));
+        }
+        library.path = os::file_of(address).unwrap_or(library.path);
+        Ok(library)
+    }
+}
+
+/// The loader's own words, less the path that the caller already shows.
+fn explain(error: &libloading::Error, path: &Path) -> String {
+    let text =
+        std::error::Error::source(error).map_or_else(|| error.to_string(), |e| e.to_string());
+    let prefix = format!("{}: ", path.display());
+    text.strip_prefix(&prefix).unwrap_or(&text).to_owned()
+}
+
+/// The path in an environment variable, unless it is empty or the process is set-uid, where
+/// whoever set it must not get to choose the code that runs.
+pub fn trusted_variable(name: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty());
+    value.filter(|_| !os::is_set_uid()).map(PathBuf::from)
+}
+
+/// One place that did not yield the library.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The file or folder.
+    pub place: String,
+    /// Why it would not do.
+    pub reason: String,
+}
+
+impl Attempt {
+    fn new(place: impl fmt::Display, reason: impl Into<String>) -> Self {
+        Self {
+            place: place.to_string(),
+            reason: reason.into(),
+        }
+    }
+}
+
+/// A library could not be loaded. The message lists each place tried, and why it failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LoadError(Box<Report>);
+
+/// Boxed, so that it does not widen the `Result` of every query.
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Report {
+    name: &'static str,
+    attempts: Vec<Attempt>,
+    advice: &'static str,
+}
+
+impl LoadError {
+    /// The places tried, in order.
+    pub fn attempts(&self) -> &[Attempt] {
+        &self.0.attempts
+    }
+}
+
+impl fmt::Display for LoadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Report {
+            name,
+            attempts,
+            advice,
+        } = &*self.0;
+        writeln!(f, "cannot load {name}. Tried:")?;
+        for Attempt { place, reason } in attempts {
+            writeln!(f, "  {place}: {reason}")?;
+        }
+        write!(f, "{advice}.")
+    }
+}
+
+impl std::error::Error for LoadError {}
