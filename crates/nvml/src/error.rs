@@ -1,0 +1,112 @@
+//! What can go wrong.
+
+use std::path::Path;
+
+use nvkit_core::error::LibraryError;
+
+use crate::{CallError, LoadError, MissingSymbol, NulError, Status};
+
+/// A result whose error is an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an NVML operation failed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The library was not found, or would not open.
+    #[error(transparent)]
+    Load(#[from] LoadError),
+
+    /// The library opened, but could not start.
+    #[error("found {}, but {call}", library.display())]
+    #[non_exhaustive]
+    Init {
+        /// The file that was loaded.
+        library: Box<Path>,
+        /// How starting it failed.
+        call: CallError<Status>,
+    },
+
+    /// A function returned an error.
+    #[error(transparent)]
+    Call(#[from] CallError<Status>),
+
+    /// This driver has no function for the operation.
+    #[error(transparent)]
+    MissingSymbol(#[from] MissingSymbol),
+
+    /// A string argument holds a NUL.
+    #[error(transparent)]
+    Nul(#[from] NulError),
+
+    /// A function succeeded, but gave NVML's marker for "not available" as its whole answer.
+    #[error("{function} has no figure for this device")]
+    #[non_exhaustive]
+    NotAvailable {
+        /// The C function.
+        function: &'static str,
+    },
+
+    /// A function's answer cannot be used.
+    #[error("{function} {problem}")]
+    #[non_exhaustive]
+    BadAnswer {
+        /// The C function.
+        function: &'static str,
+        /// What is wrong with the answer.
+        problem: &'static str,
+    },
+}
+
+impl Error {
+    /// The status that NVML returned, if that is what went wrong.
+    pub fn status(&self) -> Option<Status> {
+        match self {
+            Self::Call(call) | Self::Init { call, .. } => Some(call.status),
+            _ => None,
+        }
+    }
+
+    /// Whether the device or the driver lacks the feature, so that asking again is pointless.
+    pub fn is_unsupported(&self) -> bool {
+        match self {
+            Self::MissingSymbol(_) | Self::NotAvailable { .. } => true,
+            Self::Call(call) => matches!(
+                call.status,
+                Status::NotSupported
+                    | Status::FunctionNotFound
+                    | Status::Deprecated
+                    | Status::ArgumentVersionMismatch
+            ),
+            _ => false,
+        }
+    }
+}
+
+impl LibraryError for Error {
+    type Status = Status;
+
+    fn is_unsupported(&self) -> bool {
+        Self::is_unsupported(self)
+    }
+}
+
+/// Chains the functions that different drivers have for one job.
+pub(crate) trait Fallback<T> {
+    /// Tries `other` if this way is unsupported.
+    fn or_try(self, other: impl FnOnce() -> Result<T>) -> Result<T>;
+}
+
+impl<T> Fallback<T> for Result<T> {
+    #[inline]
+    fn or_try(self, other: impl FnOnce() -> Result<T>) -> Result<T> {
+        match self {
+            Err(first) if first.is_unsupported() => match other() {
+                // The first error names the function that we would rather have used.
+                Err(Error::MissingSymbol(_)) => Err(first),
+                second => second,
+            },
+            result => result,
+        }
+    }
+}

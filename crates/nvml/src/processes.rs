@@ -1,0 +1,106 @@
+//! The processes that are using a GPU.
+
+use std::mem::offset_of;
+
+use nvkit_core::call;
+use nvml_sys::*;
+
+use crate::convert::available;
+use crate::error::Fallback;
+use crate::{Device, Result, shape};
+
+/// A process that has a context on a GPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ProcessInfo {
+    /// Its process id. Inside a container, some drivers give the host's.
+    pub pid: u32,
+    /// The GPU memory that it holds, in bytes. Under Windows' WDDM the driver does not know.
+    pub used_memory: Option<u64>,
+    /// The GPU instance that it runs on, under MIG.
+    pub gpu_instance_id: Option<u32>,
+    /// The compute instance that it runs on, under MIG.
+    pub compute_instance_id: Option<u32>,
+}
+
+/// Lists processes through the first of three versions of a function that the driver has.
+///
+/// `_v2` leads because it gives the same fields as `_v3`, and its entries have never changed.
+macro_rules! processes {
+    ($device:ident, $v1:ident, $v2:ident, $v3:ident) => {
+        processes!($device, $v2, nvmlProcessInfo_v2_t)
+            .or_try(|| processes!($device, $v3, nvmlProcessInfo_v2_t))
+            .or_try(|| processes!($device, $v1, nvmlProcessInfo_v1_t))
+    };
+    ($device:ident, $function:ident, $entry:ty) => {{
+        type Words = [u64; size_of::<$entry>() / 8];
+        // SAFETY: the function writes a list of up to `count` entries, and `Words` has the size
+        // and alignment of one.
+        shape::padded_list(stringify!($function), 16, |count, to: *mut Words| unsafe {
+            call!(
+                $device.api(),
+                $function($device.handle(), count, to.cast::<$entry>())
+            )
+        })
+        .map(|(buffer, count)| decode(&buffer, count))
+    }};
+}
+
+impl Device {
+    /// The processes that have a compute context, such as CUDA programs.
+    ///
+    /// Calls a version of `nvmlDeviceGetComputeRunningProcesses`.
+    pub fn running_compute_processes(&self) -> Result<Vec<ProcessInfo>> {
+        processes!(
+            self,
+            nvmlDeviceGetComputeRunningProcesses,
+            nvmlDeviceGetComputeRunningProcesses_v2,
+            nvmlDeviceGetComputeRunningProcesses_v3
+        )
+    }
+
+    /// The processes that have a graphics context, such as OpenGL and Vulkan programs.
+    ///
+    /// Calls a version of `nvmlDeviceGetGraphicsRunningProcesses`.
+    pub fn running_graphics_processes(&self) -> Result<Vec<ProcessInfo>> {
+        processes!(
+            self,
+            nvmlDeviceGetGraphicsRunningProcesses,
+            nvmlDeviceGetGraphicsRunningProcesses_v2,
+            nvmlDeviceGetGraphicsRunningProcesses_v3
+        )
+    }
+}
+
+/// Reads `count` entries that should be `N` words wide.
+///
+/// Early R535 drivers append a word to each entry without saying so. That shows twice: as a PID
+/// of zero where the second entry should be, and as data past the end of the list.
+fn decode<const N: usize>(buffer: &[[u64; N]], count: usize) -> Vec<ProcessInfo> {
+    let words = buffer.as_flattened();
+    let read = |width| {
+        words
+            .chunks_exact(width)
+            .take(count)
+            .map(|words| entry(&words[..N]))
+    };
+    let is_wider = read(N).any(|process| process.pid == 0)
+        && words[N * count..][..count].iter().any(|&word| word != 0);
+    read(N + usize::from(is_wider)).collect()
+}
+
+/// Every version of the entry begins alike: the PID, the memory, and from `_v2` on two ids.
+fn entry(words: &[u64]) -> ProcessInfo {
+    const {
+        assert!(cfg!(target_endian = "little"));
+        assert!(offset_of!(nvmlProcessInfo_v1_t, usedGpuMemory) == 8);
+        assert!(offset_of!(nvmlProcessInfo_v2_t, gpuInstanceId) == 16);
+    }
+    let instance_id = |shift: u32| available((words.get(2)? >> shift) as u32);
+    ProcessInfo {
+        pid: words[0] as u32,
+        used_memory: available(words[1]),
+        gpu_instance_id: instance_id(0),
+        compute_instance_id: instance_id(32),
+    }
+}

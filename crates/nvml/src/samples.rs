@@ -1,0 +1,107 @@
+//! The short histories that the driver keeps.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use nvkit_core::call;
+use nvml_sys::*;
+
+use crate::convert::{FromRaw, IntoRaw, enums, microseconds};
+use crate::{Device, Error, Result, Status, Value, shape};
+
+const FUNCTION: &str = "nvmlDeviceGetSamples";
+
+enums! {
+    /// A quantity that the driver samples.
+    pub enum Sampling: nvmlSamplingType_t {
+        /// In milliwatts.
+        Power = NVML_TOTAL_POWER_SAMPLES "power",
+        /// In percent.
+        GpuUtilization = NVML_GPU_UTILIZATION_SAMPLES "GPU utilization",
+        /// In percent.
+        MemoryUtilization = NVML_MEMORY_UTILIZATION_SAMPLES "memory utilization",
+        /// In percent.
+        EncoderUtilization = NVML_ENC_UTILIZATION_SAMPLES "encoder utilization",
+        /// In percent.
+        DecoderUtilization = NVML_DEC_UTILIZATION_SAMPLES "decoder utilization",
+        ProcessorClock = NVML_PROCESSOR_CLK_SAMPLES "processor clock",
+        MemoryClock = NVML_MEMORY_CLK_SAMPLES "memory clock",
+        /// In milliwatts, for a module that holds a CPU too.
+        ModulePower = NVML_MODULE_POWER_SAMPLES "module power",
+        /// In percent.
+        JpegUtilization = NVML_JPG_UTILIZATION_SAMPLES "JPEG decoder utilization",
+        /// In percent.
+        OpticalFlowUtilization = NVML_OFA_UTILIZATION_SAMPLES "optical flow utilization",
+    }
+}
+
+/// One reading from the driver's history.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Sample {
+    /// When it was taken.
+    pub timestamp: SystemTime,
+    /// The reading, in the unit of its [`Sampling`].
+    pub value: Value,
+}
+
+impl Device {
+    /// The samples that are newer than `since`, oldest first; all of them for `None`.
+    ///
+    /// To follow a quantity without gaps, pass the last sample's timestamp to the next call. A
+    /// call takes up to a few milliseconds.
+    ///
+    /// Calls `nvmlDeviceGetSamples`.
+    pub fn samples(
+        &self,
+        sampling: Sampling,
+        since: impl Into<Option<SystemTime>>,
+    ) -> Result<Vec<Sample>> {
+        let since = since
+            .into()
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let since = since.map_or(0, microseconds);
+        let (handle, sampling) = (self.handle(), sampling.into_raw());
+        let mut value_type = nvmlValueType_t::default();
+        // SAFETY: the function writes one type, and a list of up to `count` samples.
+        let samples = shape::list(FUNCTION, 128, |count, to| unsafe {
+            call!(
+                self.api(),
+                nvmlDeviceGetSamples(handle, sampling, since, &mut value_type, count, to)
+            )
+        });
+        let decode = |raw: nvmlSample_t| {
+            let timestamp = UNIX_EPOCH.checked_add(Duration::from_micros(raw.timeStamp));
+            Ok(Sample {
+                timestamp: timestamp.ok_or_else(|| bad("gave an impossible timestamp"))?,
+                value: Value::from_raw((value_type, raw.sampleValue)),
+            })
+        };
+        match samples {
+            Err(error) if error.status() == Some(Status::NotFound) => Ok(Vec::new()),
+            samples => samples?.into_iter().map(decode).collect(),
+        }
+    }
+
+    /// The rounded mean of the samples of the last `window`.
+    pub(crate) fn average(&self, sampling: Sampling, window: Duration) -> Result<Option<u32>> {
+        let samples = self.samples(sampling, SystemTime::now().checked_sub(window))?;
+        if samples.is_empty() {
+            return Ok(None);
+        }
+        // An f64 adds a million 32-bit values exactly.
+        let sum: Option<f64> = samples.iter().map(|sample| sample.value.to_f64()).sum();
+        let sum = sum.ok_or_else(|| bad("gave samples of an unrecognized type"))?;
+        let mean = (sum / samples.len() as f64).round();
+        if !(0.0..=f64::from(u32::MAX)).contains(&mean) {
+            return Err(bad("gave samples whose mean is out of range"));
+        }
+        Ok(Some(mean as u32))
+    }
+}
+
+fn bad(problem: &'static str) -> Error {
+    Error::BadAnswer {
+        function: FUNCTION,
+        problem,
+    }
+}
