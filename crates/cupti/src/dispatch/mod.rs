@@ -1,0 +1,146 @@
+//! From CUPTI's C callback to the user's handler.
+
+mod registry;
+
+use std::any::Any;
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use cupti_sys::{CUpti_CallbackDomain, CUpti_CallbackId};
+
+use self::registry::{Key, Registry};
+use crate::{CallbackId, Error, Event, Result, StateCallback, Status};
+
+type Handler = Box<dyn Fn(Event<'_>) + Send + Sync>;
+
+static HANDLERS: Registry<Entry> = Registry::new();
+
+/// The callback that we listen to even when the user does not, since it means that the
+/// subscriber's handle is about to dangle.
+pub(crate) const FATAL: CallbackId = CallbackId::State(StateCallback::FatalError);
+
+/// What callbacks tell a subscriber's owner. It outlives the handler.
+#[derive(Debug, Default)]
+pub(crate) struct Health {
+    panic: OnceLock<String>,
+    fatal: OnceLock<Status>,
+    /// Whether the user enabled [`FATAL`].
+    pub(crate) wants_fatal: AtomicBool,
+}
+
+impl Health {
+    pub(crate) fn handler(&self) -> Result<()> {
+        self.panic
+            .get()
+            .cloned()
+            .map_or(Ok(()), |message| Err(Error::HandlerPanicked { message }))
+    }
+
+    pub(crate) fn library(&self) -> Result<()> {
+        self.fatal
+            .get()
+            .map_or(Ok(()), |&status| Err(Error::Finalized { status }))
+    }
+
+    /// Runs the user's code. A panic must neither unwind into C nor go unreported.
+    #[inline]
+    fn contain(&self, run: impl FnOnce()) {
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(run)) {
+            self.record(payload);
+        }
+    }
+
+    #[cold]
+    fn record(&self, payload: Box<dyn Any + Send>) {
+        let text = payload.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(payload.downcast_ref::<&str>().copied());
+        self.panic
+            .get_or_init(|| text.unwrap_or("the panic has no message").to_owned());
+        // Even dropping the payload can panic.
+        if let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+            std::mem::forget(again);
+        }
+    }
+}
+
+struct Entry {
+    handler: Handler,
+    health: Arc<Health>,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        // This can run inside a callback, and it runs the destructors of the user's captures.
+        let handler = std::mem::replace(&mut self.handler, Box::new(|_| {}));
+        self.health.contain(|| drop(handler));
+    }
+}
+
+/// A handler that callbacks can reach, until this is dropped.
+#[derive(Debug)]
+pub(crate) struct Registration {
+    key: Key,
+    pub(crate) health: Arc<Health>,
+}
+
+impl Registration {
+    pub(crate) fn new(handler: Handler) -> Result<Self> {
+        let health = Arc::<Health>::default();
+        let entry = Arc::new(Entry {
+            handler,
+            health: health.clone(),
+        });
+        let key = HANDLERS.register(entry).ok_or(Error::TooManySubscribers)?;
+        Ok(Self { key, health })
+    }
+
+    /// What CUPTI is to pass to [`trampoline`].
+    pub(crate) fn userdata(&self) -> *mut c_void {
+        std::ptr::without_provenance_mut(self.key.0)
+    }
+
+    /// Stops calls to the handler and, unless we are inside a handler, waits until it is dropped.
+    pub(crate) fn join(&self) {
+        HANDLERS.close(self.key);
+        HANDLERS.wait(self.key);
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        HANDLERS.close(self.key);
+    }
+}
+
+/// The one function that CUPTI calls.
+///
+/// # Safety
+///
+/// `data` must be the payload of this domain and callback, valid until this returns.
+pub(crate) unsafe extern "C" fn trampoline(
+    userdata: *mut c_void,
+    domain: CUpti_CallbackDomain,
+    number: CUpti_CallbackId,
+    data: *const c_void,
+) {
+    HANDLERS.visit(Key(userdata.addr()), |Entry { handler, health }| {
+        let id = CallbackId::new(domain.0.into(), number);
+        // SAFETY: the caller's promise. The handler takes any lifetime, so it cannot keep this.
+        let event = unsafe { Event::decode(id, data) };
+        if id == FATAL {
+            health.fatal.get_or_init(|| match event {
+                Event::State(state) => state.status(),
+                _ => Status::Unknown,
+            });
+            if !health.wants_fatal.load(Relaxed) {
+                return;
+            }
+        }
+        if health.panic.get().is_none() {
+            health.contain(|| handler(event));
+        }
+    });
+}

@@ -1,0 +1,252 @@
+//! What a handler is told, decoded from CUPTI's untyped payloads.
+
+use std::borrow::Cow;
+use std::ffi::{c_char, c_void};
+use std::fmt;
+
+use cupti_sys::*;
+use nvkit_core::text;
+
+use crate::{
+    ApiCall, CallbackId, Context, NvtxCallback, ResourceCallback, StateCallback, Status, Stream,
+    SynchronizeCallback,
+};
+
+/// One callback. It borrows from CUPTI, so copy out whatever you want to keep.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A driver or runtime function is being entered or left.
+    Api(ApiCall<'a>),
+    /// An NVTX function was called.
+    Nvtx(NvtxCall<'a>),
+    /// A CUDA object was made, was changed, or is about to go.
+    Resource(Resource<'a>),
+    /// A wait for a stream or a context has ended.
+    Synchronize(Synchronize),
+    /// CUPTI reports a problem of its own.
+    State(State<'a>),
+    /// A callback that is newer than this crate, or that came without its data.
+    Unrecognized(CallbackId),
+}
+
+impl<'a> Event<'a> {
+    /// Which callback this is.
+    #[inline]
+    pub fn id(&self) -> CallbackId {
+        match self {
+            Self::Api(call) => call.id(),
+            Self::Nvtx(call) => call.id().into(),
+            Self::Resource(resource) => resource.id().into(),
+            Self::Synchronize(wait) => wait.id().into(),
+            Self::State(state) => state.id().into(),
+            Self::Unrecognized(id) => *id,
+        }
+    }
+
+    /// The one place where a payload gets its type.
+    ///
+    /// # Safety
+    ///
+    /// `data` must be what CUPTI passed for `id`, and `'a` must end within that callback.
+    #[inline]
+    pub(crate) unsafe fn decode(id: CallbackId, data: *const c_void) -> Self {
+        // SAFETY: each type is the one that cupti_callbacks.h gives for that callback.
+        let event = unsafe {
+            match id {
+                CallbackId::DriverApi(_) | CallbackId::RuntimeApi(_) => {
+                    let data = data.cast::<CUpti_CallbackData>().as_ref();
+                    data.map(|data| Self::Api(ApiCall::new(id, data)))
+                }
+                CallbackId::Nvtx(id) => {
+                    let data = data.cast::<CUpti_NvtxData>().as_ref();
+                    data.map(|data| Self::Nvtx(NvtxCall { id, data }))
+                }
+                // In these domains a new callback may bring a new payload.
+                CallbackId::Resource(ResourceCallback::Unrecognized(_))
+                | CallbackId::Synchronize(SynchronizeCallback::Unrecognized(_))
+                | CallbackId::State(StateCallback::Unrecognized(_))
+                | CallbackId::Unrecognized { .. } => None,
+                CallbackId::Resource(id) => {
+                    let data = data.cast::<CUpti_ResourceData>();
+                    let data = if has_resource_data(id) {
+                        data.as_ref()
+                    } else {
+                        None
+                    };
+                    Some(Self::Resource(Resource { id, data }))
+                }
+                CallbackId::Synchronize(id) => {
+                    data.cast::<CUpti_SynchronizeData>().as_ref().map(|data| {
+                        let of_stream = id == SynchronizeCallback::StreamSynchronized;
+                        Self::Synchronize(Synchronize {
+                            id,
+                            context: Context::new(data.context),
+                            stream: of_stream.then(|| Stream::new(data.stream)).flatten(),
+                        })
+                    })
+                }
+                CallbackId::State(id) => {
+                    let data = data.cast::<CUpti_StateData>().as_ref();
+                    data.map(|data| Self::State(State { id, data }))
+                }
+            }
+        };
+        event.unwrap_or(Self::Unrecognized(id))
+    }
+}
+
+/// The header gives these callbacks payloads of other types.
+fn has_resource_data(id: ResourceCallback) -> bool {
+    use ResourceCallback::*;
+    !matches!(
+        id,
+        StreamAttributeChanged | LogicalEndpointCreated | LogicalEndpointDestroyed
+    )
+}
+
+/// An NVTX function was called, on this thread.
+#[derive(Clone, Copy)]
+pub struct NvtxCall<'a> {
+    id: NvtxCallback,
+    data: &'a CUpti_NvtxData,
+}
+
+impl<'a> NvtxCall<'a> {
+    /// Which function this is.
+    pub fn id(&self) -> NvtxCallback {
+        self.id
+    }
+
+    /// The function's name, such as "nvtxRangePushA".
+    pub fn function_name(&self) -> Cow<'a, str> {
+        // SAFETY: valid during the callback.
+        unsafe { text::from_ptr(self.data.functionName) }.unwrap_or_default()
+    }
+
+    /// The text passed to `nvtxMarkA`, `nvtxRangeStartA` or `nvtxRangePushA`.
+    pub fn message(&self) -> Option<Cow<'a, str>> {
+        match self.id {
+            NvtxCallback::nvtxMarkA
+            | NvtxCallback::nvtxRangeStartA
+            | NvtxCallback::nvtxRangePushA => {
+                let parameters = self.data.functionParams.cast::<*const c_char>();
+                // SAFETY: the one parameter of each is a C string, valid during the callback.
+                unsafe { text::from_ptr(*parameters.as_ref()?) }
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Debug for NvtxCall<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NvtxCall")
+            .field("id", &self.id)
+            .field("message", &self.message())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A CUDA object was made, was changed, or is about to go.
+#[derive(Clone, Copy)]
+pub struct Resource<'a> {
+    id: ResourceCallback,
+    data: Option<&'a CUpti_ResourceData>,
+}
+
+impl Resource<'_> {
+    /// What happened.
+    pub fn id(&self) -> ResourceCallback {
+        self.id
+    }
+
+    /// The context itself, or the one that the stream or module belongs to.
+    pub fn context(&self) -> Option<Context> {
+        Context::new(self.data?.context)
+    }
+
+    /// The stream that was created, or is about to be destroyed.
+    pub fn stream(&self) -> Option<Stream> {
+        match self.id {
+            ResourceCallback::StreamCreated | ResourceCallback::StreamDestroyStarting => {
+                // SAFETY: these two callbacks set that member.
+                Stream::new(unsafe { self.data?.resourceHandle.stream })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Debug for Resource<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Resource")
+            .field("id", &self.id)
+            .field("context", &self.context())
+            .field("stream", &self.stream())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A wait for a stream or a context has ended.
+#[derive(Debug, Clone, Copy)]
+pub struct Synchronize {
+    id: SynchronizeCallback,
+    context: Option<Context>,
+    stream: Option<Stream>,
+}
+
+impl Synchronize {
+    /// What was waited for.
+    pub fn id(&self) -> SynchronizeCallback {
+        self.id
+    }
+
+    /// The context itself, or the one that the stream belongs to.
+    pub fn context(&self) -> Option<Context> {
+        self.context
+    }
+
+    /// The stream, if the wait was for one.
+    pub fn stream(&self) -> Option<Stream> {
+        self.stream
+    }
+}
+
+/// CUPTI reports a problem of its own, possibly on its own thread.
+#[derive(Clone, Copy)]
+pub struct State<'a> {
+    id: StateCallback,
+    data: &'a CUpti_StateData,
+}
+
+impl<'a> State<'a> {
+    /// How serious it is.
+    pub fn id(&self) -> StateCallback {
+        self.id
+    }
+
+    /// What kind of problem it is.
+    pub fn status(&self) -> Status {
+        // SAFETY: every known state callback sets that member.
+        unsafe { self.data.__bindgen_anon_1.notification.result }
+            .0
+            .into()
+    }
+
+    /// CUPTI's explanation, if it gave one.
+    pub fn message(&self) -> Option<Cow<'a, str>> {
+        // SAFETY: as for `status`; the text is null or valid during the callback.
+        unsafe { text::from_ptr(self.data.__bindgen_anon_1.notification.message) }
+    }
+}
+
+impl fmt::Debug for State<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("State")
+            .field("id", &self.id)
+            .field("status", &self.status())
+            .field("message", &self.message())
+            .finish()
+    }
+}

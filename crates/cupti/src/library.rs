@@ -1,0 +1,64 @@
+//! Where CUPTI is installed.
+
+use std::path::{Path, PathBuf};
+
+use nvkit_core::library::{Folder, Library, Search, python_environments, trusted_variable};
+
+use crate::LoadError;
+
+/// `driver` is the CUDA driver's major release, if there is a driver.
+pub(crate) fn open(path: Option<&Path>, driver: Option<u32>) -> Result<Library, LoadError> {
+    let files: &[&str] = match driver {
+        _ if cfg!(windows) => &["cupti64_*.dll"],
+        // CUPTI runs on newer drivers than its own, but not on older ones.
+        Some(..13) => &["libcupti.so.12", "libcupti.so.13"],
+        _ => &["libcupti.so.13", "libcupti.so.12"],
+    };
+    let search = Search {
+        name: "CUPTI",
+        advice: "CUPTI comes with the CUDA toolkit, and with `pip install nvidia-cuda-cupti`: \
+                 install one, or set NVKIT_CUPTI_LIBRARY to the library's path",
+        symbol: c"cuptiGetVersion",
+        variable: Some("NVKIT_CUPTI_LIBRARY"),
+        // Two copies in one process would fight over the driver's hooks.
+        prefer_loaded: true,
+        files,
+        folders: folders(),
+    };
+    search.open(path)
+}
+
+fn folders() -> Vec<Folder> {
+    let (in_toolkit, in_python): (&[_], &[_]) = if cfg!(windows) {
+        (
+            &["extras/CUPTI/lib64"],
+            &[
+                "Lib/site-packages/nvidia/cu*/bin/x86_64",
+                "Lib/site-packages/nvidia/cuda_cupti/bin",
+            ],
+        )
+    } else {
+        // `cu*` is `cu13`, or `cuda_cupti` for CUDA 12. Plain `lib` is conda's.
+        (
+            &["lib64", "extras/CUPTI/lib64"],
+            &["lib/python3*/site-packages/nvidia/cu*/lib", "lib"],
+        )
+    };
+    let below = |roots: Vec<PathBuf>, patterns: &'static [&str]| {
+        let each = move |root: PathBuf| patterns.iter().filter_map(move |p| Folder::new(&root, *p));
+        roots.into_iter().flat_map(each)
+    };
+
+    let mut named = Vec::from_iter(
+        ["CUDA_HOME", "CUDA_PATH"]
+            .into_iter()
+            .filter_map(trusted_variable),
+    );
+    named.dedup();
+    let mut usual = vec![PathBuf::from("/usr/local/cuda"), PathBuf::from("/opt/cuda")];
+    usual.retain(|root| !named.contains(root));
+    below(named, in_toolkit)
+        .chain(below(python_environments(), in_python))
+        .chain(below(usual, in_toolkit))
+        .collect()
+}
