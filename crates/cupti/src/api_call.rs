@@ -22,23 +22,36 @@ nvkit_core::open_enum! {
 /// Strings are read only when asked for, and borrowed when they are valid UTF-8.
 #[derive(Clone, Copy)]
 pub struct ApiCall<'a> {
-    id: CallbackId,
+    domain: CUpti_CallbackDomain,
+    number: u32,
     data: &'a CUpti_CallbackData,
 }
 
 impl<'a> ApiCall<'a> {
     /// # Safety
     ///
-    /// `data` must be what CUPTI passed for `id`, and `'a` must end within that callback.
+    /// `data` must be what CUPTI passed for this driver or runtime callback, and `'a` must end
+    /// within it.
     #[inline]
-    pub(crate) unsafe fn new(id: CallbackId, data: &'a CUpti_CallbackData) -> Self {
-        Self { id, data }
+    pub(crate) unsafe fn new(
+        domain: CUpti_CallbackDomain,
+        number: u32,
+        data: &'a CUpti_CallbackData,
+    ) -> Self {
+        Self {
+            domain,
+            number,
+            data,
+        }
     }
 
     /// Which function this is.
     #[inline]
     pub fn id(&self) -> CallbackId {
-        self.id
+        match self.domain {
+            CUPTI_CB_DOMAIN_DRIVER_API => Driver(self.number).into(),
+            _ => Runtime(self.number).into(),
+        }
     }
 
     /// Whether the function is being entered or left.
@@ -59,7 +72,7 @@ impl<'a> ApiCall<'a> {
     #[inline]
     pub fn is_kernel_launch(&self) -> bool {
         matches!(
-            self.id,
+            self.id(),
             CallbackId::DriverApi(
                 Driver::cuLaunchKernel
                     | Driver::cuLaunchKernel_ptsz
@@ -135,7 +148,7 @@ impl<'a> ApiCall<'a> {
 
     fn returns_status(&self) -> bool {
         !matches!(
-            self.id,
+            self.id(),
             CallbackId::RuntimeApi(
                 Runtime::cudaGetErrorName_v6050
                     | Runtime::cudaGetErrorString_v3020
@@ -159,7 +172,7 @@ impl<'a> ApiCall<'a> {
 impl fmt::Debug for ApiCall<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ApiCall")
-            .field("id", &self.id)
+            .field("id", &self.id())
             .field("site", &self.site())
             .field("kernel_symbol", &self.kernel_symbol())
             .field("context_id", &self.context_id())

@@ -44,20 +44,42 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// The one place where a payload gets its type.
+    /// Decodes a callback, and hands it to `handler`.
     ///
     /// # Safety
     ///
-    /// `data` must be what CUPTI passed for `id`, and `'a` must end within that callback.
+    /// `data` must be what CUPTI passed for this callback, which must still be running.
     #[inline]
-    pub(crate) unsafe fn decode(id: CallbackId, data: *const c_void) -> Self {
+    pub(crate) unsafe fn deliver(
+        domain: CUpti_CallbackDomain,
+        number: u32,
+        data: *const c_void,
+        handler: &impl Fn(Event<'_>),
+    ) {
+        // API calls far outnumber the rest. A call of their own lets them be built in place.
+        let is_api = matches!(
+            domain,
+            CUPTI_CB_DOMAIN_DRIVER_API | CUPTI_CB_DOMAIN_RUNTIME_API
+        );
+        // SAFETY: the caller's promise. The handler takes any lifetime, so it cannot keep this.
+        unsafe {
+            if is_api && !data.is_null() {
+                handler(Self::Api(ApiCall::new(domain, number, &*data.cast())));
+            } else {
+                handler(Self::decode_other(domain, number, data));
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`deliver`](Self::deliver), and `'a` must end within the callback.
+    unsafe fn decode_other(domain: CUpti_CallbackDomain, number: u32, data: *const c_void) -> Self {
+        let id = CallbackId::new(domain.0.into(), number);
         // SAFETY: each type is the one that cupti_callbacks.h gives for that callback.
         let event = unsafe {
             match id {
-                CallbackId::DriverApi(_) | CallbackId::RuntimeApi(_) => {
-                    let data = data.cast::<CUpti_CallbackData>().as_ref();
-                    data.map(|data| Self::Api(ApiCall::new(id, data)))
-                }
+                CallbackId::DriverApi(_) | CallbackId::RuntimeApi(_) => None,
                 CallbackId::Nvtx(id) => {
                     let data = data.cast::<CUpti_NvtxData>().as_ref();
                     data.map(|data| Self::Nvtx(NvtxCall { id, data }))

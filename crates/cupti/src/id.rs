@@ -219,12 +219,14 @@ callback_id! {
 }
 
 impl CallbackId {
+    #[inline]
     pub(crate) fn to_sys(self) -> (CUpti_CallbackDomain, CUpti_CallbackId) {
         (self.domain().to_sys(), self.number())
     }
 }
 
 impl Domain {
+    #[inline]
     pub(crate) fn to_sys(self) -> CUpti_CallbackDomain {
         CUpti_CallbackDomain(self.into())
     }

@@ -30,6 +30,7 @@ mod session;
 mod status;
 mod subscribe;
 mod subscriber;
+mod teardown;
 
 pub use nvkit_core::error::{CallError, MissingSymbol, OptionalExt};
 pub use nvkit_core::library::{Attempt, LoadError};

@@ -8,7 +8,7 @@ use cupti_sys::*;
 use nvkit_core::{call, text};
 
 use crate::dispatch::{Registration, trampoline};
-use crate::{Cupti, Error, Event, Result, Status, Subscriber};
+use crate::{Cupti, Error, Event, Result, Status, Subscriber, teardown};
 
 /// Options for [`Cupti::subscribe_with`].
 #[derive(Debug, Clone, Default)]
@@ -85,7 +85,7 @@ impl Cupti {
         options: &SubscribeOptions,
         handler: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<Subscriber> {
-        self.register(options, Registration::new(Box::new(handler))?)
+        self.register(options, Registration::new(handler)?)
     }
 
     fn register(&self, options: &SubscribeOptions, handler: Registration) -> Result<Subscriber> {
@@ -96,21 +96,10 @@ impl Cupti {
         let name = name.transpose()?;
         self.require_driver()?;
 
-        let take = |shared| {
-            Ok((
-                self.take_subscription(name.as_deref(), shared, &handler)?,
-                shared,
-            ))
-        };
-        let (handle, shared) = if options.allow_multiple && self.api_version()? >= 130_200 {
-            // 13.2 has the flag, but answers "taken" to it even when nobody has subscribed.
-            take(true).or_else(|error| match error {
-                Error::SubscriptionHeld { .. } => take(false),
-                error => Err(error),
-            })?
-        } else {
-            take(false)?
-        };
+        // 13.2 has the flag too, but its list of subscribers must not change while in use.
+        let shared = options.allow_multiple && self.api_version()? >= 130_300;
+        teardown::settle();
+        let handle = self.take_subscription(name.as_deref(), shared, &handler)?;
         // SAFETY: the handle is this library's, and nobody else has it.
         Ok(unsafe { Subscriber::new(self.clone(), handle, handler, shared) })
     }

@@ -1,19 +1,23 @@
 //! A live subscription: choosing its callbacks, and ending it.
 
+use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cupti_sys::*;
 use nvkit_core::call;
 use parking_lot::ReentrantMutex;
 
-use crate::dispatch::{FATAL, Registration};
+use crate::dispatch::{self, FATAL, Registration};
+use crate::teardown::Teardown;
 use crate::{CallbackId, Cupti, Domain, Result, Status};
 
 /// A subscription to CUPTI's callbacks, from [`Cupti::subscribe`].
 ///
-/// Dropping it unsubscribes without waiting: a call of the handler that is under way on another
-/// thread finishes, and the last such call drops the handler.
-#[derive(Debug)]
+/// Dropping it unsubscribes without waiting for the handler: if calls of it are under way, they
+/// finish, and the last of them drops the handler and gives the subscription back.
+///
+/// Either way of ending takes about 10 ms while other threads are busy, to be sure that none of
+/// them is still inside CUPTI.
 #[must_use = "dropping a subscriber unsubscribes it"]
 pub struct Subscriber {
     cupti: Cupti,
@@ -111,7 +115,8 @@ impl Subscriber {
                 cuptiGetCallbackState(&mut state, handle, domain, number)
             )
         })?;
-        Ok(state != 0 && self.is_users(id))
+        // We keep one enabled for ourselves.
+        Ok(state != 0 && (id != FATAL || self.handler.health.wants_fatal.load(Relaxed)))
     }
 
     /// The enabled callbacks of `domain`, in the order of their numbers.
@@ -119,51 +124,31 @@ impl Subscriber {
     pub fn enabled_callbacks(&self, domain: Domain) -> Result<Vec<CallbackId>> {
         // Far more than any domain has. It bounds the work, whatever the library answers.
         const MOST: u32 = 1 << 14;
-        let id = |number| CallbackId::new(domain, number);
-        self.with_handle(|api, handle| {
-            if api.cuptiGetEnabledCallbacks.is_some() {
-                let mut numbers = vec![0; MOST as usize];
-                let (mut bytes, mut count) = (MOST * size_of::<u32>() as u32, 0);
-                let (domain, to) = (domain.to_sys(), numbers.as_mut_ptr());
-                // SAFETY: the function writes a count, and up to `bytes` bytes of ids.
-                unsafe {
-                    call!(
-                        api,
-                        cuptiGetEnabledCallbacks(handle, domain, to, &mut bytes, &mut count)
-                    )
-                }?;
-                numbers.truncate(count as usize);
-                return Ok(numbers
-                    .into_iter()
-                    .map(id)
-                    .filter(|&id| self.is_users(id))
-                    .collect());
-            }
-            // Before 13.2, ask about each. Numbers start at 1, and the first one refused is the end.
-            let mut enabled = Vec::new();
-            for number in 1..MOST {
-                match self.is_callback_enabled(id(number)) {
-                    Ok(is_enabled) => enabled.extend(is_enabled.then(|| id(number))),
-                    Err(end) if number > 1 && end.status() == Some(Status::InvalidParameter) => {
-                        break;
-                    }
-                    Err(error) => return Err(error),
+        let _turn = self.turn.lock();
+        let mut enabled = Vec::new();
+        // This asks about each: `cuptiGetEnabledCallbacks` came only with 13.2, and there it lists
+        // the wrong ids. Numbers start at 1, and the first one refused is the end.
+        for id in (1..MOST).map(|number| CallbackId::new(domain, number)) {
+            match self.is_callback_enabled(id) {
+                Ok(is_enabled) => enabled.extend(is_enabled.then_some(id)),
+                Err(end) if id.number() > 1 && end.status() == Some(Status::InvalidParameter) => {
+                    break;
                 }
+                Err(error) => return Err(error),
             }
-            Ok(enabled)
-        })
+        }
+        Ok(enabled)
     }
 
     /// Ends the subscription, and waits until the handler has returned on every thread and has
-    /// been dropped. So do not hold a lock that it takes. From inside a handler, this does not
-    /// wait.
+    /// been dropped. So do not hold a lock that it takes. From inside a handler, this is the
+    /// same as a drop.
     ///
     /// It fails as [`check`](Self::check) does, or if CUPTI refuses. Even then the handler is
     /// never called again.
     #[doc(alias = "cuptiUnsubscribe")]
     pub fn unsubscribe(mut self) -> Result<()> {
-        let left = self.leave();
-        self.handler.join();
+        let left = self.leave(!dispatch::is_inside_handler());
         self.handler.health.handler().and(left)
     }
 
@@ -171,7 +156,7 @@ impl Subscriber {
         self.handle
     }
 
-    /// Every use of the handle passes through here.
+    /// Until the teardown, every use of the handle passes through here.
     fn with_handle<T>(
         &self,
         run: impl FnOnce(&Api, CUpti_SubscriberHandle) -> Result<T>,
@@ -208,24 +193,38 @@ impl Subscriber {
         });
     }
 
-    /// Whether an enabled callback is enabled for the user, and not only for us.
-    fn is_users(&self, id: CallbackId) -> bool {
-        id != FATAL || self.handler.health.wants_fatal.load(Relaxed)
-    }
-
-    fn leave(&mut self) -> Result<()> {
+    fn leave(&mut self, wait: bool) -> Result<()> {
         if !std::mem::take(&mut self.subscribed) {
             return Ok(());
         }
-        // SAFETY: the handle is live, and is not used again.
-        self.with_handle(|api, handle| unsafe { call!(api, cuptiUnsubscribe(handle)) })
+        // If this fails, unsubscribing is still the best way to stop the callbacks.
+        // SAFETY: the handle is live, and it is our turn.
+        let _ = self.with_handle(|api, handle| unsafe { Target::All.switch(api, handle, false) });
+        let teardown = Teardown {
+            cupti: self.cupti.clone(),
+            handle: self.handle,
+        };
+        if wait {
+            return teardown.now(&self.handler);
+        }
+        teardown.when_idle(&self.handler);
+        self.handler.health.library()
+    }
+}
+
+impl fmt::Debug for Subscriber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscriber")
+            .field("allows_multiple", &self.shared)
+            .field("health", &self.check())
+            .finish_non_exhaustive()
     }
 }
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
         // `unsubscribe` is there for those who want the error.
-        let _ = self.leave();
+        let _ = self.leave(false);
     }
 }
 

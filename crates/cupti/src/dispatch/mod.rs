@@ -1,5 +1,7 @@
 //! From CUPTI's C callback to the user's handler.
 
+pub(crate) mod grace;
+mod line;
 mod registry;
 
 use std::any::Any;
@@ -10,11 +12,27 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use cupti_sys::{CUpti_CallbackDomain, CUpti_CallbackId};
+use parking_lot::Mutex;
 
+pub(crate) use self::registry::is_inside as is_inside_handler;
 use self::registry::{Key, Registry};
 use crate::{CallbackId, Error, Event, Result, StateCallback, Status};
 
-type Handler = Box<dyn Fn(Event<'_>) + Send + Sync>;
+/// The user's handler with the decoder compiled into it, so that an event is built in place and
+/// what the handler ignores is never built.
+trait Handler: Send + Sync {
+    /// # Safety
+    ///
+    /// As for [`trampoline`].
+    unsafe fn call(&self, domain: CUpti_CallbackDomain, number: u32, data: *const c_void);
+}
+
+impl<F: Fn(Event<'_>) + Send + Sync> Handler for F {
+    unsafe fn call(&self, domain: CUpti_CallbackDomain, number: u32, data: *const c_void) {
+        // SAFETY: the caller's promise.
+        unsafe { Event::deliver(domain, number, data, self) };
+    }
+}
 
 static HANDLERS: Registry<Entry> = Registry::new();
 
@@ -23,13 +41,17 @@ static HANDLERS: Registry<Entry> = Registry::new();
 pub(crate) const FATAL: CallbackId = CallbackId::State(StateCallback::FatalError);
 
 /// What callbacks tell a subscriber's owner. It outlives the handler.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Health {
     panic: OnceLock<String>,
     fatal: OnceLock<Status>,
     /// Whether the user enabled [`FATAL`].
     pub(crate) wants_fatal: AtomicBool,
+    /// Runs once the handler has been dropped.
+    farewell: Mutex<Option<Farewell>>,
 }
+
+type Farewell = Box<dyn FnOnce(&Health) + Send>;
 
 impl Health {
     pub(crate) fn handler(&self) -> Result<()> {
@@ -43,6 +65,25 @@ impl Health {
         self.fatal
             .get()
             .map_or(Ok(()), |&status| Err(Error::Finalized { status }))
+    }
+
+    /// Returns whether the handler is to hear of it too.
+    ///
+    /// # Safety
+    ///
+    /// `data` must be the payload of a [`FATAL`] callback that is running.
+    #[cold]
+    unsafe fn note_fatal(&self, data: *const c_void) -> bool {
+        let (domain, number) = FATAL.to_sys();
+        let note = |event: Event<'_>| {
+            self.fatal.get_or_init(|| match event {
+                Event::State(state) => state.status(),
+                _ => Status::Unknown,
+            });
+        };
+        // SAFETY: the caller's promise.
+        unsafe { Event::deliver(domain, number, data, &note) };
+        self.wants_fatal.load(Relaxed)
     }
 
     /// Runs the user's code. A panic must neither unwind into C nor go unreported.
@@ -67,30 +108,33 @@ impl Health {
 }
 
 struct Entry {
-    handler: Handler,
+    handler: Box<dyn Handler>,
     health: Arc<Health>,
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
         // This can run inside a callback, and it runs the destructors of the user's captures.
-        let handler = std::mem::replace(&mut self.handler, Box::new(|_| {}));
+        let handler = std::mem::replace(&mut self.handler, Box::new(|_: Event<'_>| {}));
         self.health.contain(|| drop(handler));
+        let farewell = self.health.farewell.lock().take();
+        if let Some(farewell) = farewell {
+            farewell(&self.health);
+        }
     }
 }
 
 /// A handler that callbacks can reach, until this is dropped.
-#[derive(Debug)]
 pub(crate) struct Registration {
     key: Key,
     pub(crate) health: Arc<Health>,
 }
 
 impl Registration {
-    pub(crate) fn new(handler: Handler) -> Result<Self> {
+    pub(crate) fn new(handler: impl Fn(Event<'_>) + Send + Sync + 'static) -> Result<Self> {
         let health = Arc::<Health>::default();
         let entry = Arc::new(Entry {
-            handler,
+            handler: Box::new(handler),
             health: health.clone(),
         });
         let key = HANDLERS.register(entry).ok_or(Error::TooManySubscribers)?;
@@ -102,10 +146,16 @@ impl Registration {
         std::ptr::without_provenance_mut(self.key.0)
     }
 
-    /// Stops calls to the handler and, unless we are inside a handler, waits until it is dropped.
+    /// Stops calls to the handler and waits until it is dropped. Not for inside a handler.
     pub(crate) fn join(&self) {
         HANDLERS.close(self.key);
         HANDLERS.wait(self.key);
+    }
+
+    /// Stops calls to the handler. Whichever thread drops it then runs `farewell`.
+    pub(crate) fn close_then(&self, farewell: Farewell) {
+        *self.health.farewell.lock() = Some(farewell);
+        HANDLERS.close(self.key);
     }
 }
 
@@ -127,20 +177,13 @@ pub(crate) unsafe extern "C" fn trampoline(
     data: *const c_void,
 ) {
     HANDLERS.visit(Key(userdata.addr()), |Entry { handler, health }| {
-        let id = CallbackId::new(domain.0.into(), number);
-        // SAFETY: the caller's promise. The handler takes any lifetime, so it cannot keep this.
-        let event = unsafe { Event::decode(id, data) };
-        if id == FATAL {
-            health.fatal.get_or_init(|| match event {
-                Event::State(state) => state.status(),
-                _ => Status::Unknown,
-            });
-            if !health.wants_fatal.load(Relaxed) {
-                return;
-            }
+        // SAFETY: the caller's promise.
+        if (domain, number) == FATAL.to_sys() && !unsafe { health.note_fatal(data) } {
+            return;
         }
         if health.panic.get().is_none() {
-            health.contain(|| handler(event));
+            // SAFETY: the caller's promise.
+            health.contain(|| unsafe { handler.call(domain, number, data) });
         }
     });
 }

@@ -1,25 +1,30 @@
 //! Lends a value to callbacks by key, and frees it only once none of them is using it.
 //!
 //! CUPTI does not wait for running callbacks when a subscriber leaves, and after a failed
-//! unsubscribe it goes on issuing new ones. So its `userdata` is a key that is never reused, and
+//! unsubscribe it can go on issuing new ones. So its `userdata` is a key that is never reused, and
 //! a callback that comes too late finds nothing.
 //!
 //! A visitor raises a counter and then reads the slot's key; the owner clears the key and then
 //! reads the counters. All four are `SeqCst`, so either the visitor sees that the key is gone or
-//! the owner sees the visitor. Whoever is last to leave frees the value. Each thread counts on a
-//! cache line of its own, so visits do not contend.
+//! the owner sees the visitor. Each thread counts on a cache line of its own, so visits do not
+//! contend.
+//!
+//! Whoever is last to leave frees the value. Leaving takes a plain store, which halves the cost of
+//! a visit, but lets a visitor and the owner miss each other for the moment that the store is in
+//! flight. That can only delay the freeing, and the owner looks again.
 
 use std::cell::Cell;
 use std::ptr;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, compiler_fence, fence};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use super::line::{self, LINES};
+
 const SLOTS: usize = 1024;
-/// More threads than this share lines, which is slower but still right.
-const LINES: usize = 128;
 const NO_KEY: usize = 0;
 
 /// Names one registration, for ever: its slot, plus `SLOTS` times that slot's number of uses.
@@ -53,8 +58,7 @@ struct Tenancy<T> {
 struct Line(AtomicUsize);
 
 thread_local! {
-    // Neither has a destructor, so both still work in the CUDA calls of an exiting thread.
-    static LINE: Cell<usize> = const { Cell::new(LINES) };
+    // It has no destructor, so it still works in the CUDA calls of an exiting thread.
     static DEPTH: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -88,14 +92,20 @@ impl<T: Send + Sync> Registry<T> {
         let Some(slot) = self.slot(key).filter(is_open) else {
             return;
         };
-        let visitors = &slot.visitors[line()].0;
-        visitors.fetch_add(1, SeqCst);
+        let line = line::current();
+        let visitors = &slot.visitors[line].0;
+        let before = visitors.fetch_add(1, SeqCst);
         if is_open(&slot) {
             // SAFETY: the key was open after this visit was counted, so `value` is that key's,
             // and `release` leaves it alive until the count is taken back.
             inside(|| visit(unsafe { &*slot.value.load(Relaxed) }));
         }
-        visitors.fetch_sub(1, SeqCst);
+        if line == line::SHARED {
+            visitors.fetch_sub(1, SeqCst);
+        } else {
+            visitors.store(before, Release);
+            compiler_fence(SeqCst);
+        }
         if !is_open(&slot) {
             slot.release();
         }
@@ -110,18 +120,17 @@ impl<T: Send + Sync> Registry<T> {
                 .is_ok()
         {
             slot.release();
+            if slot.wait_briefly(key) {
+                slot.release();
+            }
         }
     }
 
-    /// Waits until the value of a closed `key` has been dropped. From inside a visit it returns at
-    /// once, as that could be to wait for oneself, or for a thread that is waiting for us.
+    /// Waits until the value of a closed `key` has been dropped. Never call this from inside a
+    /// visit: it could be to wait for oneself, or for a thread that is waiting for us.
     pub(crate) fn wait(&self, key: Key) {
-        if let Some(slot) = self.slot(key)
-            && DEPTH.get() == 0
-        {
-            let mut tenancy = slot.tenancy.lock();
-            slot.vacated
-                .wait_while(&mut tenancy, |tenancy| tenancy.released.0 < key.0);
+        while let Some(slot) = self.slot(key).filter(|slot| slot.wait_briefly(key)) {
+            slot.release();
         }
     }
 
@@ -146,9 +155,20 @@ impl<T> Slot<T> {
         }
     }
 
+    /// Gives the value of `key` a moment to be dropped, and returns whether it is still there.
+    fn wait_briefly(&self, key: Key) -> bool {
+        let is_there = |tenancy: &mut Tenancy<T>| tenancy.released.0 < key.0;
+        let moment = Duration::from_millis(1);
+        self.vacated
+            .wait_while_for(&mut self.tenancy.lock(), is_there, moment)
+            .timed_out()
+    }
+
     /// Drops the tenant if its key is closed and nobody is inside.
     #[cold]
     fn release(&self) {
+        // Of two visitors that leave together, one must see that the other has.
+        fence(SeqCst);
         let mut tenancy = self.tenancy.lock();
         let is_idle = self.open.load(SeqCst) == NO_KEY
             && self.visitors.iter().all(|line| line.0.load(SeqCst) == 0);
@@ -165,7 +185,7 @@ impl<T> Slot<T> {
     }
 }
 
-/// Runs the user's code, during which [`Registry::wait`] must not block.
+/// Runs the user's code, during which [`Registry::wait`] must not be called.
 #[inline]
 fn inside(run: impl FnOnce()) {
     DEPTH.set(DEPTH.get() + 1);
@@ -173,13 +193,9 @@ fn inside(run: impl FnOnce()) {
     DEPTH.set(DEPTH.get() - 1);
 }
 
-#[inline]
-fn line() -> usize {
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    if LINE.get() >= LINES {
-        LINE.set(NEXT.fetch_add(1, Relaxed) % LINES);
-    }
-    LINE.get() % LINES
+/// Whether this thread is in a visit, or is dropping a value.
+pub(crate) fn is_inside() -> bool {
+    DEPTH.get() > 0
 }
 
 #[cfg(test)]
