@@ -14,8 +14,7 @@ methods! {
         /// The current frequency of `clock`.
         fn clock_info(clock: Clock) -> Megahertz = get nvmlDeviceGetClockInfo;
         /// The current P-state.
-        fn performance_state() -> PerformanceState
-            = get nvmlDeviceGetPerformanceState or nvmlDeviceGetPowerState;
+        fn performance_state() -> PerformanceState = get nvmlDeviceGetPerformanceState;
     }
 }
 

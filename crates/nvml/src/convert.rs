@@ -1,7 +1,5 @@
 //! Conversions between C values and ours. They are private, which keeps sys types out of the API.
 
-use std::time::Duration;
-
 use nvml_sys::{NVML_FEATURE_DISABLED, nvmlEnableState_t};
 
 pub(crate) trait FromRaw<R> {
@@ -40,11 +38,6 @@ where
     T: Copy + Default + PartialEq + std::ops::Not<Output = T>,
 {
     (value != !T::default()).then_some(value)
-}
-
-/// NVML's unit of time, saturating.
-pub(crate) fn microseconds(duration: Duration) -> u64 {
-    duration.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
 /// Declares open enums that convert to and from their C types.

@@ -40,7 +40,7 @@ methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
     unsafe impl Nvml {
         /// The number of GPUs, including any that this user may not open.
-        fn device_count() -> u32 = get nvmlDeviceGetCount_v2 or nvmlDeviceGetCount;
+        fn device_count() -> u32 = get nvmlDeviceGetCount_v2;
     }
 }
 

@@ -100,13 +100,18 @@ pub(crate) trait Fallback<T> {
 impl<T> Fallback<T> for Result<T> {
     #[inline]
     fn or_try(self, other: impl FnOnce() -> Result<T>) -> Result<T> {
-        match self {
-            Err(first) if first.is_unsupported() => match other() {
+        // Out of line, so that the usual path is no longer than a call with no fallback.
+        #[cold]
+        fn retry<T>(first: Error, other: impl FnOnce() -> Result<T>) -> Result<T> {
+            if !first.is_unsupported() {
+                return Err(first);
+            }
+            match other() {
                 // The first error names the function that we would rather have used.
                 Err(Error::MissingSymbol(_)) => Err(first),
                 second => second,
-            },
-            result => result,
+            }
         }
+        self.or_else(|first| retry(first, other))
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use nvkit_core::call;
 use nvml_sys::*;
 
-use crate::convert::{FromRaw, IntoRaw, enums, microseconds};
+use crate::convert::{FromRaw, IntoRaw, enums};
 use crate::{Device, Error, Result, Status, Value, shape};
 
 const FUNCTION: &str = "nvmlDeviceGetSamples";
@@ -47,8 +47,9 @@ pub struct Sample {
 impl Device {
     /// The samples that are newer than `since`, oldest first; all of them for `None`.
     ///
-    /// To follow a quantity without gaps, pass the last sample's timestamp to the next call. A
-    /// call takes up to a few milliseconds.
+    /// To follow a quantity, pass the last sample's timestamp to the next call. The driver moves a
+    /// sample's timestamp by up to 0.1 ms from one call to the next, so a sample within 1 ms of
+    /// `since` counts as seen. A call takes up to a few milliseconds.
     ///
     /// Calls `nvmlDeviceGetSamples`.
     pub fn samples(
@@ -56,10 +57,14 @@ impl Device {
         sampling: Sampling,
         since: impl Into<Option<SystemTime>>,
     ) -> Result<Vec<Sample>> {
+        const JITTER: u64 = 1000;
         let since = since
             .into()
-            .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        let since = since.map_or(0, microseconds);
+            .map(|time| timestamp(time).saturating_add(JITTER));
+        self.samples_after(sampling, since.unwrap_or(0))
+    }
+
+    fn samples_after(&self, sampling: Sampling, since: u64) -> Result<Vec<Sample>> {
         let (handle, sampling) = (self.handle(), sampling.into_raw());
         let mut value_type = nvmlValueType_t::default();
         // SAFETY: the function writes one type, and a list of up to `count` samples.
@@ -84,7 +89,8 @@ impl Device {
 
     /// The rounded mean of the samples of the last `window`.
     pub(crate) fn average(&self, sampling: Sampling, window: Duration) -> Result<Option<u32>> {
-        let samples = self.samples(sampling, SystemTime::now().checked_sub(window))?;
+        let start = SystemTime::now().checked_sub(window);
+        let samples = self.samples_after(sampling, start.map_or(0, timestamp))?;
         if samples.is_empty() {
             return Ok(None);
         }
@@ -97,6 +103,12 @@ impl Device {
         }
         Ok(Some(mean as u32))
     }
+}
+
+/// Microseconds since 1970, saturating.
+fn timestamp(time: SystemTime) -> u64 {
+    let elapsed = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    elapsed.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
 fn bad(problem: &'static str) -> Error {
