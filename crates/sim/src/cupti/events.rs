@@ -1,0 +1,232 @@
+//! The scripted CUDA program: what it does, and the callbacks that follow.
+//!
+//! Every pointer that CUPTI's headers do not promise to be valid is a wild one here, so that a
+//! decoder that follows it crashes in a test and not in production.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr;
+
+use cupti::raw::sys::*;
+use cupti::{
+    CallbackId, NvtxCallback, ResourceCallback, StateCallback, Status, SynchronizeCallback,
+};
+
+use super::CuptiSim;
+use super::library::Target;
+
+/// A call into the CUDA driver or runtime, for [`CuptiSim::call`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Call {
+    id: CallbackId,
+    symbol: Option<CString>,
+    status: u32,
+}
+
+impl Call {
+    /// A successful call of a driver or runtime function.
+    pub fn new(function: impl Into<CallbackId>) -> Self {
+        Self {
+            id: function.into(),
+            symbol: None,
+            status: 0,
+        }
+    }
+
+    /// The kernel that it launches.
+    pub fn symbol(mut self, symbol: &CStr) -> Self {
+        self.symbol = Some(symbol.into());
+        self
+    }
+
+    /// The `CUresult` or `cudaError_t` that it returns.
+    pub fn status(mut self, status: u32) -> Self {
+        self.status = status;
+        self
+    }
+}
+
+impl CuptiSim {
+    /// The address that stands for the program's one context.
+    pub const CONTEXT: usize = 0xc000;
+    /// The address that stands for its one stream.
+    pub const STREAM: usize = 0x5000;
+
+    /// Makes a driver or runtime call: an enter callback, then an exit callback.
+    ///
+    /// A callback of any other domain is [announced](Self::announce).
+    pub fn call(&self, call: &Call) {
+        if !matches!(
+            call.id,
+            CallbackId::DriverApi(_) | CallbackId::RuntimeApi(_)
+        ) {
+            return self.announce(call.id);
+        }
+        let name = c_name(call.id);
+        let is_launch = call.id.name().is_some_and(|name| {
+            name.contains("Launch") && !name.contains("Graph") && !name.contains("HostFunc")
+        });
+        let (correlation, listeners) = {
+            let mut library = self.state.lock();
+            library.next_correlation = library.next_correlation.wrapping_add(1);
+            (library.next_correlation, library.listeners(call.id))
+        };
+        let mut slots = vec![0; listeners.len()];
+        let mut status = call.status;
+        for site in [CUPTI_API_ENTER, CUPTI_API_EXIT] {
+            for (&(index, target), slot) in listeners.iter().zip(&mut slots) {
+                // Whoever has left since the call was entered hears nothing of its exit.
+                if !self.state.lock().subscribers.contains_key(&index) {
+                    continue;
+                }
+                let data = CUpti_CallbackData {
+                    callbackSite: site,
+                    functionName: name.as_ptr(),
+                    functionParams: wild(),
+                    functionReturnValue: match site {
+                        CUPTI_API_EXIT => (&raw mut status).cast(),
+                        _ => wild(),
+                    },
+                    symbolName: match &call.symbol {
+                        _ if !is_launch => wild(),
+                        Some(symbol) => symbol.as_ptr(),
+                        None => ptr::null(),
+                    },
+                    context: context(),
+                    contextUid: 1,
+                    correlationData: slot,
+                    correlationId: correlation,
+                };
+                // SAFETY: this is the payload of the two API domains.
+                unsafe { target.deliver(call.id, &raw const data) };
+            }
+        }
+    }
+
+    /// Calls an NVTX function. `message` is its parameter, if that is one narrow string.
+    pub fn nvtx(&self, function: NvtxCallback, message: &CStr) {
+        let (name, parameters) = (c_name(function.into()), message.as_ptr());
+        let data = CUpti_NvtxData {
+            functionName: name.as_ptr(),
+            functionParams: match function {
+                NvtxCallback::nvtxMarkA
+                | NvtxCallback::nvtxRangeStartA
+                | NvtxCallback::nvtxRangePushA => (&raw const parameters).cast(),
+                _ => wild(),
+            },
+            functionReturnValue: wild(),
+        };
+        // SAFETY: this is the payload of the NVTX domain.
+        unsafe { self.broadcast(function.into(), &raw const data) };
+    }
+
+    /// Reports a change to the context or the stream.
+    pub fn resource(&self, change: ResourceCallback) {
+        let data = CUpti_ResourceData {
+            context: context(),
+            resourceHandle: CUpti_ResourceData__bindgen_ty_1 { stream: stream() },
+            resourceDescriptor: wild(),
+        };
+        let data = match change {
+            ResourceCallback::CuInitFinished => ptr::null(),
+            _ => &raw const data,
+        };
+        // SAFETY: this is the payload of the resource domain.
+        unsafe { self.broadcast(change.into(), data) };
+    }
+
+    /// Ends a wait for the context or the stream.
+    pub fn synchronize(&self, wait: SynchronizeCallback) {
+        let data = CUpti_SynchronizeData {
+            context: context(),
+            stream: stream(),
+        };
+        // SAFETY: this is the payload of the synchronize domain.
+        unsafe { self.broadcast(wait.into(), &raw const data) };
+    }
+
+    /// Reports a problem of CUPTI's own. After a fatal one, every subscription is gone.
+    pub fn problem(&self, severity: StateCallback, status: Status, message: Option<&CStr>) {
+        let mut data = CUpti_StateData::default();
+        data.__bindgen_anon_1.notification.result = CUptiResult(status.into());
+        data.__bindgen_anon_1.notification.message = message.map_or(ptr::null(), CStr::as_ptr);
+        // SAFETY: this is the payload of the state domain.
+        unsafe { self.broadcast(severity.into(), &raw const data) };
+        if severity == StateCallback::FatalError {
+            self.state.lock().subscribers.clear();
+        }
+    }
+
+    /// Issues any callback to every subscriber, enabled or not, as a future CUPTI might. It comes
+    /// with no data if the `cupti` crate knows it, and otherwise with data that cannot be read.
+    pub fn announce(&self, id: CallbackId) {
+        let has_known_payload = id.name().is_some()
+            || matches!(
+                id,
+                CallbackId::DriverApi(_) | CallbackId::RuntimeApi(_) | CallbackId::Nvtx(_)
+            );
+        let data: *const c_void = if has_known_payload {
+            ptr::null()
+        } else {
+            wild()
+        };
+        let targets: Vec<_> = self
+            .state
+            .lock()
+            .subscribers
+            .values()
+            .map(|s| s.target)
+            .collect();
+        for target in targets {
+            // SAFETY: nothing is promised of a null payload, or of an unknown callback's.
+            unsafe { target.deliver(id, data) };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `data` must be the payload of `id`.
+    unsafe fn broadcast<T>(&self, id: CallbackId, data: *const T) {
+        // The lock is not held during a callback, which may call back in.
+        let listeners = self.state.lock().listeners(id);
+        for (_, target) in listeners {
+            // SAFETY: the caller's promise.
+            unsafe { target.deliver(id, data) };
+        }
+    }
+}
+
+impl Target {
+    /// # Safety
+    ///
+    /// `data` must be the payload of `id`.
+    unsafe fn deliver<T>(self, id: CallbackId, data: *const T) {
+        let domain = CUpti_CallbackDomain(id.domain().into());
+        if let Some(callback) = self.callback {
+            // SAFETY: the caller's promise, and the subscriber's.
+            unsafe { callback(self.userdata, domain, id.number(), data.cast()) };
+        }
+    }
+}
+
+/// The name in a callback's data, which lacks the release that ends a runtime id's name.
+fn c_name(id: CallbackId) -> CString {
+    let name = id.to_string();
+    let name = match (id, name.rsplit_once("_v")) {
+        (CallbackId::RuntimeApi(_), Some((name, _))) => name,
+        _ => &name,
+    };
+    CString::new(name).unwrap_or_default()
+}
+
+fn wild<T>() -> *mut T {
+    ptr::without_provenance_mut(0x10)
+}
+
+fn context() -> CUcontext {
+    ptr::without_provenance_mut(CuptiSim::CONTEXT)
+}
+
+fn stream() -> CUstream {
+    ptr::without_provenance_mut(CuptiSim::STREAM)
+}

@@ -1,0 +1,166 @@
+//! The state behind the simulated CUPTI.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::{CString, c_char, c_void};
+use std::ops::Range;
+
+use cupti::CallbackId;
+use cupti::raw::sys::*;
+
+use super::record::{DomainRecording, Recording};
+use crate::faults::Faults;
+use crate::slots::{self, Slots};
+
+pub(super) static LIBRARIES: Slots<Library> = Slots::new();
+
+/// What a function gives, or the status that it fails with.
+pub(super) type Outcome<T = ()> = Result<T, CUptiResult>;
+
+#[derive(Debug)]
+pub(super) struct Library {
+    pub(super) version: u32,
+    recorded: Vec<DomainRecording>,
+    /// Never changed, since callers hold pointers into it.
+    domain_table: Vec<CUpti_CallbackDomain>,
+    /// Never emptied, for the same reason.
+    strings: HashSet<CString>,
+    /// By the index in their handles.
+    pub(super) subscribers: BTreeMap<usize, Subscriber>,
+    pub(super) next_subscriber: usize,
+    pub(super) next_correlation: u32,
+    pub(super) other_tool: Option<String>,
+    pub(super) misuses: u64,
+    pub(super) faults: Faults,
+}
+
+#[derive(Debug)]
+pub(super) struct Subscriber {
+    pub(super) target: Target,
+    pub(super) name: String,
+    pub(super) is_shared: bool,
+    /// Domains and numbers.
+    pub(super) enabled: BTreeSet<(u32, u32)>,
+    pub(super) is_in_use: bool,
+}
+
+/// Where a subscriber's callbacks go.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Target {
+    pub(super) callback: CUpti_CallbackFunc,
+    pub(super) userdata: *mut c_void,
+}
+
+// SAFETY: CUPTI passes a subscriber's userdata to its callback on any thread.
+unsafe impl Send for Target {}
+
+impl Library {
+    pub(super) fn new(recording: Recording) -> Self {
+        let numbers = recording.domains.iter().map(|domain| domain.number);
+        Self {
+            version: recording.api_version,
+            domain_table: numbers.map(CUpti_CallbackDomain).collect(),
+            recorded: recording.domains,
+            strings: HashSet::new(),
+            subscribers: BTreeMap::new(),
+            next_subscriber: 0,
+            next_correlation: 0,
+            other_tool: None,
+            misuses: 0,
+            faults: Faults::new(super::functions::NAMES.iter().copied()),
+        }
+    }
+
+    pub(super) fn domains(&self) -> &[CUpti_CallbackDomain] {
+        // The state domain came with 12.2.
+        let has = |domain: &&_| **domain != CUPTI_CB_DOMAIN_STATE || self.version >= 20;
+        &self.domain_table[..self.domain_table.iter().take_while(has).count()]
+    }
+
+    /// The numbers of the callbacks in `domain`.
+    pub(super) fn numbers(&self, domain: CUpti_CallbackDomain) -> Outcome<Range<u32>> {
+        Ok(0..self.domain(domain)?.callbacks)
+    }
+
+    pub(super) fn callback_name(
+        &mut self,
+        domain: CUpti_CallbackDomain,
+        number: u32,
+    ) -> Outcome<*const c_char> {
+        let name = self.domain(domain)?.names.get(number as usize).cloned();
+        Ok(self.intern(&name.ok_or(CUPTI_ERROR_INVALID_PARAMETER)?))
+    }
+
+    /// A C string that lives as long as the library.
+    pub(super) fn intern(&mut self, text: &str) -> *const c_char {
+        let text = CString::new(text).unwrap_or_default();
+        if !self.strings.contains(&text) {
+            self.strings.insert(text.clone());
+        }
+        self.strings
+            .get(&text)
+            .map_or(std::ptr::null(), |text| text.as_ptr())
+    }
+
+    pub(super) fn subscriber(&mut self, index: usize) -> Outcome<&mut Subscriber> {
+        let subscriber = self.subscribers.get_mut(&index);
+        self.misuses += u64::from(subscriber.is_none());
+        subscriber.ok_or(CUPTI_ERROR_INVALID_PARAMETER)
+    }
+
+    /// The index and target of each subscriber that has `id` enabled.
+    pub(super) fn listeners(&self, id: CallbackId) -> Vec<(usize, Target)> {
+        let id = (id.domain().into(), id.number());
+        let listeners = self
+            .subscribers
+            .iter()
+            .filter(|(_, s)| s.enabled.contains(&id));
+        listeners
+            .map(|(&index, subscriber)| (index, subscriber.target))
+            .collect()
+    }
+
+    fn domain(&self, domain: CUpti_CallbackDomain) -> Outcome<&DomainRecording> {
+        let index = self.domains().iter().position(|&known| known == domain);
+        Ok(&self.recorded[index.ok_or(CUPTI_ERROR_INVALID_PARAMETER)?])
+    }
+}
+
+/// Runs the body of `function`, unless it is scripted to fail.
+pub(super) fn enter(
+    slot: usize,
+    function: &str,
+    body: impl FnOnce(&mut Library) -> Outcome,
+) -> CUptiResult {
+    let Some(library) = LIBRARIES.get(slot) else {
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    };
+    let mut library = library.lock();
+    match library.faults.enter(function) {
+        Some(status) => CUptiResult(status),
+        None => body(&mut library).err().unwrap_or(CUPTI_SUCCESS),
+    }
+}
+
+/// As [`enter`], for a function that one subscriber may not have running on two threads.
+pub(super) fn with_subscriber(
+    handle: CUpti_SubscriberHandle,
+    function: &str,
+    body: impl FnOnce(&mut Library, usize) -> Outcome,
+) -> CUptiResult {
+    let (slot, index) = slots::unpack(handle);
+    let mark = |is_in_use| {
+        let library = LIBRARIES.get(slot)?;
+        let mut library = library.lock();
+        let was = std::mem::replace(
+            &mut library.subscribers.get_mut(&index)?.is_in_use,
+            is_in_use,
+        );
+        library.misuses += u64::from(was && is_in_use);
+        Some(())
+    };
+    // The lock is free between the three steps, so that an overlapping call is seen.
+    mark(true);
+    let status = enter(slot, function, |library| body(library, index));
+    mark(false);
+    status
+}

@@ -1,0 +1,92 @@
+//! The simulated CUPTI, as a test sees it.
+
+mod events;
+mod functions;
+mod library;
+mod record;
+
+use std::sync::Arc;
+
+use cupti::{Cupti, Status};
+use parking_lot::Mutex;
+
+pub use self::events::Call;
+use self::library::{LIBRARIES, Library};
+use self::record::Recording;
+pub use self::record::record_cupti;
+use crate::Result;
+use crate::faults::fault_methods;
+use crate::format::Format;
+
+/// A simulated CUPTI, and the CUDA program that it watches.
+///
+/// Its version, domains and callback names are those of a real library. The program does what the
+/// test scripts, on the thread that scripts it.
+///
+/// ```
+/// use cupti::{DriverCallback, Event};
+/// use nvkit_sim::{Call, CuptiSim};
+///
+/// let sim = CuptiSim::new()?;
+/// let (sender, kernels) = std::sync::mpsc::channel();
+/// let subscriber = sim.load().subscribe(move |event| {
+///     if let Event::Api(call) = event {
+///         sender.send(call.kernel_symbol().map(String::from)).unwrap();
+///     }
+/// })?;
+/// subscriber.enable_callback(DriverCallback::cuLaunchKernel)?;
+///
+/// sim.call(&Call::new(DriverCallback::cuLaunchKernel).symbol(c"saxpy"));
+/// assert_eq!(kernels.recv()?.as_deref(), Some("saxpy"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct CuptiSim {
+    slot: usize,
+    state: Arc<Mutex<Library>>,
+}
+
+impl CuptiSim {
+    /// The library of the embedded recording, with no subscriber.
+    pub fn new() -> Result<Self> {
+        let recording = Recording::from_json(include_str!("../../recordings/cupti.json"))?;
+        let (slot, state) = LIBRARIES.claim(Library::new(recording))?;
+        Ok(Self { slot, state })
+    }
+
+    /// Loads the library, as [`Cupti::load`] does on a real machine.
+    pub fn load(&self) -> Cupti {
+        let api = functions::api(self.slot, &self.state.lock());
+        // SAFETY: the functions keep CUPTI's contracts, and the state keeps their slot ours.
+        unsafe { cupti::raw::load(api, self.state.clone()) }
+    }
+
+    /// From the next load on, behaves as the release with this [`Cupti::api_version`] does: in the
+    /// functions and domains that it has, and in how it treats several subscribers.
+    pub fn set_version(&self, version: u32) {
+        self.state.lock().version = version;
+    }
+
+    /// Lets a tool outside CUPTI, such as a debugger, hold the subscription.
+    pub fn attach_other_tool(&self, name: &str) {
+        self.state.lock().other_tool = Some(name.into());
+    }
+
+    /// The number of subscribers.
+    pub fn subscribers(&self) -> usize {
+        self.state.lock().subscribers.len()
+    }
+
+    /// How often a subscriber's handle was used after its end, or by two threads at once. A real
+    /// library may crash on either.
+    pub fn misuses(&self) -> u64 {
+        self.state.lock().misuses
+    }
+
+    /// The C name of each simulated function.
+    pub fn functions() -> impl Iterator<Item = &'static str> {
+        functions::NAMES.iter().copied()
+    }
+
+    fault_methods!(Status);
+}

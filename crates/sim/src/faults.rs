@@ -1,0 +1,69 @@
+//! The faults that any C function can have, and a count of its calls.
+
+use std::collections::HashMap;
+
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct Faults(HashMap<&'static str, Function>);
+
+#[derive(Debug, Default)]
+pub(crate) struct Function {
+    pub(crate) is_missing: bool,
+    /// The status to return instead of running, or zero.
+    pub(crate) status: u32,
+    pub(crate) calls: u64,
+}
+
+impl Faults {
+    pub(crate) fn new(functions: impl IntoIterator<Item = &'static str>) -> Self {
+        Self(
+            functions
+                .into_iter()
+                .map(|name| (name, Function::default()))
+                .collect(),
+        )
+    }
+
+    pub(crate) fn function(&mut self, name: &str) -> Result<&mut Function> {
+        self.0
+            .get_mut(name)
+            .ok_or_else(|| Error::UnknownFunction(name.into()))
+    }
+
+    pub(crate) fn exports(&self, name: &str) -> bool {
+        self.0
+            .get(name)
+            .is_some_and(|function| !function.is_missing)
+    }
+
+    /// Counts a call, and gives the status that it is scripted to fail with.
+    pub(crate) fn enter(&mut self, name: &str) -> Option<u32> {
+        let function = self.0.get_mut(name)?;
+        function.calls += 1;
+        (function.status != 0).then_some(function.status)
+    }
+}
+
+/// Gives a simulator the methods that script its `faults`.
+macro_rules! fault_methods {
+    ($status:ty) => {
+        /// Leaves `function` out of the library from its next load on, as an older release would.
+        pub fn remove_symbol(&self, function: &str) -> $crate::Result<()> {
+            self.state.lock().faults.function(function)?.is_missing = true;
+            Ok(())
+        }
+
+        /// Makes `function` return `status` and do nothing. `Success` ends the fault.
+        pub fn fail(&self, function: &str, status: $status) -> $crate::Result<()> {
+            self.state.lock().faults.function(function)?.status = status.into();
+            Ok(())
+        }
+
+        /// How often `function` has been called.
+        pub fn calls(&self, function: &str) -> $crate::Result<u64> {
+            Ok(self.state.lock().faults.function(function)?.calls)
+        }
+    };
+}
+pub(crate) use fault_methods;

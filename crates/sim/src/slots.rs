@@ -1,0 +1,87 @@
+//! How a C function finds the simulator that it belongs to.
+//!
+//! A function that takes a handle reads the slot out of it. One that takes none, such as
+//! `nvmlInit_v2`, is compiled once for each slot.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::{Error, Result};
+
+pub(crate) const SLOTS: usize = 256;
+
+/// Marks our handles, so that a null or foreign one is refused.
+const TAG: usize = 0x51 << 56;
+
+/// The live simulators of one library. A slot is free once its last owner is gone.
+pub(crate) struct Slots<T>([RwLock<Weak<Mutex<T>>>; SLOTS]);
+
+impl<T> Slots<T> {
+    pub(crate) const fn new() -> Self {
+        Self([const { RwLock::new(Weak::new()) }; SLOTS])
+    }
+
+    pub(crate) fn claim(&self, state: T) -> Result<(usize, Arc<Mutex<T>>)> {
+        let state = Arc::new(Mutex::new(state));
+        for (index, slot) in self.0.iter().enumerate() {
+            let mut slot = slot.write();
+            if slot.strong_count() == 0 {
+                *slot = Arc::downgrade(&state);
+                return Ok((index, state));
+            }
+        }
+        Err(Error::TooManySimulators)
+    }
+
+    pub(crate) fn get(&self, slot: usize) -> Option<Arc<Mutex<T>>> {
+        self.0.get(slot)?.read().upgrade()
+    }
+}
+
+/// The handle of object `index` of the simulator in `slot`. It is never dereferenced.
+pub(crate) fn handle<H>(slot: usize, index: usize) -> *mut H {
+    std::ptr::without_provenance_mut(TAG | slot << 32 | index)
+}
+
+/// The slot and index of a handle. A foreign one gives a slot that does not exist.
+pub(crate) fn unpack<H>(handle: *mut H) -> (usize, usize) {
+    ((handle.addr() ^ TAG) >> 32, handle.addr() & 0xffff_ffff)
+}
+
+/// `pointer!(function, slot, SLOT)` is `function::<SLOT>` for a slot known only at run time.
+/// Without the last word, it is `function`.
+macro_rules! pointer {
+    ($function:ident, $slot:ident) => { $function };
+    ($function:ident, $slot:ident, SLOT) => {
+        pointer!(@rows $function 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)[$slot / 16][$slot % 16]
+    };
+    (@rows $function:ident $($high:literal)*) => {
+        [$(pointer!(@row $function $high 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*]
+    };
+    (@row $function:ident $high:literal $($low:literal)*) => {
+        [$($function::<{ $high * 16 + $low }>),*]
+    };
+}
+pub(crate) use pointer;
+
+/// Defines C functions that take no handle. Each body is compiled once, and learns its slot and
+/// its own name from a shim that is compiled for every slot.
+macro_rules! per_slot {
+    (
+        -> $status:ty;
+        $(fn $name:ident($slot:ident, $own:ident $(, $arg:ident: $ty:ty)*) $body:block)*
+    ) => {$(
+        pub(super) unsafe extern "C" fn $name<const SLOT: usize>($($arg: $ty),*) -> $status {
+            #[inline(never)]
+            #[allow(unused_unsafe)]
+            unsafe fn body($slot: usize, $own: &str $(, $arg: $ty)*) -> $status {
+                // SAFETY: the caller keeps the function's contract.
+                unsafe { $body }
+            }
+            // SAFETY: as above.
+            unsafe { body(SLOT, stringify!($name) $(, $arg)*) }
+        }
+    )*};
+}
+pub(crate) use per_slot;
