@@ -41,7 +41,9 @@ enum Task {
 }
 
 fn main() -> ExitCode {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"))
+    // Read at run time, since two checkouts can share one target folder and so one binary.
+    let own = std::env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    let root = Path::new(&own)
         .parent()
         .expect("xtask is inside the workspace");
     let vendor = headers::Vendor::new(root.join("headers"));

@@ -27,10 +27,10 @@ pub(super) fn list(old: &Files, new: &Files) -> Vec<String> {
 
 /// Maps `kind name` to the rest of that declaration, on one line.
 fn declarations(files: &Files) -> BTreeMap<String, String> {
-    let declaration = Regex::new(
-        r"(?m)^(?:pub |    )((?:fn|const|type|struct|union) [A-Za-z_]\w+)( \{[^}]*\}|(?:\[[^\]]*\]|[^;])*)",
-    )
-    .expect("the pattern is valid");
+    let name = r"(?m)^(?:pub |    )((?:fn|const|type|struct|union) [A-Za-z_]\w+)";
+    // A body in braces, or all up to the semicolon that is not part of an array type.
+    let rest = r"( \{[^}]*\}|(?:\[[^\]]*\]|[^;])*)";
+    let declaration = Regex::new(&format!("{name}{rest}")).expect("the pattern is valid");
     let texts = files.iter().filter(|(name, _)| *name != "mod.rs");
     texts
         .flat_map(|(_, text)| declaration.captures_iter(text))

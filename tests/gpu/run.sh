@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Runs the bundle that `cargo xtask gpu-bundle` made. Nothing here changes a GPU's settings.
+#
+#   run.sh [test] [example] [bench]    the named parts, or all three
+#
+# The tests need python3 with nvidia-ml-py, and nvcc.
+set -u
+cd "$(dirname "$0")" || exit
+
+failed=()
+step() {
+    echo "== $*"
+    "$@" || failed+=("$*")
+}
+
+parts=("$@")
+[ $# -gt 0 ] || parts=(test example bench)
+step bin/nvkit
+for part in "${parts[@]}"; do
+    case $part in
+    test)
+        flags=(--ignored --test-threads=1 --show-output)
+        for program in test/*; do step "$program" "${flags[@]}"; done
+        for library in cupti/*/*; do
+            [ -f "$library" ] || continue
+            step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" test/gpu_cupti "${flags[@]}"
+        done
+        ;;
+    example | bench)
+        for program in "$part"/*; do step "$program"; done
+        ;;
+    *)
+        echo "usage: run.sh [test] [example] [bench]" >&2
+        exit 2
+        ;;
+    esac
+done
+
+if [ ${#failed[@]} -gt 0 ]; then
+    printf 'failed: %s\n' "${failed[@]}"
+    exit 1
+fi
+echo "all steps succeeded"
