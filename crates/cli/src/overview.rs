@@ -144,7 +144,7 @@ fn partial_row<const N: usize>(cells: impl IntoIterator<Item = String>) -> [Stri
     std::array::from_fn(|_| cells.next().unwrap_or_default())
 }
 
-/// Rounded up, as `nvidia-smi` does.
+/// Rounded up, so that a little is never shown as none.
 fn mib(bytes: u64) -> u64 {
     bytes.div_ceil(1 << 20)
 }

@@ -46,3 +46,32 @@ struct Envelope<T> {
 fn bad(cause: impl ToString) -> Error {
     Error::Recording(cause.to_string())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Sample {
+        value: u64,
+    }
+
+    impl Format for Sample {
+        const NAME: &'static str = "sample";
+        const VERSION: u32 = 1;
+    }
+
+    #[test]
+    fn only_the_same_format_and_version_is_read() {
+        let sample = Sample { value: u64::MAX };
+        let text = sample.to_json().unwrap();
+        assert_eq!(Sample::from_json(&text).unwrap(), sample);
+
+        let newer = text.replace("\"version\": 1", "\"version\": 2");
+        let error = Sample::from_json(&newer).unwrap_err().to_string();
+        assert!(
+            error.ends_with("it is sample version 2, not sample version 1"),
+            "{error}"
+        );
+    }
+}
