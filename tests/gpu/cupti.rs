@@ -11,6 +11,7 @@ use cupti::{
     CallbackId, Cupti, Domain, DriverCallback, Error, Event, ResourceCallback, Site, StateCallback,
     Status, SubscribeOptions, Subscriber, SynchronizeCallback,
 };
+use nvkit_tests::callbacks::{enabled, handles, watch};
 use nvkit_tests::workload::{KERNELS, Workload};
 
 /// A process has one subscription, so the tests take turns.
@@ -18,30 +19,6 @@ fn cupti() -> (Cupti, MutexGuard<'static, ()>) {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     (Cupti::load().unwrap(), turn)
-}
-
-/// What `describe` makes of the events of `domains` during `run`.
-fn watch<T: Send + 'static>(
-    cupti: &Cupti,
-    domains: &[Domain],
-    describe: impl Fn(Event<'_>) -> Option<T> + Send + Sync + 'static,
-    run: impl FnOnce(),
-) -> Vec<T> {
-    let (sender, receiver) = std::sync::mpsc::channel();
-    let handler = move |event: Event<'_>| {
-        // Reads every field that the decoder offers.
-        assert!(!format!("{event:?}").is_empty());
-        describe(event)
-            .into_iter()
-            .for_each(|item| sender.send(item).unwrap());
-    };
-    let subscriber = cupti.subscribe(handler).unwrap();
-    domains
-        .iter()
-        .for_each(|&domain| subscriber.enable_domain(domain).unwrap());
-    run();
-    subscriber.unsubscribe().unwrap();
-    receiver.iter().collect()
 }
 
 fn launch_from_every_thread(workload: &Workload, launches: impl Fn(usize) -> u32 + Sync) {
@@ -181,19 +158,7 @@ fn a_handler_may_end_its_subscription_or_panic() {
 fn streams_and_waits_carry_their_handles() {
     let (cupti, _turn) = cupti();
     let context = Workload::new().unwrap().context;
-    let address = |pointer: Option<*mut _>| pointer.map(<*mut std::ffi::c_void>::addr);
-    let describe = move |event: Event<'_>| {
-        let (context, stream) = match event {
-            Event::Resource(resource) => (resource.context(), resource.stream()),
-            Event::Synchronize(wait) => (wait.context(), wait.stream()),
-            _ => panic!("{event:?}"),
-        };
-        Some((
-            event.id(),
-            address(context.map(|c| c.as_ptr())),
-            address(stream.map(|s| s.as_ptr())),
-        ))
-    };
+    let describe = |event: Event<'_>| Some(handles(event));
     // cudarc waits for the context when it makes its first stream.
     drop(context.new_stream().unwrap());
     let mut stream = None;
@@ -302,12 +267,7 @@ fn callbacks_are_switched_listed_and_named() {
     let subscriber = cupti.subscribe(|_| {}).unwrap();
     let domains = cupti.supported_domains().unwrap();
     assert_eq!(domains[..5], Domain::KNOWN[..5]);
-    let enabled = || -> Vec<_> {
-        domains
-            .iter()
-            .flat_map(|&domain| subscriber.enabled_callbacks(domain).unwrap())
-            .collect()
-    };
+    let enabled = || enabled(&subscriber, &domains);
     assert_eq!(enabled(), []);
 
     let chosen: [CallbackId; 2] = [

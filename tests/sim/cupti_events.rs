@@ -1,27 +1,17 @@
 //! Decoding each kind of event. The simulator leaves wild pointers wherever CUPTI may.
 
-use std::sync::mpsc;
-
 use cupti::{
     CallbackId, Domain, DriverCallback as Driver, Event, NvtxCallback, ResourceCallback,
     RuntimeCallback as Runtime, Site, StateCallback, Status, SynchronizeCallback,
 };
 use nvkit_sim::{Call, CuptiSim};
+use nvkit_tests::callbacks;
 
 /// What `describe` makes of each event of `run`, with every domain enabled.
 fn watch<T: Send + 'static>(describe: fn(Event<'_>) -> T, run: impl FnOnce(&CuptiSim)) -> Vec<T> {
     let sim = CuptiSim::new().unwrap();
-    let (sender, receiver) = mpsc::channel();
-    let handler = move |event: Event<'_>| {
-        // Reads every field that the decoder offers.
-        assert!(!format!("{event:?}").is_empty());
-        sender.send(describe(event)).unwrap();
-    };
-    let subscriber = sim.load().subscribe(handler).unwrap();
-    subscriber.enable_all_domains().unwrap();
-    run(&sim);
-    subscriber.unsubscribe().unwrap();
-    receiver.iter().collect()
+    let describe = move |event: Event<'_>| Some(describe(event));
+    callbacks::watch(&sim.load(), Domain::KNOWN, describe, || run(&sim))
 }
 
 fn api(event: Event<'_>) -> cupti::ApiCall<'_> {
@@ -123,18 +113,6 @@ fn nvtx_calls_have_a_message_only_where_it_is_a_narrow_string() {
 
 #[test]
 fn resources_and_waits_have_only_the_handles_that_apply() {
-    let describe = |event: Event<'_>| {
-        let (context, stream) = match event {
-            Event::Resource(resource) => (resource.context(), resource.stream()),
-            Event::Synchronize(wait) => (wait.context(), wait.stream()),
-            _ => panic!("{event:?}"),
-        };
-        (
-            event.id(),
-            context.map(|c| c.as_ptr().addr()),
-            stream.map(|s| s.as_ptr().addr()),
-        )
-    };
     let (context, stream) = (Some(CuptiSim::CONTEXT), Some(CuptiSim::STREAM));
     let expected: [(CallbackId, _, _); 5] = [
         (ResourceCallback::CuInitFinished.into(), None, None),
@@ -151,7 +129,7 @@ fn resources_and_waits_have_only_the_handles_that_apply() {
             None,
         ),
     ];
-    let events = watch(describe, |sim| {
+    let events = watch(callbacks::handles, |sim| {
         for (id, ..) in expected {
             match id {
                 CallbackId::Resource(change) => sim.resource(change),

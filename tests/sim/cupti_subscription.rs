@@ -7,6 +7,7 @@ use cupti::{
     RuntimeCallback, StateCallback, Status, SubscribeOptions,
 };
 use nvkit_sim::CuptiSim;
+use nvkit_tests::callbacks::enabled;
 
 /// CUPTI 12.1, 12.8, 13.0, 13.2 and 13.5.
 const VERSIONS: [u32; 5] = [18, 26, 130_001, 130_202, 130_501];
@@ -93,12 +94,7 @@ fn callbacks_are_switched_and_listed_on_every_release() {
         let domains = cupti.supported_domains().unwrap();
         assert_eq!(domains, Domain::KNOWN[..if version == 18 { 5 } else { 6 }]);
         let subscriber = cupti.subscribe(|_| {}).unwrap();
-        let enabled = || -> Vec<_> {
-            domains
-                .iter()
-                .flat_map(|&domain| subscriber.enabled_callbacks(domain).unwrap())
-                .collect()
-        };
+        let enabled = || enabled(&subscriber, &domains);
         assert_eq!(enabled(), []);
 
         // The same number in two domains.

@@ -2,6 +2,7 @@
 
 pub mod allocations;
 pub mod bench;
+pub mod callbacks;
 pub mod read_only;
 pub mod workload;
 
