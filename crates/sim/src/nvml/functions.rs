@@ -125,7 +125,6 @@ functions! {
     get nvmlDeviceGetFanSpeed_v2(fan: c_uint = 0..4) -> c_uint;
 
     get nvmlDeviceGetPerformanceState() -> nvmlPstates_t;
-    get nvmlDeviceGetPowerState() -> nvmlPstates_t;
     get nvmlDeviceGetClockInfo(clock: nvmlClockType_t = 0..4) -> c_uint;
     get nvmlDeviceGetApplicationsClock(clock: nvmlClockType_t = 0..4) -> c_uint;
     get nvmlDeviceGetClock(clock: nvmlClockType_t = 0..4, id: nvmlClockId_t = 0..4) -> c_uint;
