@@ -16,8 +16,8 @@ use crate::{CallbackId, Cupti, Domain, Result, Status};
 /// Dropping it unsubscribes without waiting for the handler: if calls of it are under way, they
 /// finish, and the last of them drops the handler and gives the subscription back.
 ///
-/// Either way of ending takes about 10 ms while other threads are busy, to be sure that none of
-/// them is still inside CUPTI.
+/// Either way of ending takes about 10 ms while other threads are busy, to give them time to get
+/// out of CUPTI.
 #[must_use = "dropping a subscriber unsubscribes it"]
 pub struct Subscriber {
     cupti: Cupti,

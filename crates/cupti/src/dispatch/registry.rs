@@ -9,9 +9,9 @@
 //! the owner sees the visitor. Each thread counts on a cache line of its own, so visits do not
 //! contend.
 //!
-//! Whoever is last to leave frees the value. Leaving takes a plain store, which halves the cost of
-//! a visit, but lets a visitor and the owner miss each other for the moment that the store is in
-//! flight. That can only delay the freeing, and the owner looks again.
+//! Whoever is last to leave frees the value. Leaving takes a plain store, which saves a second
+//! locked instruction, but lets a visitor and the owner miss each other for the moment that the
+//! store is in flight. That can only delay the freeing, and the owner looks again.
 
 use std::cell::Cell;
 use std::ptr;

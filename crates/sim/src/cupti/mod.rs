@@ -61,8 +61,8 @@ impl CuptiSim {
         unsafe { cupti::raw::load(api, self.state.clone()) }
     }
 
-    /// From the next load on, behaves as the release with this [`Cupti::api_version`] does: in the
-    /// functions and domains that it has, and in how it treats several subscribers.
+    /// Behaves as the release with this [`Cupti::api_version`] does, in its domains and its ways of
+    /// subscribing. From the next load on, it also has only that release's functions.
     pub fn set_version(&self, version: u32) {
         self.state.lock().version = version;
     }
