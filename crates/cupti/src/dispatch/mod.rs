@@ -100,8 +100,10 @@ impl Health {
         let text = text.or(payload.downcast_ref::<&str>().copied());
         self.panic
             .get_or_init(|| text.unwrap_or("the panic has no message").to_owned());
-        // Even dropping the payload can panic.
-        if let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(payload))) {
+        // Even dropping the payload can panic. So can dropping that panic's, unless it is text.
+        if let Err(again) = catch_unwind(AssertUnwindSafe(|| drop(payload)))
+            && !(again.is::<String>() || again.is::<&str>())
+        {
             std::mem::forget(again);
         }
     }
