@@ -1,7 +1,7 @@
 /// Declares the Rust face of a C enum, open to values that a newer library may return.
 ///
 /// A row is the variant, its enumerator (a `u32` newtype that is in scope), and its `Display`
-/// text.
+/// text. After `pub enum NAME: u32`, the constants are plain numbers instead.
 ///
 /// ```
 /// # struct color_t(u32);
@@ -26,6 +26,24 @@ macro_rules! open_enum {
             $($(#[$variant_meta:meta])* $variant:ident = $c:ident $text:literal,)+
         }
     ) => {
+        $crate::open_enum! {
+            @define $(#[$meta])* $name $(; $(#[$variant_meta])* $variant $c ($c.0 as u32) $text)+
+        }
+    };
+    (
+        $(#[$meta:meta])*
+        pub enum $name:ident: u32 {
+            $($(#[$variant_meta:meta])* $variant:ident = $c:ident $text:literal,)+
+        }
+    ) => {
+        $crate::open_enum! {
+            @define $(#[$meta])* $name $(; $(#[$variant_meta])* $variant $c ($c) $text)+
+        }
+    };
+    (
+        @define $(#[$meta:meta])* $name:ident
+        $(; $(#[$variant_meta:meta])* $variant:ident $c:ident ($number:expr) $text:literal)+
+    ) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         #[derive($crate::num_enum::FromPrimitive, $crate::num_enum::IntoPrimitive)]
@@ -36,7 +54,7 @@ macro_rules! open_enum {
             $(
                 $(#[$variant_meta])*
                 #[doc = concat!("`", stringify!($c), "`: ", $text, ".")]
-                $variant = $c.0,
+                $variant = $number,
             )+
             /// A value that is newer than this crate. `u32::from` gives its number.
             #[num_enum(catch_all)]

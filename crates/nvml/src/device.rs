@@ -1,12 +1,12 @@
 //! Finding a GPU.
 
-use nvkit_core::{call, text};
-use nvml_sys::*;
+use std::hash::{Hash, Hasher};
 
-use crate::methods::methods;
-use crate::{Nvml, Result, shape};
+use nvkit_core::text;
 
-/// A GPU. It is cheap to clone, and keeps its session alive.
+use crate::prelude::*;
+
+/// A GPU, or a MIG device within one. It is cheap to clone, and keeps its session alive.
 #[derive(Debug, Clone)]
 pub struct Device {
     nvml: Nvml,
@@ -34,53 +34,90 @@ impl Device {
     pub(crate) fn handle(&self) -> nvmlDevice_t {
         self.handle
     }
+
+    /// The handle, to be passed to `nvml`. Another library would follow it into the wrong memory.
+    pub(crate) fn handle_for(&self, nvml: &Nvml) -> Result<nvmlDevice_t> {
+        if self.nvml.library_id() != nvml.library_id() {
+            return Err(Error::BadArgument {
+                argument: "device",
+                problem: "belongs to another NVML library or simulator",
+            });
+        }
+        Ok(self.handle)
+    }
+
+    pub(crate) fn key(&self) -> (usize, usize) {
+        (self.nvml.library_id(), self.handle.addr())
+    }
 }
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+impl Adopt<nvmlDevice_t> for Device {
+    fn adopt(nvml: &Nvml, handle: nvmlDevice_t) -> Self {
+        let nvml = nvml.clone();
+        Self { nvml, handle }
+    }
+}
+
+into_raw! { |device: &Device| -> nvmlDevice_t { device.handle } }
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
     unsafe impl Nvml {
         /// The number of GPUs, including any that this user may not open.
-        fn device_count() -> u32 = get nvmlDeviceGetCount_v2;
+        fn device_count(&self) -> u32 = get nvmlDeviceGetCount_v2();
+        /// The GPU at `index`, which counts from zero.
+        ///
+        /// The order is not CUDA's, and can change with a reboot. To name a GPU, use its UUID.
+        fn device_by_index(&self, index: u32) -> Device
+            = handle nvmlDeviceGetHandleByIndex_v2(index);
+        /// The GPU or MIG device whose [`uuid`](Device::uuid) this is.
+        fn device_by_uuid(&self, uuid: impl AsRef<str>) -> Device
+            = handle nvmlDeviceGetHandleByUUID(text::to_c("UUID", uuid.as_ref())?.as_ptr());
+        /// The device that has this UUID, in the 16 bytes that CUDA gives.
+        fn device_by_uuid_bytes(&self, uuid: [u8; 16]) -> Device
+            = handle nvmlDeviceGetHandleByUUIDV(std::ptr::from_ref(&binary(uuid)))
+            or handle nvmlDeviceGetHandleByUUID(text::to_c("UUID", &spelt(uuid))?.as_ptr());
+        /// The GPU at a PCI address, such as `00000000:3B:00.0`.
+        fn device_by_pci_bus_id(&self, bus_id: impl AsRef<str>) -> Device
+            = handle nvmlDeviceGetHandleByPciBusId_v2(
+                text::to_c("PCI bus id", bus_id.as_ref())?.as_ptr()
+            );
     }
 }
 
 impl Nvml {
-    /// The GPU at `index`, which counts from zero.
-    ///
-    /// The order is not CUDA's, and can change with a reboot. To name a GPU, use its UUID.
-    #[doc(alias = "nvmlDeviceGetHandleByIndex")]
-    pub fn device_by_index(&self, index: u32) -> Result<Device> {
-        // SAFETY: the function writes one handle.
-        self.device(|out| unsafe { call!(self.api(), nvmlDeviceGetHandleByIndex_v2(index, out)) })
+    /// Every GPU, in order of index. One that is lost or forbidden hides no other.
+    pub fn devices(&self) -> Result<Vec<Result<Device>>> {
+        let count = shape::plausible("nvmlDeviceGetCount_v2", self.device_count()?)?;
+        Ok((0..count).map(|i| self.device_by_index(i)).collect())
     }
+}
 
-    /// The GPU whose [`uuid`](Device::uuid) this is.
-    #[doc(alias = "nvmlDeviceGetHandleByUUID")]
-    pub fn device_by_uuid(&self, uuid: impl AsRef<str>) -> Result<Device> {
-        let uuid = text::to_c("UUID", uuid.as_ref())?;
-        // SAFETY: the function reads a C string, and writes one handle.
-        self.device(|out| unsafe {
-            call!(self.api(), nvmlDeviceGetHandleByUUID(uuid.as_ptr(), out))
-        })
-    }
+fn binary(bytes: [u8; 16]) -> nvmlUUID_t {
+    let mut uuid = nvmlUUID_t {
+        type_: NVML_UUID_TYPE_BINARY.0,
+        ..Default::default()
+    };
+    uuid.value.bytes = bytes;
+    uuid
+}
 
-    /// The GPU at a PCI address, such as `00000000:3B:00.0`.
-    #[doc(alias = "nvmlDeviceGetHandleByPciBusId")]
-    pub fn device_by_pci_bus_id(&self, bus_id: impl AsRef<str>) -> Result<Device> {
-        let id = text::to_c("PCI bus id", bus_id.as_ref())?;
-        // SAFETY: the function reads a C string, and writes one handle.
-        self.device(|out| unsafe {
-            call!(
-                self.api(),
-                nvmlDeviceGetHandleByPciBusId_v2(id.as_ptr(), out)
-            )
-        })
-    }
-
-    fn device(&self, call: impl FnOnce(*mut nvmlDevice_t) -> Result<()>) -> Result<Device> {
-        shape::get(call).map(|handle| Device {
-            nvml: self.clone(),
-            handle,
-        })
-    }
+fn spelt(bytes: [u8; 16]) -> String {
+    let digits = format!("{:032x}", u128::from_be_bytes(bytes));
+    let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]);
+    format!("GPU-{}", groups.join("-"))
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use nvkit_core::error::LibraryError;
 
-use crate::{CallError, LoadError, MissingSymbol, NulError, Status};
+use crate::{CallError, LoadError, MissingSymbol, NulError, OrdinalError, Status};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -38,6 +38,20 @@ pub enum Error {
     /// A string argument holds a NUL.
     #[error(transparent)]
     Nul(#[from] NulError),
+
+    /// An argument cannot be passed to NVML.
+    #[error("the {argument} {problem}")]
+    #[non_exhaustive]
+    BadArgument {
+        /// What the argument was for.
+        argument: &'static str,
+        /// What is wrong with it.
+        problem: &'static str,
+    },
+
+    /// A CUDA ordinal cannot be matched to a device.
+    #[error(transparent)]
+    Ordinal(#[from] OrdinalError),
 
     /// A function succeeded, but gave NVML's marker for "not available" as its whole answer.
     #[error("{function} has no figure for this device")]
@@ -80,6 +94,18 @@ impl Error {
             ),
             _ => false,
         }
+    }
+
+    pub(crate) fn is(&self, status: Status) -> bool {
+        self.status() == Some(status)
+    }
+}
+
+/// NVML says "not found" where a list of samples is merely empty.
+pub(crate) fn empty_if_not_found<T>(list: Result<Vec<T>>) -> Result<Vec<T>> {
+    match list {
+        Err(error) if error.is(Status::NotFound) => Ok(Vec::new()),
+        list => list,
     }
 }
 

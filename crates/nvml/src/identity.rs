@@ -1,34 +1,137 @@
 //! What a GPU is.
 
-use nvml_sys::*;
+use std::fmt;
 
-use crate::Device;
-use crate::convert::enums;
-use crate::methods::methods;
+use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
     unsafe impl Device {
-        /// The index that [`Nvml::device_by_index`](crate::Nvml::device_by_index) takes.
-        fn index() -> u32 = get nvmlDeviceGetIndex;
+        /// The index that [`Nvml::device_by_index`] takes, or a MIG device's within its parent.
+        fn index(&self) -> u32 = get nvmlDeviceGetIndex(self);
         /// The product name, such as "NVIDIA H200".
-        fn name() -> String = text nvmlDeviceGetName;
+        fn name(&self) -> String = text nvmlDeviceGetName(self);
         /// The product line.
-        fn brand() -> Brand = get nvmlDeviceGetBrand;
-        /// The identifier that stays with this GPU for life: "GPU-" and a UUID.
-        fn uuid() -> String = text nvmlDeviceGetUUID;
+        fn brand(&self) -> Brand = get nvmlDeviceGetBrand(self);
+        /// The generation of the chip.
+        fn architecture(&self) -> Architecture = get nvmlDeviceGetArchitecture(self);
+        /// The version that CUDA code must be compiled for.
+        fn cuda_compute_capability(&self) -> ComputeCapability
+            = pair nvmlDeviceGetCudaComputeCapability(self);
+        /// The number of CUDA cores.
+        fn num_cores(&self) -> u32 = get nvmlDeviceGetNumGpuCores(self);
+        /// Optional features that the GPU has.
+        fn capabilities(&self) -> DeviceCapabilities = get nvmlDeviceGetCapabilities(self).capMask;
+        /// The identifier that stays with this device for life: "GPU-" or "MIG-", and a UUID.
+        fn uuid(&self) -> String = text nvmlDeviceGetUUID(self);
+        /// The number that is fused into the chip, which NVIDIA calls its PDI.
+        fn per_device_identifier(&self) -> u64 = get nvmlDeviceGetPdi(self).value;
         /// The serial number on the board's label.
-        fn serial() -> String = text nvmlDeviceGetSerial;
+        fn serial(&self) -> String = text nvmlDeviceGetSerial(self);
+        /// The board's part number.
+        fn board_part_number(&self) -> String = text nvmlDeviceGetBoardPartNumber(self);
         /// A number that GPUs on one board share. It can change with a reboot.
-        fn board_id() -> u32 = get nvmlDeviceGetBoardId;
+        fn board_id(&self) -> u32 = get nvmlDeviceGetBoardId(self);
+        /// Whether the board holds other GPUs too.
+        fn is_multi_gpu_board(&self) -> bool = get nvmlDeviceGetMultiGpuBoard(self);
+        /// The module's position on its baseboard, or zero if there is no baseboard.
+        fn module_id(&self) -> u32 = get nvmlDeviceGetModuleId(self);
+        /// Where the GPU sits in its rack.
+        fn platform_info(&self) -> PlatformInfo
+            = get nvmlDeviceGetPlatformInfo(self)
+            or cast nvmlDeviceGetPlatformInfo(self) with nvmlPlatformInfo_v1_t {};
+        /// The host name that an administrator has given the GPU.
+        fn hostname(&self) -> String = get nvmlDeviceGetHostname_v1(self).value;
         /// The N of this GPU's `/dev/nvidiaN`. Linux only.
-        fn minor_number() -> u32 = get nvmlDeviceGetMinorNumber;
-        /// The version of the board's firmware.
-        fn vbios_version() -> String = text nvmlDeviceGetVbiosVersion;
+        fn minor_number(&self) -> u32 = get nvmlDeviceGetMinorNumber(self);
+        /// The GPU's interrupt number.
+        fn irq_num(&self) -> u32 = get nvmlDeviceGetIrqNum(self);
+    }
+
+    unsafe impl Control<'_, Device> {
+        /// Gives the GPU a host name of up to 63 bytes.
+        fn set_hostname(&self, hostname: &str) = send nvmlDeviceSetHostname_v1(self.0)
+            with nvmlHostname_v1_t { value: to_text_array("host name", hostname)? };
+    }
+}
+
+records! {
+    /// The version of a GPU's instruction set, such as 9.0.
+    #[derive(Copy, Eq, PartialOrd, Ord, Hash)]
+    pub struct ComputeCapability from (major, minor): (i32, i32) {
+        /// The number before the dot.
+        major: u32 = major.cast_unsigned(),
+        /// The number after the dot.
+        minor: u32 = minor.cast_unsigned(),
+    }
+
+    /// A GPU's place in a rack-scale system.
+    pub struct PlatformInfo from raw: nvmlPlatformInfo_v2_t {
+        /// The InfiniBand GUID, padded with zeros.
+        ib_guid: [u8; 16] = raw.ibGuid,
+        /// The serial number of the chassis, padded with zeros.
+        chassis_serial_number: [u8; 16] = raw.chassisSerialNumber,
+        /// The slot in the chassis, counting those of switches.
+        slot_number: u8 = raw.slotNumber,
+        /// The tray, counting only compute trays.
+        tray_index: u8 = raw.trayIndex,
+        /// The node within the slot.
+        host_id: u8 = raw.hostId,
+        /// The platform's code for what is at the other end of the NVLinks.
+        peer_type: u8 = raw.peerType,
+        /// The GPU within the node.
+        module_id: u8 = raw.moduleId,
+    }
+}
+
+from_raw! {
+    |raw: nvmlPlatformInfo_v1_t| -> PlatformInfo {
+        Self {
+            ib_guid: raw.ibGuid,
+            chassis_serial_number: raw.rackGuid,
+            slot_number: raw.chassisPhysicalSlotNumber,
+            tray_index: raw.computeSlotIndex,
+            host_id: raw.nodeIndex,
+            peer_type: raw.peerType,
+            module_id: raw.moduleId,
+        }
+    }
+}
+
+impl fmt::Display for ComputeCapability {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{}.{}", self.major, self.minor))
+    }
+}
+
+flags! {
+    /// Optional features of a GPU.
+    pub struct DeviceCapabilities: u32 {
+        /// It can use host memory as an extension of its own.
+        EXTENDED_GPU_MEMORY = NVML_DEV_CAP_EGM;
     }
 }
 
 enums! {
+    /// A generation of chips.
+    pub enum Architecture: u32 {
+        Kepler = NVML_DEVICE_ARCH_KEPLER "Kepler",
+        Maxwell = NVML_DEVICE_ARCH_MAXWELL "Maxwell",
+        Pascal = NVML_DEVICE_ARCH_PASCAL "Pascal",
+        Volta = NVML_DEVICE_ARCH_VOLTA "Volta",
+        Turing = NVML_DEVICE_ARCH_TURING "Turing",
+        Ampere = NVML_DEVICE_ARCH_AMPERE "Ampere",
+        Ada = NVML_DEVICE_ARCH_ADA "Ada",
+        Hopper = NVML_DEVICE_ARCH_HOPPER "Hopper",
+        Blackwell = NVML_DEVICE_ARCH_BLACKWELL "Blackwell",
+        Dla = NVML_DEVICE_ARCH_DLA "DLA",
+        Dla2 = NVML_DEVICE_ARCH_DLA2 "DLA2",
+        Rubin = NVML_DEVICE_ARCH_RUBIN "Rubin",
+        Npu3 = NVML_DEVICE_ARCH_NPU3 "NPU3",
+        /// The GPU is newer than the driver's NVML.
+        Unknown = NVML_DEVICE_ARCH_UNKNOWN "Unknown",
+    }
+
     /// A product line.
     pub enum Brand: nvmlBrandType_t {
         Unknown = NVML_BRAND_UNKNOWN "Unknown",

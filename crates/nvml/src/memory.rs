@@ -1,37 +1,76 @@
 //! Device memory.
 
-use nvkit_core::call;
-use nvml_sys::*;
+use nvkit_core::text;
 
-use crate::convert::{FromRaw, available};
-use crate::error::Fallback;
-use crate::{Device, Error, Result, shape};
+use crate::ModeState;
+use crate::prelude::*;
 
-/// The GPU's own memory, in bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct MemoryInfo {
-    /// All of it.
-    pub total: u64,
-    /// What can still be allocated.
-    pub free: u64,
-    /// What programs have allocated.
-    pub used: u64,
-    /// What the driver and firmware keep. Older drivers give none, and count it in `used`.
-    pub reserved: Option<u64>,
+methods! {
+    // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    unsafe impl Device {
+        /// The width of the memory bus, in bits.
+        fn memory_bus_width(&self) -> u32 = get nvmlDeviceGetMemoryBusWidth(self);
+        /// How the GPU reaches ordinary host allocations.
+        fn addressing_mode(&self) -> AddressingMode = get nvmlDeviceGetAddressingMode(self).value;
+        /// Whether the GPU encrypts what it writes to its memory.
+        fn is_dram_encrypted(&self) -> ModeState<bool> = pair nvmlDeviceGetDramEncryptionMode(self);
+    }
+
+    unsafe impl Control<'_, Device> {
+        /// Turns memory encryption on or off from the next reboot on.
+        fn set_dram_encryption(&self, enabled: bool) = send nvmlDeviceSetDramEncryptionMode(self.0)
+            with nvmlDramEncryptionInfo_t { encryptionState: enabled };
+    }
 }
 
-/// The window through which the CPU and other devices map the GPU's memory, in bytes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Bar1MemoryInfo {
-    /// The size of the window.
-    pub total: u64,
-    /// What is not mapped.
-    pub free: u64,
-    /// What is mapped.
-    pub used: u64,
+records! {
+    /// The GPU's own memory, in bytes.
+    #[derive(Copy, Eq, Hash)]
+    pub struct MemoryInfo {
+        /// All of it.
+        total: u64,
+        /// What can still be allocated.
+        free: u64,
+        /// What programs have allocated.
+        used: u64,
+        /// What the driver and firmware keep. Older drivers give none, and count it in `used`.
+        reserved: Option<u64>,
+    }
+
+    /// The window through which the CPU and other devices map the GPU's memory, in bytes.
+    #[derive(Copy, Eq, Hash)]
+    pub struct Bar1MemoryInfo {
+        /// The size of the window.
+        total: u64,
+        /// What is not mapped.
+        free: u64,
+        /// What is mapped.
+        used: u64,
+    }
+
+    /// What one cgroup may allocate on a GPU, in bytes.
+    pub struct MemoryLimits from raw: nvmlGetMemoryLimits_v1_t {
+        /// What it is sure to get.
+        soft: u64 = raw.softLimit,
+        /// What it cannot exceed, if there is such a limit.
+        hard: Option<u64> = raw.hardLimit,
+        /// What it has now.
+        used: u64 = raw.currentUsed,
+    }
 }
+
+enums! {
+    /// A way for a GPU to reach memory from `malloc` and `mmap`.
+    pub enum AddressingMode: nvmlDeviceAddressingModeType_t {
+        None = NVML_DEVICE_ADDRESSING_MODE_NONE "none",
+        /// The kernel mirrors the CPU's page tables.
+        Hmm = NVML_DEVICE_ADDRESSING_MODE_HMM "HMM",
+        /// The GPU walks the CPU's own page tables.
+        Ats = NVML_DEVICE_ADDRESSING_MODE_ATS "ATS",
+    }
+}
+
+from_raw! { |raw: nvmlDramEncryptionInfo_t| -> bool { Self::from_raw(raw.encryptionState) } }
 
 impl Device {
     /// How much memory the GPU has, and how much is in use.
@@ -62,6 +101,43 @@ impl Device {
         info.ok_or(Error::NotAvailable {
             function: "nvmlDeviceGetBAR1MemoryInfo",
         })
+    }
+
+    /// The limits of a cgroup, which is named by its whole path under `/sys`. Linux only.
+    ///
+    /// Calls `nvmlDeviceGetMemoryLimits_v1`.
+    pub fn memory_limits(&self, cgroup: &str) -> Result<MemoryLimits> {
+        let cgroup = text::to_c("cgroup", cgroup)?;
+        let mut limits = nvmlGetMemoryLimits_v1_t {
+            nameSpace: cgroup.as_ptr(),
+            ..Default::default()
+        };
+        let handle = self.handle();
+        // SAFETY: the function fills in one struct, whose string outlives the call.
+        unsafe {
+            call!(
+                self.api(),
+                nvmlDeviceGetMemoryLimits_v1(handle, &mut limits)
+            )
+        }?;
+        Ok(MemoryLimits::from_raw(limits))
+    }
+}
+
+impl Control<'_, Device> {
+    /// Guarantees a cgroup `soft` bytes and holds it to `hard`. Zero and `None` lift the limits.
+    ///
+    /// Calls `nvmlDeviceSetMemoryLimits_v1`.
+    pub fn set_memory_limits(&self, cgroup: &str, soft: u64, hard: Option<u64>) -> Result<()> {
+        let cgroup = text::to_c("cgroup", cgroup)?;
+        let mut limits = nvmlSetMemoryLimits_v1_t {
+            nameSpace: cgroup.as_ptr(),
+            softLimit: soft,
+            hardLimit: hard.unwrap_or(NVML_DEVICE_MEMORY_LIMIT_MAX),
+        };
+        let (api, handle) = (self.0.api(), self.0.handle());
+        // SAFETY: the function reads one struct, whose string outlives the call.
+        unsafe { call!(api, nvmlDeviceSetMemoryLimits_v1(handle, &mut limits)) }
     }
 }
 

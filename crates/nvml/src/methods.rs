@@ -1,46 +1,98 @@
 //! The macro that turns a row into a method. Anything irregular is an ordinary `fn`.
 
-/// A row is `fn NAME(ARGUMENTS) -> OUTPUT = SHAPE FUNCTION;`, where the shape is one in
-/// [`shape`](crate::shape). `or FUNCTION` adds a fallback for drivers that lack the first.
+/// A row is `fn NAME(&self, ARGUMENTS) -> OUTPUT = SHAPE FUNCTION(INPUTS);`. The shape, from
+/// [`shape`](crate::shape), supplies the C arguments that follow the inputs. Then may come:
+///
+/// - `with STRUCT { FIELD: INPUT }`, the struct that `get`, `cast` or `send` passes;
+/// - `.FIELD`, the part of the answer to return;
+/// - `or` and another call, for drivers that lack the first.
 macro_rules! methods {
-    (unsafe impl $owner:ident {$(
+    ($(unsafe impl $owner:ty {$(
         $(#[$meta:meta])*
-        fn $name:ident($($arg:ident: $ty:ty),*) -> $output:ty
-            = $shape:ident $function:ident $(or $other:ident)*;
-    )+}) => {
+        fn $name:ident(&$this:ident $(, $arg:ident: $ty:ty)* $(,)?) $(-> $output:ty)? = $(
+            $shape:ident $function:ident $inputs:tt $(with $raw:ident $fields:tt)? $(.$part:ident)?
+        )or+;
+    )+})+) => {$(
         impl $owner {$(
             $(#[$meta])*
-            #[doc = concat!(
-                "\n\nCalls `", stringify!($function), $("` or `", stringify!($other),)* "`."
-            )]
+            #[doc = methods!(@doc $($function)+)]
             #[inline]
-            pub fn $name(&self $(, $arg: $ty)*) -> $crate::Result<$output> {
+            pub fn $name(&$this $(, $arg: $ty)*) -> methods!(@result $($output)?) {
                 // SAFETY: the promise of whoever wrote `unsafe impl`.
-                unsafe { methods!(@any $owner self $shape ($($arg)*) $function $($other)*) }
+                unsafe {
+                    methods!(@any $(
+                        methods!(@$shape ($this $function $inputs) ($($raw $fields)?) $($part)?)
+                    ),+)
+                }
             }
         )+}
-    };
+    )+};
 
-    (@any $owner:ident $this:ident $shape:ident $args:tt $function:ident $($other:ident)*) => {{
-        let result = methods!(@$shape $owner $this $function $args);
-        $(let result = $crate::error::Fallback::or_try(result, || {
-            methods!(@$shape $owner $this $other $args)
-        });)*
+    (@doc $first:ident $($other:ident)*) => {
+        concat!("\n\nCalls `", stringify!($first), $("` or `", stringify!($other),)* "`.")
+    };
+    (@result) => { $crate::Result<()> };
+    (@result $output:ty) => { $crate::Result<$output> };
+    (@any $first:expr $(, $other:expr)*) => {{
+        let result = $first;
+        $(let result = $crate::error::Fallback::or_try(result, || $other);)*
         result
     }};
 
-    (@get $($row:tt)*) => { $crate::shape::get(|out| methods!(@call $($row)* out)) };
-    (@pair $($row:tt)*) => { $crate::shape::pair(|a, b| methods!(@call $($row)* a b)) };
-    (@text $($row:tt)*) => { $crate::shape::text(|to, size| methods!(@call $($row)* to size)) };
-
-    (@call Nvml $this:ident $function:ident ($($arg:ident)*) $($out:ident)*) => {
-        nvkit_core::call!($this.api(), $function(
-            $($crate::convert::IntoRaw::into_raw($arg),)* $($out),*
-        ))
+    (@run $call:tt ()) => { methods!(@call $call) };
+    (@send $call:tt $struct:tt) => {
+        $crate::shape::fill(methods!(@struct $struct), |to| methods!(@call $call to)).map(drop)
     };
-    (@call $owner:ident $this:ident $function:ident ($($arg:ident)*) $($out:ident)*) => {
-        nvkit_core::call!($this.api(), $function(
-            $this.handle(), $($crate::convert::IntoRaw::into_raw($arg),)* $($out),*
+    (@get $call:tt $struct:tt $($part:ident)?) => {
+        $crate::shape::fill(methods!(@struct $struct), |to| methods!(@call $call to))
+            .map(|raw| $crate::convert::FromRaw::from_raw(raw $(.$part)?))
+    };
+    // For a function that takes several versions of a struct, and reads `version` to tell which.
+    (@cast $call:tt $struct:tt) => {
+        $crate::shape::fill(methods!(@struct $struct), |to| methods!(@call $call to.cast()))
+            .map($crate::convert::FromRaw::from_raw)
+    };
+    (@pair $call:tt ()) => { $crate::shape::pair(|a, b| methods!(@call $call a, b)) };
+    (@triple $call:tt ()) => { $crate::shape::triple(|a, b, c| methods!(@call $call a, b, c)) };
+    (@text $call:tt ()) => { $crate::shape::text(|to, size| methods!(@call $call to, size)) };
+    (@sized_text $call:tt ()) => {
+        $crate::shape::text(|to, mut size| methods!(@call $call to, &raw mut size))
+    };
+    (@list ($this:ident $function:ident $inputs:tt) ()) => {
+        $crate::shape::list(stringify!($function), 64, |count, to| {
+            methods!(@call ($this $function $inputs) count, to)
+        })
+        .map($crate::shape::each)
+    };
+    (@handle ($this:ident $($call:tt)*) $struct:tt) => {
+        $crate::shape::fill(methods!(@struct $struct), |to| methods!(@call ($this $($call)*) to))
+            .map(|raw| $crate::convert::Adopt::adopt($this.nvml(), raw))
+    };
+    (@handles ($this:ident $function:ident $inputs:tt) ()) => {
+        $crate::shape::list(stringify!($function), 64, |count, to| {
+            methods!(@call ($this $function $inputs) count, to)
+        })
+        .map(|list| $crate::shape::adopt_each($this.nvml(), list))
+    };
+    (@probed_handles ($this:ident $function:ident $inputs:tt) ()) => {
+        $crate::shape::probed_list(stringify!($function), |count, to| {
+            methods!(@call ($this $function $inputs) count, to)
+        })
+        .map(|list| $crate::shape::adopt_each($this.nvml(), list))
+    };
+
+    (@struct ()) => { Default::default() };
+    (@struct ($raw:ident { $($field:ident: $value:expr),* $(,)? })) => {{
+        #[allow(clippy::needless_update)]
+        let raw = $raw {
+            $($field: $crate::convert::IntoRaw::into_raw($value),)*
+            ..Default::default()
+        };
+        raw
+    }};
+    (@call ($this:ident $function:ident ($($input:expr),* $(,)?)) $($output:expr),*) => {
+        nvkit_core::call!($this.nvml().api(), $function(
+            $($crate::convert::IntoRaw::into_raw($input),)* $($output),*
         ))
     };
 }

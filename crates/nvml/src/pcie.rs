@@ -1,28 +1,40 @@
 //! The PCI Express link.
 
-use nvkit_core::text;
-use nvml_sys::*;
+use std::fmt;
+use std::str::FromStr;
 
-use crate::convert::{FromRaw, enums};
-use crate::methods::methods;
-use crate::{Device, KilobytesPerSecond};
+use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
     unsafe impl Device {
         /// The GPU's address and ids on the PCI bus.
-        fn pci_info() -> PciInfo = get nvmlDeviceGetPciInfo_v3;
-        /// The traffic in one direction. **This blocks for 20 ms**, while the driver measures.
-        fn pcie_throughput(counter: PcieUtilCounter) -> KilobytesPerSecond
-            = get nvmlDeviceGetPcieThroughput;
+        fn pci_info(&self) -> PciInfo
+            = get nvmlDeviceGetPciInfoExt(self) or get nvmlDeviceGetPciInfo_v3(self);
+        /// The kind of bus that the GPU is on.
+        fn bus_type(&self) -> BusType = get nvmlDeviceGetBusType(self);
+        /// The traffic in one direction. **This blocks for 20 ms**, while the driver measures; a
+        /// [`Sampler`](crate::snapshot::Sampler) does not.
+        fn pcie_throughput(&self, counter: PcieUtilCounter) -> KilobytesPerSecond
+            = get nvmlDeviceGetPcieThroughput(self, counter);
+        /// How often a packet has had to be sent again.
+        fn pcie_replay_counter(&self) -> u32 = get nvmlDeviceGetPcieReplayCounter(self);
         /// The link's generation now. An idle GPU may lower it.
-        fn current_pcie_link_gen() -> u32 = get nvmlDeviceGetCurrPcieLinkGeneration;
+        fn current_pcie_link_gen(&self) -> u32 = get nvmlDeviceGetCurrPcieLinkGeneration(self);
         /// The number of lanes in use now.
-        fn current_pcie_link_width() -> u32 = get nvmlDeviceGetCurrPcieLinkWidth;
+        fn current_pcie_link_width(&self) -> u32 = get nvmlDeviceGetCurrPcieLinkWidth(self);
+        /// The speed of each lane now, in megatransfers a second.
+        fn pcie_link_speed(&self) -> u32 = get nvmlDeviceGetPcieSpeed(self);
         /// The highest generation that both the GPU and its slot support.
-        fn max_pcie_link_gen() -> u32 = get nvmlDeviceGetMaxPcieLinkGeneration;
+        fn max_pcie_link_gen(&self) -> u32 = get nvmlDeviceGetMaxPcieLinkGeneration(self);
+        /// The highest generation that the GPU supports, whatever its slot.
+        fn gpu_max_pcie_link_gen(&self) -> u32 = get nvmlDeviceGetGpuMaxPcieLinkGeneration(self);
         /// The most lanes that both the GPU and its slot support.
-        fn max_pcie_link_width() -> u32 = get nvmlDeviceGetMaxPcieLinkWidth;
+        fn max_pcie_link_width(&self) -> u32 = get nvmlDeviceGetMaxPcieLinkWidth(self);
+        /// The highest speed of each lane.
+        fn max_pcie_link_speed(&self) -> PcieLinkSpeed = get nvmlDeviceGetPcieLinkMaxSpeed(self);
+        /// The bridges on a board of several GPUs, nearest first.
+        fn bridge_chip_info(&self) -> Vec<BridgeChip> = get nvmlDeviceGetBridgeChipInfo(self);
     }
 }
 
@@ -32,35 +44,133 @@ enums! {
         Send = NVML_PCIE_UTIL_TX_BYTES "send",
         Receive = NVML_PCIE_UTIL_RX_BYTES "receive",
     }
+
+    /// A kind of bus.
+    pub enum BusType: u32 {
+        Unknown = NVML_BUS_TYPE_UNKNOWN "unknown",
+        Pci = NVML_BUS_TYPE_PCI "PCI",
+        Pcie = NVML_BUS_TYPE_PCIE "PCIe",
+        Fpci = NVML_BUS_TYPE_FPCI "FPCI",
+        Agp = NVML_BUS_TYPE_AGP "AGP",
+    }
+
+    /// The speed of a PCIe lane.
+    pub enum PcieLinkSpeed: u32 {
+        Invalid = NVML_PCIE_LINK_MAX_SPEED_INVALID "invalid",
+        Gen1 = NVML_PCIE_LINK_MAX_SPEED_2500MBPS "2.5 GT/s",
+        Gen2 = NVML_PCIE_LINK_MAX_SPEED_5000MBPS "5 GT/s",
+        Gen3 = NVML_PCIE_LINK_MAX_SPEED_8000MBPS "8 GT/s",
+        Gen4 = NVML_PCIE_LINK_MAX_SPEED_16000MBPS "16 GT/s",
+        Gen5 = NVML_PCIE_LINK_MAX_SPEED_32000MBPS "32 GT/s",
+        Gen6 = NVML_PCIE_LINK_MAX_SPEED_64000MBPS "64 GT/s",
+    }
+
+    /// A make of PCIe bridge.
+    pub enum BridgeChipType: nvmlBridgeChipType_t {
+        Plx = NVML_BRIDGE_CHIP_PLX "PLX",
+        Bro4 = NVML_BRIDGE_CHIP_BRO4 "BRO4",
+    }
 }
 
-/// A GPU's address and ids on the PCI bus.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct PciInfo {
-    /// The whole address, such as "00000000:3B:00.0".
-    pub bus_id: String,
-    /// The first part of the address.
-    pub domain: u32,
-    /// The second part of the address.
-    pub bus: u32,
-    /// The third part of the address.
-    pub device: u32,
-    /// The device id in the upper half, and the vendor id in the lower.
-    pub pci_device_id: u32,
-    /// The board maker's ids, laid out in the same way.
-    pub pci_sub_system_id: u32,
+records! {
+    /// A device's address and ids on the PCI bus.
+    #[derive(Eq, Hash)]
+    pub struct PciInfo from raw: nvmlPciInfoExt_t {
+        /// The whole address, such as "00000000:3B:00.0".
+        bus_id: String = raw.busId,
+        /// The first part of the address.
+        domain: u32 = raw.domain,
+        /// The second part of the address.
+        bus: u32 = raw.bus,
+        /// The third part of the address.
+        device: u32 = raw.device,
+        /// The device id in the upper half, and the vendor id in the lower.
+        pci_device_id: u32 = raw.pciDeviceId,
+        /// The board maker's ids, laid out in the same way. The far end of an NVLink has none.
+        pci_sub_system_id: Option<u32> = Some(raw.pciSubSystemId),
+        /// The PCI class and subclass. Older drivers give none.
+        class: Option<(u32, u32)> = Some((raw.baseClass, raw.subClass)),
+    }
+
+    /// A PCIe bridge on the board.
+    pub struct BridgeChip from raw: nvmlBridgeChipInfo_t {
+        /// Its make.
+        chip_type: BridgeChipType = raw.type_,
+        /// The version of its firmware, if that is known.
+        firmware_version: Option<u32> = (raw.fwVersion != 0).then_some(raw.fwVersion),
+    }
 }
 
-impl FromRaw<nvmlPciInfo_t> for PciInfo {
-    fn from_raw(raw: nvmlPciInfo_t) -> Self {
+from_raw! {
+    |raw: nvmlPciInfo_t| -> PciInfo {
         Self {
-            bus_id: text::from_buffer(&raw.busId).into_owned(),
+            bus_id: String::from_raw(raw.busId),
             domain: raw.domain,
             bus: raw.bus,
             device: raw.device,
             pci_device_id: raw.pciDeviceId,
-            pci_sub_system_id: raw.pciSubSystemId,
+            pci_sub_system_id: Some(raw.pciSubSystemId),
+            class: None,
         }
+    }
+    |raw: nvmlBridgeChipHierarchy_t| -> Vec<BridgeChip> {
+        first(&raw.bridgeChipInfo, raw.bridgeCount)
+    }
+}
+
+impl PciInfo {
+    /// The address alone.
+    pub fn address(&self) -> PciAddress {
+        PciAddress {
+            domain: self.domain,
+            bus: self.bus,
+            device: self.device,
+        }
+    }
+}
+
+/// A place on the PCI bus, which can name a GPU that the driver no longer shows.
+///
+/// It is parsed from `[DOMAIN:]BUS:DEVICE[.FUNCTION]`, in hexadecimal.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct PciAddress {
+    /// The domain.
+    pub domain: u32,
+    /// The bus within the domain.
+    pub bus: u32,
+    /// The device on the bus.
+    pub device: u32,
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (domain, bus, device) = (self.domain, self.bus, self.device);
+        f.pad(&format!("{domain:08X}:{bus:02X}:{device:02X}.0"))
+    }
+}
+
+impl FromStr for PciAddress {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let number = |part| u32::from_str_radix(part, 16).ok();
+        let (place, function) = text.split_once('.').unwrap_or((text, "0"));
+        let numbers: Option<Vec<_>> = place.split(':').map(number).collect();
+        let (domain, bus, device) = match number(function).and(numbers).as_deref() {
+            Some(&[bus, device]) => (0, bus, device),
+            Some(&[domain, bus, device]) => (domain, bus, device),
+            _ => {
+                return Err(Error::BadArgument {
+                    argument: "PCI address",
+                    problem: "is not of the form 0000:3B:00.0",
+                });
+            }
+        };
+        Ok(Self {
+            domain,
+            bus,
+            device,
+        })
     }
 }

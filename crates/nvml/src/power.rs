@@ -1,20 +1,53 @@
 //! Power draw and its limits.
 
-use std::time::Duration;
-
-use crate::methods::methods;
-use crate::{Device, Milliwatts, Result, Sampling};
+use crate::Sampling;
+use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
     unsafe impl Device {
         /// What the board draws: a one-second mean on Ampere (except the A100) and later, and the
         /// latest reading before that.
-        fn power_usage() -> Milliwatts = get nvmlDeviceGetPowerUsage;
+        fn power_usage(&self) -> Milliwatts = get nvmlDeviceGetPowerUsage(self);
+        /// What the board has used since the driver loaded. This takes about 3 ms, and advances
+        /// only ten times a second: see [`EnergyMeter`](crate::EnergyMeter).
+        fn total_energy_consumption(&self) -> Millijoules
+            = get nvmlDeviceGetTotalEnergyConsumption(self);
         /// The limit that software has set.
-        fn power_management_limit() -> Milliwatts = get nvmlDeviceGetPowerManagementLimit;
+        fn power_management_limit(&self) -> Milliwatts
+            = get nvmlDeviceGetPowerManagementLimit(self);
+        /// The limit that the board starts with.
+        fn power_management_limit_default(&self) -> Milliwatts
+            = get nvmlDeviceGetPowerManagementDefaultLimit(self);
+        /// The limits that can be set.
+        fn power_management_limit_constraints(&self) -> RangeInclusive<Milliwatts>
+            = pair nvmlDeviceGetPowerManagementLimitConstraints(self);
         /// The limit in force, which the machine's management controller may have set lower.
-        fn enforced_power_limit() -> Milliwatts = get nvmlDeviceGetEnforcedPowerLimit;
+        fn enforced_power_limit(&self) -> Milliwatts = get nvmlDeviceGetEnforcedPowerLimit(self);
+        /// Where the machine's power comes from.
+        fn power_source(&self) -> PowerSource = get nvmlDeviceGetPowerSource(self);
+        /// How the driver weighs speed against power.
+        fn power_mizer_mode(&self) -> PowerMizerModes = get nvmlDeviceGetPowerMizerMode_v1(self);
+        /// Whether the GPUs of a module get power budgets that suit their own silicon.
+        fn adaptive_tgp_mode(&self) -> AdaptiveTgpMode
+            = get nvmlDeviceGetAdaptiveTgpModeInfo_v1(self);
+    }
+
+    unsafe impl Control<'_, Device> {
+        /// Sets the most that the board may draw.
+        fn set_power_management_limit(&self, limit: Milliwatts)
+            = run nvmlDeviceSetPowerManagementLimit(self.0, limit);
+        /// Sets the most that a part of the board, or its whole module, may draw.
+        fn set_scoped_power_limit(&self, scope: PowerScope, limit: Milliwatts)
+            = send nvmlDeviceSetPowerManagementLimit_v2(self.0)
+            with nvmlPowerValue_v2_t { powerScope: scope, powerValueMw: limit };
+        /// Sets how the driver weighs speed against power.
+        fn set_power_mizer_mode(&self, mode: PowerMizerMode)
+            = send nvmlDeviceSetPowerMizerMode_v1(self.0)
+            with nvmlDevicePowerMizerModes_v1_t { mode: mode };
+        /// Asks for adaptive power budgets, which the management controller may overrule.
+        fn set_adaptive_tgp_mode(&self, enabled: bool)
+            = run nvmlDeviceSetAdaptiveTgpMode_v1(self.0, enabled);
     }
 }
 
@@ -24,5 +57,62 @@ impl Device {
     /// The driver keeps about 2.4 seconds of them, so a longer window adds nothing.
     pub fn average_power_usage(&self, window: Duration) -> Result<Option<Milliwatts>> {
         Ok(self.average(Sampling::Power, window)?.map(Milliwatts))
+    }
+}
+
+records! {
+    /// The PowerMizer mode in force, and those on offer.
+    pub struct PowerMizerModes from raw: nvmlDevicePowerMizerModes_v1_t {
+        /// The one in force.
+        current: PowerMizerMode = raw.currentMode,
+        /// Those that can be set.
+        supported: Vec<PowerMizerMode>
+            = Vec::from_iter(set_bits(&[raw.supportedPowerMizerModes]).map(PowerMizerMode::from)),
+    }
+
+    /// The state of adaptive power budgets.
+    pub struct AdaptiveTgpMode from raw: nvmlAdaptiveTgpModeInfo_v1_t {
+        /// Whether software on this machine has asked for them.
+        is_requested: bool = raw.inBandEnableRequest,
+        /// Whether the management controller permits them.
+        is_allowed: bool = raw.featureAllowedByAdmin,
+        /// Whether the management controller has overruled the request.
+        is_overridden: bool = raw.adminOverrideEnabled,
+        /// This GPU's budget, if they are in force.
+        limit: Option<Milliwatts>
+            = bool::from_raw(raw.enablementStatus).then_some(Milliwatts(raw.adjustedLimitMw)),
+    }
+}
+
+// A scope that does not fit must not wrap around to a real one.
+into_raw! { |scope: PowerScope| -> u8 { u32::from(scope).try_into().unwrap_or(u8::MAX) } }
+
+enums! {
+    /// A source of power.
+    pub enum PowerSource: u32 {
+        Ac = NVML_POWER_SOURCE_AC "mains",
+        Battery = NVML_POWER_SOURCE_BATTERY "battery",
+        Undersized = NVML_POWER_SOURCE_UNDERSIZED "too weak a supply",
+    }
+
+    /// What a power figure covers.
+    pub enum PowerScope: u32 {
+        Gpu = NVML_POWER_SCOPE_GPU "GPU",
+        /// The GPU with its NVIDIA CPU.
+        Module = NVML_POWER_SCOPE_MODULE "module",
+        Memory = NVML_POWER_SCOPE_MEMORY "GPU memory",
+        GpuBase = NVML_POWER_SCOPE_GPU_BASE "GPU base",
+    }
+
+    /// A way to weigh speed against power.
+    pub enum PowerMizerMode: u32 {
+        /// The clocks follow the load.
+        Adaptive = NVML_POWER_MIZER_MODE_ADAPTIVE "adaptive",
+        PreferMaximumPerformance = NVML_POWER_MIZER_MODE_PREFER_MAXIMUM_PERFORMANCE
+            "maximum performance",
+        Auto = NVML_POWER_MIZER_MODE_AUTO "the driver's choice",
+        /// The clocks stay at their base.
+        PreferConsistentPerformance = NVML_POWER_MIZER_MODE_PREFER_CONSISTENT_PERFORMANCE
+            "consistent performance",
     }
 }

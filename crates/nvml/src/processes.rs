@@ -2,25 +2,35 @@
 
 use std::mem::offset_of;
 
-use nvkit_core::call;
-use nvml_sys::*;
+use crate::prelude::*;
 
-use crate::convert::available;
-use crate::error::Fallback;
-use crate::{Device, Result, shape};
+records! {
+    /// A process that has a context on a GPU.
+    #[derive(Copy, Eq, Hash)]
+    pub struct ProcessInfo from raw: nvmlProcessDetail_v1_t {
+        /// Its process id. Inside a container, some drivers give the host's.
+        pid: u32 = raw.pid,
+        /// The GPU memory that it holds, in bytes. Under Windows' WDDM the driver does not know.
+        used_memory: Option<u64> = raw.usedGpuMemory,
+        /// The GPU instance that it runs on, under MIG.
+        gpu_instance_id: Option<u32> = raw.gpuInstanceId,
+        /// The compute instance that it runs on, under MIG.
+        compute_instance_id: Option<u32> = raw.computeInstanceId,
+        /// The part of its memory that confidential computing protects, in bytes. Only
+        /// [`Device::running_process_details`] gives it.
+        protected_memory: Option<u64> = raw.usedGpuCcProtectedMemory,
+    }
+}
 
-/// A process that has a context on a GPU.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct ProcessInfo {
-    /// Its process id. Inside a container, some drivers give the host's.
-    pub pid: u32,
-    /// The GPU memory that it holds, in bytes. Under Windows' WDDM the driver does not know.
-    pub used_memory: Option<u64>,
-    /// The GPU instance that it runs on, under MIG.
-    pub gpu_instance_id: Option<u32>,
-    /// The compute instance that it runs on, under MIG.
-    pub compute_instance_id: Option<u32>,
+enums! {
+    /// A kind of context.
+    pub enum ProcessMode: nvmlProcessMode_t {
+        Compute = NVML_PROCESS_MODE_COMPUTE "compute",
+        Graphics = NVML_PROCESS_MODE_GRAPHICS "graphics",
+        Mps = NVML_PROCESS_MODE_MPS "MPS",
+        /// Only the newest drivers take it.
+        All = NVML_PROCESS_MODE_ALL "any",
+    }
 }
 
 /// Lists processes through the first of three versions of a function that the driver has.
@@ -36,13 +46,13 @@ macro_rules! processes {
         type Words = [u64; size_of::<$entry>() / 8];
         // SAFETY: the function writes a list of up to `count` entries, and `Words` has the size
         // and alignment of one.
-        shape::padded_list(stringify!($function), 16, |count, to: *mut Words| unsafe {
+        let call = |count: &mut u32, to: *mut Words| unsafe {
             call!(
                 $device.api(),
                 $function($device.handle(), count, to.cast::<$entry>())
             )
-        })
-        .map(|(buffer, count)| decode(&buffer, count))
+        };
+        shape::padded_list(stringify!($function), 16, call, decode)
     }};
 }
 
@@ -69,6 +79,40 @@ impl Device {
             nvmlDeviceGetGraphicsRunningProcesses_v2,
             nvmlDeviceGetGraphicsRunningProcesses_v3
         )
+    }
+
+    /// The processes that compute through the Multi-Process Service.
+    ///
+    /// Calls a version of `nvmlDeviceGetMPSComputeRunningProcesses`.
+    pub fn running_mps_processes(&self) -> Result<Vec<ProcessInfo>> {
+        processes!(
+            self,
+            nvmlDeviceGetMPSComputeRunningProcesses,
+            nvmlDeviceGetMPSComputeRunningProcesses_v2,
+            nvmlDeviceGetMPSComputeRunningProcesses_v3
+        )
+    }
+
+    /// The processes that have one kind of context, with their protected memory.
+    ///
+    /// Calls `nvmlDeviceGetRunningProcessDetailList`.
+    pub fn running_process_details(&self, mode: ProcessMode) -> Result<Vec<ProcessInfo>> {
+        let mut query = nvmlProcessDetailList_t {
+            mode: mode.into(),
+            ..Default::default()
+        };
+        // SAFETY: the function fills in the struct, and up to its count of entries.
+        let list = unsafe {
+            embedded_list!(
+                self.api(),
+                nvmlDeviceGetRunningProcessDetailList(self.handle()),
+                query {
+                    numProcArrayEntries,
+                    procArray
+                }
+            )
+        };
+        list.map(shape::each)
     }
 }
 
@@ -102,5 +146,6 @@ fn entry(words: &[u64]) -> ProcessInfo {
         used_memory: available(words[1]),
         gpu_instance_id: instance_id(0),
         compute_instance_id: instance_id(32),
+        protected_memory: None,
     }
 }

@@ -1,19 +1,21 @@
-//! The escape hatch, for a function that has no safe method.
+//! The escape hatch, for a deprecated function or a use that the safe methods do not foresee.
 //!
 //! ```no_run
 //! use nvml::raw;
 //!
 //! let gpu = nvml::Nvml::init()?.device_by_index(0)?;
-//! let mut cores = 0;
-//! if let Some(get) = raw::api(gpu.nvml()).nvmlDeviceGetNumGpuCores {
+//! let mut state = Default::default();
+//! if let Some(get) = raw::api(gpu.nvml()).nvmlDeviceGetPowerState {
 //!     // SAFETY: the handle is live, and the function writes one integer.
-//!     raw::check("nvmlDeviceGetNumGpuCores", unsafe { get(raw::handle(&gpu), &mut cores) })?;
+//!     raw::check("nvmlDeviceGetPowerState", unsafe { get(raw::handle(&gpu), &mut state) })?;
 //! }
 //! # Ok::<(), nvml::Error>(())
 //! ```
 
 pub use nvml_sys as sys;
 
+use crate::convert::IntoRaw;
+use crate::enclosure::Unit;
 use crate::{Device, InitFlags, Nvml, Result};
 
 /// The session's function table.
@@ -26,6 +28,12 @@ pub fn api(nvml: &Nvml) -> &sys::Api {
 #[inline]
 pub fn handle(device: &Device) -> sys::nvmlDevice_t {
     device.handle()
+}
+
+/// The enclosure's C handle, which is valid while its session lives.
+#[inline]
+pub fn unit_handle(unit: &Unit) -> sys::nvmlUnit_t {
+    unit.into_raw()
 }
 
 /// Turns the `status` that `function` returned into a `Result`.

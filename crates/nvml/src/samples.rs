@@ -1,12 +1,6 @@
 //! The short histories that the driver keeps.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
-use nvkit_core::call;
-use nvml_sys::*;
-
-use crate::convert::{FromRaw, IntoRaw, enums};
-use crate::{Device, Error, Result, Status, Value, shape};
+use crate::prelude::*;
 
 const FUNCTION: &str = "nvmlDeviceGetSamples";
 
@@ -34,14 +28,15 @@ enums! {
     }
 }
 
-/// One reading from the driver's history.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub struct Sample {
-    /// When it was taken.
-    pub timestamp: SystemTime,
-    /// The reading, in the unit of its [`Sampling`].
-    pub value: Value,
+records! {
+    /// One reading from the driver's history.
+    #[derive(Copy)]
+    pub struct Sample from (value_type, raw): (nvmlValueType_t, nvmlSample_t) {
+        /// When it was taken.
+        timestamp: SystemTime = raw.timeStamp,
+        /// The reading, in the unit of its [`Sampling`].
+        value: Value = (value_type, raw.sampleValue),
+    }
 }
 
 impl Device {
@@ -57,11 +52,7 @@ impl Device {
         sampling: Sampling,
         since: impl Into<Option<SystemTime>>,
     ) -> Result<Vec<Sample>> {
-        const JITTER: u64 = 1000;
-        let since = since
-            .into()
-            .map(|time| timestamp(time).saturating_add(JITTER));
-        self.samples_after(sampling, since.unwrap_or(0))
+        self.samples_after(sampling, unseen(since.into()))
     }
 
     fn samples_after(&self, sampling: Sampling, since: u64) -> Result<Vec<Sample>> {
@@ -74,23 +65,16 @@ impl Device {
                 nvmlDeviceGetSamples(handle, sampling, since, &mut value_type, count, to)
             )
         });
-        let decode = |raw: nvmlSample_t| {
-            let timestamp = UNIX_EPOCH.checked_add(Duration::from_micros(raw.timeStamp));
-            Ok(Sample {
-                timestamp: timestamp.ok_or_else(|| bad("gave an impossible timestamp"))?,
-                value: Value::from_raw((value_type, raw.sampleValue)),
-            })
-        };
-        match samples {
-            Err(error) if error.status() == Some(Status::NotFound) => Ok(Vec::new()),
-            samples => samples?.into_iter().map(decode).collect(),
-        }
+        let samples = empty_if_not_found(samples)?.into_iter();
+        Ok(samples
+            .map(|raw| Sample::from_raw((value_type, raw)))
+            .collect())
     }
 
     /// The rounded mean of the samples of the last `window`.
     pub(crate) fn average(&self, sampling: Sampling, window: Duration) -> Result<Option<u32>> {
         let start = SystemTime::now().checked_sub(window);
-        let samples = self.samples_after(sampling, start.map_or(0, timestamp))?;
+        let samples = self.samples_after(sampling, timestamp(start))?;
         if samples.is_empty() {
             return Ok(None);
         }
@@ -105,10 +89,10 @@ impl Device {
     }
 }
 
-/// Microseconds since 1970, saturating.
-fn timestamp(time: SystemTime) -> u64 {
-    let elapsed = time.duration_since(UNIX_EPOCH).unwrap_or_default();
-    elapsed.as_micros().try_into().unwrap_or(u64::MAX)
+/// The timestamp after which a sample is not the one that was seen at `since`.
+pub(crate) fn unseen(since: Option<SystemTime>) -> u64 {
+    const JITTER: u64 = 1000;
+    since.map_or(0, |_| timestamp(since).saturating_add(JITTER))
 }
 
 fn bad(problem: &'static str) -> Error {

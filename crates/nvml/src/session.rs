@@ -3,12 +3,14 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use nvkit_core::call;
 use nvml_sys::*;
 
+use crate::declare::flags;
 use crate::error::Fallback;
+use crate::fields::Numbering;
 use crate::{Error, Result, library};
 
 /// A running NVML session.
@@ -24,6 +26,7 @@ struct Session {
     /// NVML counts starts and shutdowns for the whole process, so an extra shutdown would end
     /// someone else's session.
     running: bool,
+    field_numbering: OnceLock<Numbering>,
     _keep_alive: AssertUnwindSafe<Box<dyn Send + Sync>>,
 }
 
@@ -32,6 +35,8 @@ impl Nvml {
     ///
     /// The library is the file that `NVKIT_NVML_LIBRARY` names, if that is set. Otherwise the
     /// system's loader is asked, and then the usual install folders are searched.
+    ///
+    /// Calls `nvmlInit_v2` or `nvmlInitWithFlags`.
     #[doc(alias = "nvmlInit")]
     pub fn init() -> Result<Self> {
         Self::builder().init()
@@ -50,6 +55,8 @@ impl Nvml {
     /// Gives up this handle, as dropping it would, but reports a failure to shut down.
     ///
     /// If clones or devices remain they keep working, and the last of them shuts NVML down.
+    ///
+    /// Calls `nvmlShutdown`.
     #[doc(alias = "nvmlShutdown")]
     pub fn shutdown(self) -> Result<()> {
         Arc::into_inner(self.0).map_or(Ok(()), |mut session| session.shut_down())
@@ -78,6 +85,7 @@ impl Nvml {
                 api,
                 path,
                 running: true,
+                field_numbering: OnceLock::new(),
                 _keep_alive: AssertUnwindSafe(keep_alive),
             }))),
             (Err(Error::Call(call)), Some(path)) => Err(Error::Init {
@@ -91,6 +99,22 @@ impl Nvml {
     #[inline]
     pub(crate) fn api(&self) -> &Api {
         &self.0.api
+    }
+
+    /// Lets `methods!` treat a session as it does the handles that hold one.
+    #[inline]
+    pub(crate) fn nvml(&self) -> &Self {
+        self
+    }
+
+    /// A number that sessions share if each can use the other's handles.
+    pub(crate) fn library_id(&self) -> usize {
+        let own = Arc::as_ptr(&self.0).addr();
+        (self.api().nvmlShutdown).map_or(own, |function| function as usize)
+    }
+
+    pub(crate) fn field_numbering(&self) -> &OnceLock<Numbering> {
+        &self.0.field_numbering
     }
 }
 
@@ -119,17 +143,15 @@ impl Drop for Session {
     }
 }
 
-bitflags::bitflags! {
+flags! {
     /// Ways to start NVML.
-    #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
     pub struct InitFlags: u32 {
         /// Succeed even if the machine has no GPU.
-        const NO_GPUS = NVML_INIT_FLAG_NO_GPUS;
+        NO_GPUS = NVML_INIT_FLAG_NO_GPUS;
         /// Leave the GPUs unattached.
-        const NO_ATTACH = NVML_INIT_FLAG_NO_ATTACH;
+        NO_ATTACH = NVML_INIT_FLAG_NO_ATTACH;
         /// Attach the GPUs although an earlier session in this process left them out.
-        const FORCE_INIT = NVML_INIT_FLAG_FORCE_INIT;
-        const _ = !0;
+        FORCE_INIT = NVML_INIT_FLAG_FORCE_INIT;
     }
 }
 

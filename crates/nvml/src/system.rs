@@ -1,45 +1,75 @@
 //! The driver, and the machine as a whole.
 
-use std::ffi::c_int;
 use std::fmt;
 
-use crate::Nvml;
-use crate::convert::FromRaw;
-use crate::methods::methods;
+use nvkit_core::error::missing;
+use nvkit_core::text;
+
+use crate::PciInfo;
+use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
     unsafe impl Nvml {
         /// The version of the kernel driver, such as "580.178.04".
-        fn driver_version() -> String = text nvmlSystemGetDriverVersion;
+        fn driver_version(&self) -> String = text nvmlSystemGetDriverVersion();
         /// The version of the NVML library, such as "13.580.178.04".
-        fn nvml_version() -> String = text nvmlSystemGetNVMLVersion;
+        fn nvml_version(&self) -> String = text nvmlSystemGetNVMLVersion();
         /// The CUDA release that the driver belongs to.
-        fn cuda_driver_version() -> CudaVersion
-            = get nvmlSystemGetCudaDriverVersion_v2 or nvmlSystemGetCudaDriverVersion;
+        fn cuda_driver_version(&self) -> CudaVersion
+            = get nvmlSystemGetCudaDriverVersion_v2() or get nvmlSystemGetCudaDriverVersion();
         /// The command that a process was started as. The process chooses this text, so escape it
         /// before it reaches a terminal.
-        fn process_name(pid: u32) -> String = text nvmlSystemGetProcessName;
+        fn process_name(&self, pid: u32) -> String = text nvmlSystemGetProcessName(pid);
+        /// The number of GPUs that the kernel driver has been told to leave alone.
+        fn excluded_device_count(&self) -> u32 = get nvmlGetExcludedDeviceCount();
+        /// One of the excluded GPUs, counting from zero.
+        fn excluded_device_info(&self, index: u32) -> ExcludedDeviceInfo
+            = get nvmlGetExcludedDeviceInfoByIndex(index);
     }
 }
 
-/// A CUDA release, such as 13.0.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub struct CudaVersion {
-    /// The number before the dot.
-    pub major: u32,
-    /// The number after the dot.
-    pub minor: u32,
+impl Nvml {
+    /// The branch that the driver was built from, such as "r582_73". It need not match the version.
+    ///
+    /// Calls `nvmlSystemGetDriverBranch`.
+    pub fn driver_branch(&self) -> Result<String> {
+        let mut info = nvmlSystemDriverBranchInfo_t::default();
+        let size = info.branch.len() as u32;
+        // SAFETY: the function fills in one struct, whose string has room for `size` bytes.
+        unsafe { call!(self.api(), nvmlSystemGetDriverBranch(&mut info, size)) }?;
+        Ok(String::from_raw(info.branch))
+    }
+
+    /// NVML's own words for a status, which it may have for one that is newer than this crate.
+    ///
+    /// Calls `nvmlErrorString`.
+    pub fn error_string(&self, status: Status) -> Result<String> {
+        let function = "nvmlErrorString";
+        let describe = self.api().nvmlErrorString;
+        let describe = describe.ok_or_else(|| missing::<Error>(function))?;
+        // SAFETY: the function takes any number, and returns a constant string.
+        let text = unsafe { text::from_ptr(describe(nvmlReturn_enum(status.into()))) };
+        Ok(text.ok_or(Error::NotAvailable { function })?.into_owned())
+    }
 }
 
-impl FromRaw<c_int> for CudaVersion {
-    fn from_raw(raw: c_int) -> Self {
-        let raw = raw.cast_unsigned();
-        Self {
-            major: raw / 1000,
-            minor: raw % 1000 / 10,
-        }
+records! {
+    /// A CUDA release, such as 13.0.
+    #[derive(Copy, Eq, PartialOrd, Ord, Hash)]
+    pub struct CudaVersion from raw: i32 {
+        /// The number before the dot.
+        major: u32 = raw.cast_unsigned() / 1000,
+        /// The number after the dot.
+        minor: u32 = raw.cast_unsigned() % 1000 / 10,
+    }
+
+    /// A GPU that the kernel driver leaves alone.
+    pub struct ExcludedDeviceInfo from raw: nvmlExcludedDeviceInfo_t {
+        /// Where it is.
+        pci_info: PciInfo = raw.pciInfo,
+        /// Its UUID.
+        uuid: String = raw.uuid,
     }
 }
 

@@ -1,49 +1,38 @@
-//! Temperatures and fans.
+//! Temperatures.
 
-use nvkit_core::call;
-use nvml_sys::*;
-
-use crate::convert::{FromRaw, IntoRaw, enums};
-use crate::error::Fallback;
-use crate::methods::methods;
-use crate::{Celsius, Device, Error, Percent, Result, Status, Value, raw, shape};
+use crate::fields::{FUNCTION, FieldId};
+use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
     unsafe impl Device {
+        /// The temperature at `sensor`.
+        fn temperature(&self, sensor: TemperatureSensor) -> Celsius
+            = get nvmlDeviceGetTemperatureV(self)
+            with nvmlTemperature_t { sensorType: sensor }.temperature
+            or get nvmlDeviceGetTemperature(self, sensor);
         /// The temperature at which `threshold` takes effect.
         ///
         /// NVIDIA means to drop this for Ada and later GPUs, whose limits are margins instead: see
         /// [`temperature_threshold_margin`](Self::temperature_threshold_margin).
-        fn temperature_threshold(threshold: TemperatureThreshold) -> Celsius
-            = get nvmlDeviceGetTemperatureThreshold;
+        fn temperature_threshold(&self, threshold: TemperatureThreshold) -> Celsius
+            = get nvmlDeviceGetTemperatureThreshold(self, threshold);
         /// How far the GPU is below its highest operating temperature, which `nvidia-smi` calls
         /// T.Limit. It falls as the GPU heats up.
-        fn temperature_margin() -> Celsius = get nvmlDeviceGetMarginTemperature;
-        /// The number of fans. A board that the chassis cools has none.
-        fn num_fans() -> u32 = get nvmlDeviceGetNumFans;
+        fn temperature_margin(&self) -> Celsius
+            = get nvmlDeviceGetMarginTemperature(self).marginTemperature;
+        /// Each of the board's temperature sensors.
+        fn thermal_sensors(&self) -> Vec<ThermalSensor>
+            = get nvmlDeviceGetThermalSettings(self, NVML_THERMAL_TARGET_ALL.0.cast_unsigned());
     }
 }
 
 impl Device {
-    /// The temperature at `sensor`.
+    /// The temperature of the memory.
     ///
-    /// Calls `nvmlDeviceGetTemperatureV` or `nvmlDeviceGetTemperature`.
-    #[inline]
-    pub fn temperature(&self, sensor: TemperatureSensor) -> Result<Celsius> {
-        let (api, handle, sensor) = (self.api(), self.handle(), sensor.into_raw());
-        let mut query = nvmlTemperature_v1_t {
-            sensorType: sensor,
-            ..Default::default()
-        };
-        // SAFETY: the first function fills in one struct, and the second writes one integer.
-        unsafe {
-            call!(api, nvmlDeviceGetTemperatureV(handle, &mut query))
-                .map(|()| Celsius(query.temperature))
-                .or_try(|| {
-                    shape::get(|out| call!(api, nvmlDeviceGetTemperature(handle, sensor, out)))
-                })
-        }
+    /// Calls `nvmlDeviceGetFieldValues`.
+    pub fn memory_temperature(&self) -> Result<Celsius> {
+        self.temperature_field(FieldId::MEMORY_TEMP)
     }
 
     /// The [`temperature_margin`](Self::temperature_margin) at which `threshold` takes effect, on
@@ -53,63 +42,63 @@ impl Device {
     ///
     /// Calls `nvmlDeviceGetFieldValues`.
     pub fn temperature_threshold_margin(&self, threshold: TemperatureThreshold) -> Result<Celsius> {
-        let function = "nvmlDeviceGetFieldValues";
-        let id = match threshold {
-            TemperatureThreshold::Shutdown => NVML_FI_DEV_TEMPERATURE_SHUTDOWN_TLIMIT,
-            TemperatureThreshold::Slowdown => NVML_FI_DEV_TEMPERATURE_SLOWDOWN_TLIMIT,
-            TemperatureThreshold::MemoryMax => NVML_FI_DEV_TEMPERATURE_MEM_MAX_TLIMIT,
-            TemperatureThreshold::GpuMax => NVML_FI_DEV_TEMPERATURE_GPU_MAX_TLIMIT,
-            _ => return Err(Error::NotAvailable { function }),
-        };
-        let mut field = nvmlFieldValue_t {
-            fieldId: id,
-            ..Default::default()
-        };
-        // SAFETY: the function fills in as many structs as it is told of.
-        unsafe {
-            call!(
-                self.api(),
-                nvmlDeviceGetFieldValues(self.handle(), 1, &mut field)
-            )
-        }?;
-        raw::check(function, field.nvmlReturn)?;
-        let margin = Value::from_raw((field.valueType, field.value)).to_f64();
-        let margin = margin.filter(|margin| margin.abs() <= f64::from(i32::MAX));
-        margin
-            .map(|margin| Celsius(margin.round() as i32))
-            .ok_or(Error::BadAnswer {
-                function,
-                problem: "gave a margin that is no temperature",
-            })
+        self.temperature_field(match threshold {
+            TemperatureThreshold::Shutdown => FieldId::TEMPERATURE_SHUTDOWN_TLIMIT,
+            TemperatureThreshold::Slowdown => FieldId::TEMPERATURE_SLOWDOWN_TLIMIT,
+            TemperatureThreshold::MemoryMax => FieldId::TEMPERATURE_MEM_MAX_TLIMIT,
+            TemperatureThreshold::GpuMax => FieldId::TEMPERATURE_GPU_MAX_TLIMIT,
+            _ => return Err(Error::NotAvailable { function: FUNCTION }),
+        })
     }
 
-    /// The speed that a fan is set to, as a share of its rated maximum, which it may exceed. A
-    /// blocked fan still reports it. Fans count from zero.
+    fn temperature_field(&self, id: FieldId) -> Result<Celsius> {
+        let degrees = self.field_value(id)?.value.to_f64();
+        let degrees = degrees.filter(|degrees| degrees.abs() <= f64::from(i32::MAX));
+        degrees
+            .map(|degrees| Celsius(degrees.round() as i32))
+            .ok_or(Error::BadAnswer {
+                function: FUNCTION,
+                problem: "gave a number that is no temperature",
+            })
+    }
+}
+
+impl Control<'_, Device> {
+    /// Moves a threshold, such as the acoustic target.
     ///
-    /// Calls `nvmlDeviceGetFanSpeed_v2` or `nvmlDeviceGetFanSpeed`.
-    #[inline]
-    pub fn fan_speed(&self, fan: u32) -> Result<Percent> {
-        let (api, handle) = (self.api(), self.handle());
-        // SAFETY: each function writes one integer.
+    /// Calls `nvmlDeviceSetTemperatureThreshold`.
+    pub fn set_temperature_threshold(
+        &self,
+        threshold: TemperatureThreshold,
+        Celsius(mut degrees): Celsius,
+    ) -> Result<()> {
+        let (api, handle, which) = (self.0.api(), self.0.handle(), threshold.into_raw());
+        // SAFETY: the function reads one integer.
         unsafe {
-            let speed = shape::get(|out| call!(api, nvmlDeviceGetFanSpeed_v2(handle, fan, out)));
-            let first_fan = || shape::get(|out| call!(api, nvmlDeviceGetFanSpeed(handle, out)));
-            match speed {
-                speed if fan != 0 => speed,
-                // On a board with no fan, the newer function calls fan 0 a bad argument. The
-                // older one says "not supported", which is what callers can act on.
-                Err(error) if error.status() == Some(Status::InvalidArgument) => first_fan(),
-                speed => speed.or_try(first_fan),
-            }
+            call!(
+                api,
+                nvmlDeviceSetTemperatureThreshold(handle, which, &mut degrees)
+            )
         }
     }
 }
 
-impl FromRaw<nvmlMarginTemperature_v1_t> for Celsius {
-    #[inline]
-    fn from_raw(raw: nvmlMarginTemperature_v1_t) -> Self {
-        Self(raw.marginTemperature)
+records! {
+    /// A temperature sensor on the board.
+    pub struct ThermalSensor from raw: nvmlGpuThermalSettings_t__bindgen_ty_1 {
+        /// The chip that reads it.
+        controller: ThermalController = raw.controller,
+        /// What it measures.
+        target: ThermalTarget = raw.target,
+        /// Its reading.
+        temperature: Celsius = raw.currentTemp,
+        /// Its default range.
+        range: RangeInclusive<Celsius> = (raw.defaultMinTemp, raw.defaultMaxTemp),
     }
+}
+
+from_raw! {
+    |raw: nvmlGpuThermalSettings_t| -> Vec<ThermalSensor> { first(&raw.sensor, raw.count) }
 }
 
 enums! {
@@ -134,5 +123,41 @@ enums! {
         AcousticCurrent = NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_CURR "acoustic target",
         AcousticMax = NVML_TEMPERATURE_THRESHOLD_ACOUSTIC_MAX "highest acoustic target",
         GpsCurrent = NVML_TEMPERATURE_THRESHOLD_GPS_CURR "GPS target",
+    }
+
+    /// What a sensor measures.
+    pub enum ThermalTarget: nvmlThermalTarget_t {
+        None = NVML_THERMAL_TARGET_NONE "nothing",
+        Gpu = NVML_THERMAL_TARGET_GPU "GPU",
+        Memory = NVML_THERMAL_TARGET_MEMORY "memory",
+        PowerSupply = NVML_THERMAL_TARGET_POWER_SUPPLY "power supply",
+        Board = NVML_THERMAL_TARGET_BOARD "board",
+        EnclosureBoard = NVML_THERMAL_TARGET_VCD_BOARD "enclosure's board",
+        EnclosureInlet = NVML_THERMAL_TARGET_VCD_INLET "enclosure's inlet",
+        EnclosureOutlet = NVML_THERMAL_TARGET_VCD_OUTLET "enclosure's outlet",
+        Unknown = NVML_THERMAL_TARGET_UNKNOWN "unknown",
+    }
+
+    /// What reads a sensor.
+    pub enum ThermalController: nvmlThermalController_t {
+        None = NVML_THERMAL_CONTROLLER_NONE "none",
+        GpuInternal = NVML_THERMAL_CONTROLLER_GPU_INTERNAL "the GPU",
+        Adm1032 = NVML_THERMAL_CONTROLLER_ADM1032 "ADM1032",
+        Adt7461 = NVML_THERMAL_CONTROLLER_ADT7461 "ADT7461",
+        Max6649 = NVML_THERMAL_CONTROLLER_MAX6649 "MAX6649",
+        Max1617 = NVML_THERMAL_CONTROLLER_MAX1617 "MAX1617",
+        Lm99 = NVML_THERMAL_CONTROLLER_LM99 "LM99",
+        Lm89 = NVML_THERMAL_CONTROLLER_LM89 "LM89",
+        Lm64 = NVML_THERMAL_CONTROLLER_LM64 "LM64",
+        G781 = NVML_THERMAL_CONTROLLER_G781 "G781",
+        Adt7473 = NVML_THERMAL_CONTROLLER_ADT7473 "ADT7473",
+        Sbmax6649 = NVML_THERMAL_CONTROLLER_SBMAX6649 "SBMAX6649",
+        Vbiosevt = NVML_THERMAL_CONTROLLER_VBIOSEVT "VBIOSEVT",
+        Os = NVML_THERMAL_CONTROLLER_OS "OS",
+        NvsysconCanoas = NVML_THERMAL_CONTROLLER_NVSYSCON_CANOAS "NVSYSCON CANOAS",
+        NvsysconE551 = NVML_THERMAL_CONTROLLER_NVSYSCON_E551 "NVSYSCON E551",
+        Max6649R = NVML_THERMAL_CONTROLLER_MAX6649R "MAX6649R",
+        Adt7473S = NVML_THERMAL_CONTROLLER_ADT7473S "ADT7473S",
+        Unknown = NVML_THERMAL_CONTROLLER_UNKNOWN "unknown",
     }
 }

@@ -2,19 +2,20 @@
 
 use std::fmt;
 
-use crate::convert::FromRaw;
+use crate::convert::{FromRaw, IntoRaw};
 
 macro_rules! units {
     ($($(#[$meta:meta])* $name:ident($number:ty) $symbol:literal;)+) => {$(
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         pub struct $name(pub $number);
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 // Pads as a number does: to the right by default, and never cut by a precision.
-                let text = format!("{}{}", i64::from(self.0).unsigned_abs(), $symbol);
-                f.pad_integral(i64::from(self.0) >= 0, "", &text)
+                let text = format!("{}{}", i128::from(self.0).unsigned_abs(), $symbol);
+                f.pad_integral(i128::from(self.0) >= 0, "", &text)
             }
         }
 
@@ -24,20 +25,40 @@ macro_rules! units {
                 Self(raw)
             }
         }
+
+        impl IntoRaw<$number> for $name {
+            #[inline]
+            fn into_raw(self) -> $number {
+                self.0
+            }
+        }
     )+};
 }
 
 units! {
     /// A temperature, or a difference of two, in degrees Celsius.
     Celsius(i32) " C";
-    /// A data rate, in NVML's kilobytes a second.
+    /// A data rate, in kilobytes of 1,000 bytes a second.
     KilobytesPerSecond(u32) " KB/s";
     /// A clock frequency.
     Megahertz(u32) " MHz";
+    /// A shift of a clock frequency, up or down.
+    MegahertzOffset(i32) " MHz";
+    /// Energy.
+    Millijoules(u64) " mJ";
     /// Electrical power.
     Milliwatts(u32) " mW";
     /// A share, in hundredths.
     Percent(u32) "%";
+    /// The speed of a fan, in revolutions a minute.
+    Rpm(u32) " RPM";
+}
+
+impl Millijoules {
+    /// The same energy in joules.
+    pub fn joules(self) -> f64 {
+        self.0 as f64 / 1000.0
+    }
 }
 
 impl Milliwatts {

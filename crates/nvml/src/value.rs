@@ -8,6 +8,7 @@ use crate::convert::FromRaw;
 
 /// A number from the driver, in the type that the driver gave it.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Value {
     /// An unsigned integer of any width.
@@ -34,6 +35,15 @@ impl Value {
             Self::Signed(value) => Some(value as f64),
             Self::Float(value) => Some(value),
             Self::Unrecognized { .. } => None,
+        }
+    }
+
+    /// The value as a count, if it is an integer and not negative.
+    pub fn to_u64(self) -> Option<u64> {
+        match self {
+            Self::Unsigned(value) => Some(value),
+            Self::Signed(value) => value.try_into().ok(),
+            Self::Float(_) | Self::Unrecognized { .. } => None,
         }
     }
 }

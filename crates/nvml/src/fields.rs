@@ -1,0 +1,221 @@
+//! Readings by number: hundreds of counters and states, many of which have no function.
+
+use crate::prelude::*;
+use crate::raw;
+
+pub(crate) const FUNCTION: &str = "nvmlDeviceGetFieldValues";
+
+/// A quantity that [`Device::field_value`] can read.
+///
+/// The constants are the header's, less `NVML_FI_DEV_` or `NVML_FI_`. The number is that of the
+/// newest header; for the drivers that number a field differently, it is translated.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct FieldId(pub u32);
+
+impl FieldId {
+    /// This field of one part of the GPU: a link, a lane, a preset or a
+    /// [`PowerScope`](crate::PowerScope), as the field has them.
+    pub fn scoped(self, scope: impl Into<u32>) -> Field {
+        let scope = scope.into();
+        Field { id: self, scope }
+    }
+
+    /// The sum over every NVLink, for the throughput counters.
+    pub fn all_links(self) -> Field {
+        self.scoped(u32::MAX)
+    }
+}
+
+records! {
+    /// A field with its scope. A bare [`FieldId`] converts to one with scope zero.
+    #[derive(Copy, Eq, Hash)]
+    pub struct Field {
+        /// The quantity.
+        id: FieldId,
+        /// The part of the GPU.
+        scope: u32,
+    }
+
+    /// The reading of one field.
+    #[derive(Copy)]
+    pub struct FieldValue from (field, raw): (Field, nvmlFieldValue_t) {
+        /// What was asked for.
+        field: Field = field,
+        /// The reading, in the field's own unit.
+        value: Value = (raw.valueType, raw.value),
+        /// When it was taken.
+        timestamp: SystemTime = raw.timestamp.max(0).cast_unsigned(),
+        /// How long the driver took over it.
+        latency: Duration = micros(raw.latencyUsec.max(0).cast_unsigned()),
+    }
+}
+
+impl From<FieldId> for Field {
+    fn from(id: FieldId) -> Self {
+        Self { id, scope: 0 }
+    }
+}
+
+impl Device {
+    /// Reads one field.
+    ///
+    /// ```no_run
+    /// # let gpu = nvml::Nvml::init()?.device_by_index(0)?;
+    /// use nvml::FieldId;
+    ///
+    /// let milliwatts = gpu.field_value(FieldId::POWER_INSTANT)?.value;
+    /// let kib_sent = gpu.field_value(FieldId::NVLINK_THROUGHPUT_DATA_TX.scoped(3u32))?.value;
+    /// # Ok::<(), nvml::Error>(())
+    /// ```
+    ///
+    /// A driver calls a field that is newer than itself an invalid argument.
+    ///
+    /// Calls `nvmlDeviceGetFieldValues`.
+    pub fn field_value(&self, field: impl Into<Field>) -> Result<FieldValue> {
+        let field = field.into();
+        let mut request = self.request(field)?;
+        let handle = self.handle();
+        // SAFETY: the function fills in as many structs as it is told of.
+        unsafe {
+            call!(
+                self.api(),
+                nvmlDeviceGetFieldValues(handle, 1, &mut request)
+            )
+        }?;
+        answer(field, request)
+    }
+
+    /// Reads several fields, each with a result of its own. It is no faster than one by one.
+    ///
+    /// Calls `nvmlDeviceGetFieldValues`.
+    pub fn field_values_for(
+        &self,
+        fields: impl IntoIterator<Item = impl Into<Field>>,
+    ) -> Result<Vec<Result<FieldValue>>> {
+        let (api, handle) = (self.api(), self.handle());
+        // SAFETY: the function fills in as many structs as it is told of.
+        self.batch(fields, |count, to| unsafe {
+            call!(api, nvmlDeviceGetFieldValues(handle, count, to))
+        })
+    }
+
+    /// Reads a field that is a count or a code.
+    pub(crate) fn field_count(&self, field: impl Into<Field>) -> Result<u64> {
+        let value = self.field_value(field)?.value;
+        value.to_u64().ok_or(Error::BadAnswer {
+            function: FUNCTION,
+            problem: "gave a number that is no count",
+        })
+    }
+
+    fn batch(
+        &self,
+        fields: impl IntoIterator<Item = impl Into<Field>>,
+        call: impl FnOnce(i32, *mut nvmlFieldValue_t) -> Result<()>,
+    ) -> Result<Vec<Result<FieldValue>>> {
+        let fields: Vec<Field> = fields.into_iter().map(Into::into).collect();
+        let requests = fields.iter().map(|&field| self.request(field));
+        let mut requests = requests.collect::<Result<Vec<_>>>()?;
+        let count = requests.len().try_into().or(Err(Error::BadArgument {
+            argument: "list of fields",
+            problem: "is longer than NVML can count",
+        }))?;
+        // NVML calls an empty list an invalid argument.
+        if count > 0 {
+            call(count, requests.as_mut_ptr())?;
+        }
+        let answers = fields.into_iter().zip(requests);
+        Ok(answers.map(|(field, raw)| answer(field, raw)).collect())
+    }
+
+    fn request(&self, Field { id, scope }: Field) -> Result<nvmlFieldValue_t> {
+        let has_moved = matches!(id.0, 199 | 200 | 251..=273);
+        let numbering = match self.nvml().field_numbering() {
+            _ if !has_moved => Numbering::Current,
+            known => match known.get() {
+                Some(&numbering) => numbering,
+                None => {
+                    let numbering = Numbering::of(&self.nvml().driver_version()?)?;
+                    *known.get_or_init(|| numbering)
+                }
+            },
+        };
+        Ok(nvmlFieldValue_t {
+            fieldId: numbering.translate(id.0),
+            scopeId: scope,
+            ..Default::default()
+        })
+    }
+}
+
+impl Control<'_, Device> {
+    /// Sets counters back to zero, each with a result of its own.
+    ///
+    /// Calls `nvmlDeviceClearFieldValues`.
+    pub fn clear_field_values(
+        &self,
+        fields: impl IntoIterator<Item = impl Into<Field>>,
+    ) -> Result<Vec<Result<()>>> {
+        let (api, handle) = (self.0.api(), self.0.handle());
+        // SAFETY: the function fills in as many structs as it is told of.
+        let results = self.0.batch(fields, |count, to| unsafe {
+            call!(api, nvmlDeviceClearFieldValues(handle, count, to))
+        })?;
+        let cleared = |result: Result<FieldValue>| match result {
+            Err(Error::Call(call)) => {
+                let status = nvmlReturn_enum(call.status.into());
+                raw::check("nvmlDeviceClearFieldValues", status)
+            }
+            result => result.map(drop),
+        };
+        Ok(results.into_iter().map(cleared).collect())
+    }
+}
+
+fn answer(field: Field, raw: nvmlFieldValue_t) -> Result<FieldValue> {
+    raw::check(FUNCTION, raw.nvmlReturn)?;
+    Ok(FieldValue::from_raw((field, raw)))
+}
+
+/// How a driver numbers the fields that have moved, according to the headers that came with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Numbering {
+    Current,
+    /// CUDA 12.5 and 12.6 have 199 and 200 the other way round.
+    Swapped,
+    /// No header was published for R565, so those two could be either way.
+    Unpublished,
+    /// CUDA 12.9 and the first 13.0 put 269 to 273 before 251 to 268.
+    Rotated,
+}
+
+impl Numbering {
+    fn of(driver: &str) -> Result<Self> {
+        let parts: Vec<Option<u32>> = driver.split('.').map(|part| part.parse().ok()).collect();
+        match parts[..] {
+            [Some(555..565), ..] => Ok(Self::Swapped),
+            [Some(565..570), ..] => Ok(Self::Unpublished),
+            [Some(575..580), ..] | [Some(580), Some(..82), ..] => Ok(Self::Rotated),
+            // Windows has versions of two parts, and ships that first 13.0 as 580.88.
+            [Some(580), _] if cfg!(windows) => Ok(Self::Rotated),
+            [Some(_), Some(_), ..] => Ok(Self::Current),
+            _ => Err(Error::BadAnswer {
+                function: "nvmlSystemGetDriverVersion",
+                problem: "gave no version number, so the ids of some fields cannot be known",
+            }),
+        }
+    }
+
+    fn translate(self, id: u32) -> u32 {
+        match (self, id) {
+            (Self::Swapped, 199) => 200,
+            (Self::Swapped, 200) => 199,
+            // No field has id zero, so the driver refuses it: better than another field's value.
+            (Self::Unpublished, 199 | 200) => 0,
+            (Self::Rotated, 251..=268) => id + 5,
+            (Self::Rotated, 269..=273) => id - 18,
+            _ => id,
+        }
+    }
+}

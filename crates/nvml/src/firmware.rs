@@ -1,0 +1,69 @@
+//! The VBIOS, the GSP, and the infoROM, which is the board's own non-volatile store.
+
+use std::ffi::{c_char, c_ulong};
+
+use crate::Enablement;
+use crate::prelude::*;
+
+methods! {
+    // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    unsafe impl Device {
+        /// The version of the board's firmware.
+        fn vbios_version(&self) -> String = text nvmlDeviceGetVbiosVersion(self);
+        /// Whether part of the driver runs on the GPU's own processor, the GSP.
+        fn gsp_firmware_mode(&self) -> Enablement = pair nvmlDeviceGetGspFirmwareMode(self);
+        /// The version of the whole infoROM.
+        fn info_rom_image_version(&self) -> String = text nvmlDeviceGetInforomImageVersion(self);
+        /// The version of one object in the infoROM.
+        fn info_rom_version(&self, object: InfoRomObject) -> String
+            = text nvmlDeviceGetInforomVersion(self, object);
+        /// A checksum of the settings in the infoROM, which is equal for GPUs set up alike.
+        fn config_checksum(&self) -> u32 = get nvmlDeviceGetInforomConfigurationChecksum(self);
+        /// Reads the infoROM from flash, and fails if its checksums are wrong.
+        fn validate_info_rom(&self) = run nvmlDeviceValidateInforom(self);
+        /// When the black box in the infoROM was last written.
+        fn last_black_box_flush(&self) -> BlackBoxFlush = pair nvmlDeviceGetLastBBXFlushTime(self);
+        /// For how long a driver has run this GPU, over its whole life.
+        fn lifetime_run_time(&self) -> Duration = get nvmlDeviceGetBBXTimeData_v1(self);
+        /// The time since the driver started or reset the GPU.
+        fn uptime(&self) -> Duration = get nvmlDeviceGetGpuUptime_v1(self);
+    }
+}
+
+impl Device {
+    /// The version of the firmware on the GSP.
+    ///
+    /// Calls `nvmlDeviceGetGspFirmwareVersion`.
+    pub fn gsp_firmware_version(&self) -> Result<String> {
+        let mut version: [c_char; _] = [0; NVML_GSP_FIRMWARE_VERSION_BUF_SIZE as usize];
+        let (handle, to) = (self.handle(), version.as_mut_ptr());
+        // SAFETY: the function takes no size, and the buffer has the one that the header names.
+        unsafe { call!(self.api(), nvmlDeviceGetGspFirmwareVersion(handle, to)) }?;
+        Ok(String::from_raw(version))
+    }
+}
+
+records! {
+    /// A write of the black box, which keeps a GPU's history of faults.
+    pub struct BlackBoxFlush from (start, duration): (u64, c_ulong) {
+        /// When it began.
+        started: SystemTime = start.saturating_mul(1_000_000),
+        /// How long it took.
+        duration: Duration = micros(duration),
+    }
+}
+
+from_raw! {
+    |raw: nvmlBBXTimeData_v1_t| -> Duration { Self::from_secs(raw.timeRun.into()) }
+    |raw: nvmlGpuUptime_v1_t| -> Duration { Self::from_secs(raw.uptime.into()) }
+}
+
+enums! {
+    /// A part of the infoROM.
+    pub enum InfoRomObject: nvmlInforomObject_t {
+        Oem = NVML_INFOROM_OEM "board maker's",
+        Ecc = NVML_INFOROM_ECC "ECC",
+        Power = NVML_INFOROM_POWER "power management",
+        DramEncryption = NVML_INFOROM_DEN "memory encryption",
+    }
+}

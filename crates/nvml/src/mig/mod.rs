@@ -1,0 +1,109 @@
+//! Multi-Instance GPU (MIG): one GPU split into several.
+//!
+//! A GPU is split into [`GpuInstance`]s, and each of those into [`ComputeInstance`]s. A compute
+//! instance is also a MIG device: a [`Device`] like any other, which any user may query.
+//!
+//! ```no_run
+//! # let gpu = nvml::Nvml::init()?.device_by_index(0)?;
+//! for part in gpu.mig_devices()? {
+//!     println!("{} {} {}", part.gpu_instance_id()?, part.uuid()?, part.memory_info()?.used);
+//! }
+//! # Ok::<(), nvml::Error>(())
+//! ```
+//!
+//! The instances themselves need an administrator. Dropping one never destroys it.
+
+mod instances;
+mod profiles;
+
+pub use self::instances::*;
+pub use self::profiles::*;
+use crate::prelude::*;
+use crate::{ModeState, OptionalExt, raw};
+
+methods! {
+    // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    unsafe impl Device {
+        /// Whether this GPU can be split.
+        #[doc(alias = "mig_mode")]
+        fn is_mig_enabled(&self) -> ModeState<bool> = pair nvmlDeviceGetMigMode(self);
+        /// Whether this is a MIG device, and not a whole GPU.
+        fn is_mig_device(&self) -> bool = get nvmlDeviceIsMigDeviceHandle(self);
+        /// The most MIG devices that this GPU can hold, which bounds their indices.
+        fn max_mig_device_count(&self) -> u32 = get nvmlDeviceGetMaxMigDeviceCount(self);
+        /// The MIG device at `index`, or [`Status::NotFound`] if that place is empty.
+        ///
+        /// Once its instance is destroyed it fails, until another instance takes its place.
+        fn mig_device_by_index(&self, index: u32) -> Device
+            = handle nvmlDeviceGetMigDeviceHandleByIndex(self, index);
+        /// The GPU that this MIG device is a part of.
+        fn mig_parent_device(&self) -> Device
+            = handle nvmlDeviceGetDeviceHandleFromMigDeviceHandle(self);
+        /// The id of this MIG device's GPU instance.
+        fn gpu_instance_id(&self) -> u32 = get nvmlDeviceGetGpuInstanceId(self);
+        /// The id of this MIG device's compute instance, within its GPU instance.
+        fn compute_instance_id(&self) -> u32 = get nvmlDeviceGetComputeInstanceId(self);
+        /// What this MIG device is made of.
+        fn attributes(&self) -> DeviceAttributes = get nvmlDeviceGetAttributes_v2(self);
+    }
+}
+
+impl Device {
+    /// Each MIG device of this GPU. There are none if MIG is off or unsupported.
+    pub fn mig_devices(&self) -> Result<Vec<Device>> {
+        let most = self.max_mig_device_count().optional()?.unwrap_or(0);
+        let mut devices = Vec::new();
+        for index in 0..shape::plausible("nvmlDeviceGetMaxMigDeviceCount", most)? {
+            match self.mig_device_by_index(index) {
+                Err(error) if error.is(Status::NotFound) || error.is_unsupported() => {}
+                device => devices.push(device?),
+            }
+        }
+        Ok(devices)
+    }
+
+    /// The MIG device that has these two ids.
+    pub(crate) fn mig_device_with(&self, gpu: u32, compute: u32) -> Result<Option<Device>> {
+        for device in self.mig_devices()? {
+            if device.gpu_instance_id()? == gpu && device.compute_instance_id()? == compute {
+                return Ok(Some(device));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Control<'_, Device> {
+    /// Turns MIG on or off, which may reset the GPU and change its minor number.
+    ///
+    /// The outer result is whether the mode was accepted as pending. The inner one is whether it
+    /// took effect at once: [`Status::InUse`] and [`Status::ResetRequired`] are why it may not.
+    ///
+    /// Calls `nvmlDeviceSetMigMode`.
+    pub fn set_mig_mode(&self, enabled: bool) -> Result<Result<()>> {
+        let (api, handle) = (self.0.api(), self.0.handle());
+        let mode = if enabled {
+            NVML_DEVICE_MIG_ENABLE
+        } else {
+            NVML_DEVICE_MIG_DISABLE
+        };
+        // SAFETY: the function writes one status.
+        let status =
+            shape::get(|to| unsafe { call!(api, nvmlDeviceSetMigMode(handle, mode, to)) })?;
+        Ok(raw::check("nvmlDeviceSetMigMode", status))
+    }
+}
+
+records! {
+    /// What a MIG device is made of.
+    pub struct DeviceAttributes from raw: nvmlDeviceAttributes_t {
+        /// Its own multiprocessors, and the engines that it shares within its GPU instance.
+        engines: Engines = raw,
+        /// The slices of its GPU instance.
+        gpu_instance_slices: u32 = raw.gpuInstanceSliceCount,
+        /// The slices of its compute instance.
+        compute_instance_slices: u32 = raw.computeInstanceSliceCount,
+        /// Its memory, in bytes.
+        memory: u64 = mebibytes(raw.memorySizeMB),
+    }
+}

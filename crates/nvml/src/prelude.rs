@@ -1,0 +1,16 @@
+//! What nearly every subject's module needs.
+
+pub(crate) use std::ops::RangeInclusive;
+pub(crate) use std::time::{Duration, SystemTime};
+
+pub(crate) use nvkit_core::call;
+pub(crate) use nvml_sys::*;
+
+pub(crate) use crate::control::controllable;
+pub(crate) use crate::convert::*;
+pub(crate) use crate::declare::{enums, flags, records};
+pub(crate) use crate::error::{Fallback, empty_if_not_found};
+pub(crate) use crate::methods::methods;
+pub(crate) use crate::shape::{self, embedded_list};
+pub(crate) use crate::units::*;
+pub(crate) use crate::{Control, Device, Error, Nvml, Result, Status, Value};

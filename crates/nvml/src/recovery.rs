@@ -1,0 +1,81 @@
+//! Taking a faulty GPU out of service, and bringing it back. Linux only.
+//!
+//! These name a GPU by its address, since a drained or removed one cannot be opened.
+
+use crate::prelude::*;
+use crate::{FieldId, PciAddress};
+
+impl Device {
+    /// What must be done before this GPU is healthy again.
+    ///
+    /// Calls `nvmlDeviceGetFieldValues`.
+    pub fn recovery_action(&self) -> Result<RecoveryAction> {
+        let action = self.field_count(FieldId::GET_GPU_RECOVERY_ACTION)?;
+        Ok(u32::try_from(action).unwrap_or(u32::MAX).into())
+    }
+}
+
+methods! {
+    // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function, and
+    // each address lives until its call returns.
+    unsafe impl Nvml {
+        /// Whether the GPU at `address` is refusing new programs.
+        fn is_drain_enabled(&self, address: PciAddress) -> bool
+            = get nvmlDeviceQueryDrainState(&mut place(address)?);
+    }
+
+    unsafe impl Control<'_, Nvml> {
+        /// Hides the GPU at `address` from new programs, or shows it again. Persistence mode must
+        /// be off.
+        fn set_drain(&self, address: PciAddress, enabled: bool)
+            = run nvmlDeviceModifyDrainState(&mut place(address)?, enabled);
+        /// Takes an unused GPU from the driver.
+        ///
+        /// The GPUs are numbered afresh, so look every [`Device`] up again.
+        fn remove_gpu(&self, address: PciAddress, gpu: DetachGpuState, link: PcieLinkState)
+            = run nvmlDeviceRemoveGpu_v2(&mut place(address)?, gpu, link);
+        /// Looks for removed GPUs under `address`, or everywhere for `None`. It takes seconds for
+        /// each that it finds.
+        ///
+        /// The GPUs are numbered afresh, so look every [`Device`] up again.
+        fn discover_gpus(&self, address: Option<PciAddress>)
+            = run nvmlDeviceDiscoverGpus(&mut place(address.unwrap_or_default())?);
+    }
+}
+
+fn place(address: PciAddress) -> Result<nvmlPciInfo_t> {
+    Ok(nvmlPciInfo_t {
+        domain: address.domain,
+        bus: address.bus,
+        device: address.device,
+        busId: to_text_array("PCI address", &address.to_string())?,
+        ..Default::default()
+    })
+}
+
+enums! {
+    /// What a GPU needs in order to recover from a fault.
+    pub enum RecoveryAction: nvmlDeviceGpuRecoveryAction_t {
+        None = NVML_GPU_RECOVERY_ACTION_NONE "nothing",
+        GpuReset = NVML_GPU_RECOVERY_ACTION_GPU_RESET "reset the GPU",
+        NodeReboot = NVML_GPU_RECOVERY_ACTION_NODE_REBOOT "reboot the node",
+        DrainP2p = NVML_GPU_RECOVERY_ACTION_DRAIN_P2P "stop traffic between GPUs",
+        DrainAndReset = NVML_GPU_RECOVERY_ACTION_DRAIN_AND_RESET
+            "stop traffic between GPUs, and reset this one",
+        RecoverImexDomain = NVML_GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN "recover the IMEX domain",
+        BusReset = NVML_GPU_RECOVERY_ACTION_BUS_RESET "reset the PCIe bus",
+        SystemReboot = NVML_GPU_RECOVERY_ACTION_SYSTEM_REBOOT "reboot the system",
+    }
+
+    /// Whether the operating system forgets a removed GPU too.
+    pub enum DetachGpuState: nvmlDetachGpuState_t {
+        Keep = NVML_DETACH_GPU_KEEP "keep",
+        Remove = NVML_DETACH_GPU_REMOVE "remove",
+    }
+
+    /// What becomes of the link to a removed GPU.
+    pub enum PcieLinkState: nvmlPcieLinkState_t {
+        Keep = NVML_PCIE_LINK_KEEP "keep",
+        ShutDown = NVML_PCIE_LINK_SHUT_DOWN "shut down",
+    }
+}

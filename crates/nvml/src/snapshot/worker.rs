@@ -1,0 +1,185 @@
+//! The thread that reads one device, so that the caller can stop waiting for it.
+//!
+//! A call into the driver cannot be cancelled. So a device has one thread, and is not asked again
+//! while that is stuck: not even by a later sampler, which would otherwise add a thread each time.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
+
+use super::reader::{Reader, Source};
+use super::{Metrics, Missing, Snapshot};
+
+/// A library, and the index or the handle of a device in it.
+type Key = (usize, Result<u32, usize>);
+
+/// The threads that were still stuck when their samplers were dropped.
+static ABANDONED: Mutex<Vec<(Key, JoinHandle<()>)>> = Mutex::new(Vec::new());
+
+#[derive(Debug)]
+pub(super) struct Worker {
+    key: Key,
+    metrics: Metrics,
+    mailbox: Arc<Mailbox>,
+    thread: Option<JoinHandle<()>>,
+    /// The constants to show while the device does not answer.
+    known: Snapshot,
+    /// Why this poll has not asked the thread.
+    obstacle: Option<Missing>,
+}
+
+/// A pair of channels would do, but their hand-over takes twice as long, and is most of what a
+/// poll adds to the driver's time.
+#[derive(Debug, Default)]
+struct Mailbox {
+    mail: Mutex<Mail>,
+    changed: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Mail {
+    /// The reader, with its latest snapshot, except while the thread is using it.
+    reader: Option<Box<Reader>>,
+    /// From a request until its answer.
+    is_busy: bool,
+    is_dismissed: bool,
+    has_ended: bool,
+}
+
+impl Mailbox {
+    /// Wakes the other side only once the lock is free, or it would go back to sleep on that.
+    fn post(&self, change: impl FnOnce(&mut Mail)) {
+        change(&mut lock(&self.mail));
+        self.changed.notify_one();
+    }
+
+    fn wait_while(&self, most: Duration, is_early: impl Fn(&Mail) -> bool) -> MutexGuard<'_, Mail> {
+        let is_early = |mail: &mut Mail| is_early(mail) && !mail.has_ended;
+        let waited = (self.changed).wait_timeout_while(lock(&self.mail), most, is_early);
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    /// The thread's whole life.
+    fn serve(&self) {
+        struct End<'a>(&'a Mailbox);
+        impl Drop for End<'_> {
+            fn drop(&mut self) {
+                self.0.post(|mail| mail.has_ended = true);
+            }
+        }
+        let _end = End(self);
+        loop {
+            let is_idle = |mail: &mut Mail| !mail.is_busy && !mail.is_dismissed;
+            let woken = self.changed.wait_while(lock(&self.mail), is_idle);
+            let mut mail = woken.unwrap_or_else(PoisonError::into_inner);
+            let (reader, is_dismissed) = (mail.reader.take(), mail.is_dismissed);
+            drop(mail);
+            // The reader is dropped on this thread, since that calls the driver too.
+            let (Some(mut reader), false) = (reader, is_dismissed) else {
+                return;
+            };
+            reader.read();
+            self.post(|mail| (mail.reader, mail.is_busy) = (Some(reader), false));
+        }
+    }
+}
+
+impl Worker {
+    pub(super) fn new(reader: Reader) -> Self {
+        let worker = Self {
+            key: match &reader.source {
+                Source::Index(nvml, index) => (nvml.library_id(), Ok(*index)),
+                Source::Device(device) => (device.key().0, Err(device.key().1)),
+            },
+            metrics: reader.options.metrics,
+            mailbox: Arc::default(),
+            thread: None,
+            known: reader.latest.clone(),
+            obstacle: None,
+        };
+        lock(&worker.mailbox.mail).reader = Some(Box::new(reader));
+        worker
+    }
+
+    pub(super) fn ask(&mut self) {
+        self.obstacle = self.spawn().err();
+        if self.obstacle.is_none() {
+            self.mailbox.post(|mail| {
+                // If it is busy, an earlier poll gave up on it.
+                self.obstacle = mail.is_busy.then_some(Missing::Hung);
+                mail.is_busy = true;
+            });
+        }
+    }
+
+    pub(super) fn answer(&mut self, start: Instant, deadline: Duration) -> Snapshot {
+        if self.obstacle.is_none() {
+            let patience = deadline.saturating_sub(start.elapsed());
+            let mail = self.mailbox.wait_while(patience, |mail| mail.is_busy);
+            if let (Some(reader), false) = (&mail.reader, mail.is_busy) {
+                self.known.keep_constants_of(&reader.latest);
+                return reader.latest.clone();
+            }
+        }
+        self.unanswered()
+    }
+
+    #[cold]
+    fn unanswered(&self) -> Snapshot {
+        let why = match lock(&self.mailbox.mail).has_ended {
+            true => Missing::NoThread,
+            false => self.obstacle.unwrap_or(Missing::Hung),
+        };
+        let mut snapshot = self.known.clone();
+        snapshot.time = SystemTime::now();
+        snapshot.fail(self.metrics, why);
+        snapshot.status = Err(why);
+        snapshot
+    }
+
+    /// Tells the thread to end.
+    pub(super) fn dismiss(&mut self) {
+        self.mailbox.post(|mail| mail.is_dismissed = true);
+    }
+
+    /// Waits for the thread to free what it holds, unless it is stuck.
+    pub(super) fn finish(&mut self, start: Instant, deadline: Duration) {
+        let Some(thread) = self.thread.take() else {
+            return;
+        };
+        let patience = deadline.saturating_sub(start.elapsed());
+        if (self.mailbox.wait_while(patience, |mail| !mail.is_busy)).has_ended {
+            // A panic there has been reported already.
+            let _ = thread.join();
+        } else {
+            abandoned().push((self.key, thread));
+        }
+    }
+
+    fn spawn(&mut self) -> Result<(), Missing> {
+        if self.thread.is_none() {
+            if abandoned().iter().any(|(key, _)| *key == self.key) {
+                return Err(Missing::Hung);
+            }
+            let (mailbox, name) = (
+                self.mailbox.clone(),
+                format!("nvml sampler {}", self.known.index),
+            );
+            let thread = thread::Builder::new()
+                .name(name)
+                .spawn(move || mailbox.serve());
+            self.thread = Some(thread.or(Err(Missing::NoThread))?);
+        }
+        Ok(())
+    }
+}
+
+fn abandoned() -> MutexGuard<'static, Vec<(Key, JoinHandle<()>)>> {
+    let mut threads = lock(&ABANDONED);
+    threads.retain(|(_, thread)| !thread.is_finished());
+    threads
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
