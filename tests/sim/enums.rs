@@ -1,4 +1,4 @@
-//! The hand-written enums against the generated enumerators.
+//! The hand-written enums against the generated enumerators. `cargo xtask coverage` does NVML's.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -32,8 +32,6 @@ fn assert_complete(all: &[(String, String)], names: BTreeSet<&str>) {
         .iter()
         .filter(|(name, other)| other == ty && !names.contains(&**name))
         .filter(|(name, _)| !markers.iter().any(|marker| name.ends_with(marker)))
-        // A second name for NVML_BRAND_NVIDIA_CLOUD_GAMING.
-        .filter(|(name, _)| name != "NVML_BRAND_NVIDIA_VGAMING")
         .collect();
     assert!(lacking.is_empty(), "{lacking:?}");
 }
@@ -47,10 +45,6 @@ macro_rules! complete {
 
 #[test]
 fn every_enumerator_has_a_variant() {
-    complete! {
-        "nvml-sys" nvml: Status Brand Clock ComputeMode PcieUtilCounter PerformanceState Sampling
-            TemperatureSensor TemperatureThreshold
-    }
     complete! {
         "cupti-sys" cupti: Status Domain Site ResourceCallback StateCallback SynchronizeCallback
     }

@@ -1,13 +1,22 @@
 //! The safe crates against the simulator.
 
+mod captures;
 mod cupti_events;
 mod cupti_handlers;
 mod cupti_subscription;
 mod enums;
+mod nvml_decoding;
+mod nvml_events;
+mod nvml_fields;
 mod nvml_lists;
+mod nvml_mig;
+mod nvml_ordinal;
+mod nvml_rates;
 mod nvml_readings;
 mod nvml_samples;
 mod nvml_session;
+mod nvml_snapshot;
+mod nvml_sweep;
 mod simulator;
 
 use nvkit_sim::NvmlSim;

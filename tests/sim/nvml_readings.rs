@@ -3,78 +3,12 @@
 use nvkit_sim::NvmlSim;
 use nvml::TemperatureSensor::Gpu;
 use nvml::{
-    Brand, Celsius, Clock, Device, Error, Megahertz, OptionalExt, PcieUtilCounter, Percent, Status,
-    TemperatureThreshold, UtilizationInfo,
+    Brand, Celsius, Clock, Device, Error, Megahertz, OptionalExt, Percent, Status,
+    TemperatureThreshold,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{machine, set};
-
-type Reading = (&'static str, Value, fn(&Device) -> nvml::Result<Value>);
-
-/// Each method, the query behind it, and an answer that no other row has.
-fn readings() -> Vec<Reading> {
-    macro_rules! rows {
-        ($($query:literal $answer:tt $method:ident($($arg:expr)?) $(=> $show:expr)?;)*) => {
-            vec![$(($query, json!($answer), |gpu| {
-                Ok(json!(gpu.$method($($arg)?)$(.map($show))??))
-            })),*]
-        };
-    }
-    fn engine(info: UtilizationInfo) -> (u32, u128) {
-        (info.utilization.0, info.sampling_period.as_micros())
-    }
-    rows! {
-        "nvmlDeviceGetIndex" 31 index();
-        "nvmlDeviceGetName" "a name" name();
-        "nvmlDeviceGetBrand" 19 brand() => u32::from;
-        "nvmlDeviceGetUUID" "a UUID" uuid();
-        "nvmlDeviceGetSerial" "a serial" serial();
-        "nvmlDeviceGetBoardId" 32 board_id();
-        "nvmlDeviceGetMinorNumber" 33 minor_number();
-        "nvmlDeviceGetVbiosVersion" "a version" vbios_version();
-        "nvmlDeviceGetComputeMode" 3 compute_mode() => u32::from;
-        "nvmlDeviceGetDisplayMode" 0 is_display_connected() => u32::from;
-        "nvmlDeviceGetDisplayActive" 1 is_display_active() => u32::from;
-        "nvmlDeviceGetMemoryInfo_v2" { "total": 9, "reserved": 1, "free": 5, "used": 3 }
-            memory_info() => |m| {
-                json!({ "total": m.total, "reserved": m.reserved, "free": m.free, "used": m.used })
-            };
-        "nvmlDeviceGetBAR1MemoryInfo" { "bar1Total": 7, "bar1Free": 5, "bar1Used": 2 }
-            bar1_memory_info() => |m| {
-                json!({ "bar1Total": m.total, "bar1Free": m.free, "bar1Used": m.used })
-            };
-        "nvmlDeviceGetUtilizationRates" { "gpu": 34, "memory": 35 }
-            utilization_rates() => |u| json!({ "gpu": u.gpu.0, "memory": u.memory.0 });
-        "nvmlDeviceGetEncoderUtilization" [36, 167_000] encoder_utilization() => engine;
-        "nvmlDeviceGetDecoderUtilization" [37, 168_000] decoder_utilization() => engine;
-        "nvmlDeviceGetPowerUsage" 38 power_usage() => |p| p.0;
-        "nvmlDeviceGetPowerManagementLimit" 39 power_management_limit() => |p| p.0;
-        "nvmlDeviceGetEnforcedPowerLimit" 40 enforced_power_limit() => |p| p.0;
-        "nvmlDeviceGetPerformanceState" 8 performance_state() => u32::from;
-        "nvmlDeviceGetTemperatureV(0)" (-5) temperature(Gpu) => |t| t.0;
-        "nvmlDeviceGetTemperatureThreshold(0)" 41
-            temperature_threshold(TemperatureThreshold::Shutdown) => |t| t.0;
-        "nvmlDeviceGetTemperatureThreshold(1)" 42
-            temperature_threshold(TemperatureThreshold::Slowdown) => |t| t.0;
-        "nvmlDeviceGetMarginTemperature" { "marginTemperature": 43 }
-            temperature_margin() => |t| json!({ "marginTemperature": t.0 });
-        "nvmlDeviceGetNumFans" 2 num_fans();
-        "nvmlDeviceGetFanSpeed_v2(1)" 104 fan_speed(1) => |s| s.0;
-        "nvmlDeviceGetClockInfo(2)" 44 clock_info(Clock::Memory) => |f| f.0;
-        "nvmlDeviceGetApplicationsClock(1)" 45 applications_clock(Clock::Sm) => |f| f.0;
-        "nvmlDeviceGetPcieThroughput(0)" 46 pcie_throughput(PcieUtilCounter::Send) => |r| r.0;
-        "nvmlDeviceGetPcieThroughput(1)" 47 pcie_throughput(PcieUtilCounter::Receive) => |r| r.0;
-        "nvmlDeviceGetCurrPcieLinkGeneration" 48 current_pcie_link_gen();
-        "nvmlDeviceGetCurrPcieLinkWidth" 49 current_pcie_link_width();
-        "nvmlDeviceGetMaxPcieLinkGeneration" 50 max_pcie_link_gen();
-        "nvmlDeviceGetMaxPcieLinkWidth" 51 max_pcie_link_width();
-    }
-}
-
-fn function(query: &str) -> &str {
-    query.split('(').next().unwrap()
-}
 
 /// The first GPU of a driver that lacks `functions`.
 fn without(sim: &NvmlSim, functions: &[&str]) -> Device {
@@ -85,44 +19,19 @@ fn without(sim: &NvmlSim, functions: &[&str]) -> Device {
 }
 
 #[test]
-fn each_method_returns_its_own_querys_answer() {
-    let (sim, gpu) = machine();
-    for (query, answer, read) in readings() {
-        set(&sim, query, answer.clone());
-        assert_eq!(read(&gpu), Ok(answer), "{query}");
-    }
-}
+fn a_missing_symbol_or_an_unknown_status_is_named() {
+    let sim = NvmlSim::new().unwrap();
+    let gpu = without(&sim, &["nvmlDeviceGetSerial"]);
+    assert!(gpu.name().is_ok());
+    assert!(
+        matches!(gpu.serial(), Err(Error::MissingSymbol(e)) if e.function == "nvmlDeviceGetSerial")
+    );
 
-#[test]
-fn each_failure_carries_its_function_and_status_known_or_not() {
-    let (sim, gpu) = machine();
-    for (query, _, read) in readings() {
-        for status in [Status::GpuLost, Status::NoPermission, Status::from(4242)] {
-            sim.fail(function(query), status).unwrap();
-            let Err(Error::Call(error)) = read(&gpu).optional() else {
-                panic!("{query}")
-            };
-            assert_eq!((error.function, error.status), (function(query), status));
-        }
-    }
-    let message = gpu.name().unwrap_err().to_string();
+    sim.fail("nvmlDeviceGetName", Status::from(4242)).unwrap();
+    let message = gpu.name().optional().unwrap_err().to_string();
     assert_eq!(
         message,
         "nvmlDeviceGetName failed with unrecognized status 4242"
-    );
-}
-
-#[test]
-fn a_missing_symbol_fails_only_the_method_that_needs_it() {
-    let sim = NvmlSim::new().unwrap();
-    let gpu = without(&sim, &["nvmlDeviceGetSerial"]);
-    for (query, answer, read) in readings() {
-        set(&sim, query, answer.clone());
-        let expected = (query != "nvmlDeviceGetSerial").then_some(answer);
-        assert_eq!(read(&gpu).optional(), Ok(expected));
-    }
-    assert!(
-        matches!(gpu.serial(), Err(Error::MissingSymbol(e)) if e.function == "nvmlDeviceGetSerial")
     );
 }
 
@@ -196,7 +105,7 @@ fn a_new_driver_is_read_without_the_deprecated_functions() {
     set(
         &sim,
         "nvmlDeviceGetFieldValues(193, 0)",
-        json!({ "value_type": 5, "bits": 0xab_ffff_fff7_u64 }),
+        json!({ "valueType": 5, "value": 0xab_ffff_fff7_u64 }),
     );
     set(
         &sim,

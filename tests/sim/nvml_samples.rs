@@ -15,7 +15,8 @@ fn script(sim: &NvmlSim, sampling: Sampling, value_type: u32, bits: &[u64]) {
     let ages = (0..bits.len() as u32)
         .rev()
         .map(|n| (HOUR * n + HOUR / 2).as_micros() as u64);
-    let answer = json!({ "value_type": value_type, "ages": Vec::from_iter(ages), "bits": bits });
+    let sample = |(age, bits)| json!({ "timeStamp": age, "sampleValue": bits });
+    let answer = json!([value_type, Vec::from_iter(ages.zip(bits).map(sample))]);
     set(
         sim,
         &format!("nvmlDeviceGetSamples({})", u32::from(sampling)),
@@ -24,7 +25,7 @@ fn script(sim: &NvmlSim, sampling: Sampling, value_type: u32, bits: &[u64]) {
 }
 
 #[test]
-fn the_recorded_power_is_plausible_despite_garbage_in_the_union() {
+fn the_recorded_power_is_plausible() {
     let (_sim, gpu) = machine();
     let mean = gpu
         .average_power_usage(Duration::from_secs(2))

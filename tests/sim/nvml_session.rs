@@ -12,6 +12,18 @@ fn handles_and_errors_can_go_anywhere() {
     fn portable<T: Clone + Send + Sync + std::panic::UnwindSafe + 'static>() {}
     portable::<(Nvml, Device, Error, cupti::Cupti, cupti::Error)>();
 
+    fn sendable<T: Send + Sync + 'static>() {}
+    use nvml::{events, gpm, mig, vgpu};
+    sendable::<(
+        events::EventSet,
+        events::Event,
+        gpm::GpmSampler,
+        mig::GpuInstance,
+        vgpu::VgpuType,
+    )>();
+    fn movable<T: Send + 'static>() {}
+    movable::<nvml::snapshot::Sampler>();
+
     let (_sim, gpu) = machine();
     let name = gpu.name();
     assert_eq!(thread::spawn(move || gpu.name()).join().unwrap(), name);
@@ -77,10 +89,7 @@ fn no_single_missing_symbol_fails_the_init() {
 
 #[test]
 fn a_device_is_found_by_index_uuid_and_bus_id() {
-    let sim = NvmlSim::new().unwrap();
-    sim.add_gpu();
-    sim.add_gpu();
-    let nvml = sim.init().unwrap();
+    let nvml = NvmlSim::with_gpus(3).unwrap().init().unwrap();
     assert_eq!(nvml.device_count(), Ok(3));
     for index in 0..3 {
         let gpu = nvml.device_by_index(index).unwrap();
@@ -116,4 +125,48 @@ fn a_bad_lookup_names_its_cause() {
         nvml.device_by_pci_bus_id("\0"),
         Err(Error::Nul(_))
     ));
+}
+
+#[test]
+fn a_device_of_another_library_is_refused_before_it_reaches_this_one() {
+    let [(sim, gpu), (_other_sim, foreign)] = [machine(), machine()];
+    let mut events = gpu.nvml().create_event_set().unwrap();
+    for result in [
+        gpu.is_on_same_board_as(&foreign).map(drop),
+        gpu.topology_common_ancestor(&foreign).map(drop),
+        gpu.p2p_status(&foreign, nvml::P2pCapability::Read)
+            .map(drop),
+        events.register(&foreign, nvml::events::EventTypes::CRITICAL_XID_ERROR),
+    ] {
+        assert!(
+            matches!(result, Err(Error::BadArgument { .. })),
+            "{result:?}"
+        );
+    }
+    assert_ne!(gpu, foreign);
+
+    // Another session of the same library is no stranger.
+    let copy = sim.add_gpu().map(|_| sim.init().unwrap()).unwrap();
+    assert_eq!(copy.device_by_index(0).unwrap(), gpu);
+    assert_eq!(
+        gpu.is_on_same_board_as(&copy.device_by_index(1).unwrap()),
+        Ok(false)
+    );
+}
+
+#[test]
+fn an_argument_that_does_not_fit_is_refused_and_not_cut() {
+    let (sim, gpu) = machine();
+    for result in [
+        gpu.control().set_hostname(&"x".repeat(64)),
+        gpu.control().request_power_profiles(&[256.into()]),
+        gpu.control().access_prm_register(&[0; 497]).map(drop),
+        "0:0:0:0".parse::<nvml::PciAddress>().map(drop),
+    ] {
+        assert!(
+            matches!(result, Err(Error::BadArgument { .. })),
+            "{result:?}"
+        );
+    }
+    assert_eq!(sim.changes(), [""; 0]);
 }

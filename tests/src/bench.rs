@@ -57,7 +57,8 @@ pub fn pin(index: usize) {
     assert!(core_affinity::set_for_current(cpu), "cannot pin to {cpu:?}");
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+/// The middle one of some values.
+pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }

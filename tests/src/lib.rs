@@ -3,7 +3,9 @@
 pub mod allocations;
 pub mod bench;
 pub mod callbacks;
+pub mod catalog;
 pub mod read_only;
+pub mod reference;
 pub mod workload;
 
 /// Compiles the manual's examples.
@@ -11,5 +13,6 @@ pub mod workload;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/nvml.md")]
 #[doc = include_str!("../../docs/cupti.md")]
-#[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!("../../docs/snapshots.md")]
+#[doc = include_str!("../../docs/simulator.md")]
 pub struct Manual;

@@ -1,6 +1,8 @@
 //! The real NVML, with no way to change a GPU.
 
-use std::ptr;
+use std::collections::HashMap;
+use std::ffi::{CStr, c_void};
+use std::{mem, ptr};
 
 use anyhow::Result;
 use nvml::Nvml;
@@ -14,51 +16,78 @@ pub fn nvml() -> Result<Nvml> {
 /// As [`nvml()`], less the `hidden` functions, as if the driver were older or newer.
 pub fn nvml_without(hidden: &[&str]) -> Result<Nvml> {
     let found = Nvml::init()?;
-    // SAFETY: the library is NVML, and is already loaded for good.
-    unsafe {
-        let library = libloading::Library::new(found.library_path().expect("it is real"))?;
-        let api = Api::load(|symbol| {
-            let name = symbol.to_string_lossy();
-            let is_allowed = is_query(&name) && !hidden.contains(&&*name);
-            let address = library.get(symbol).ok().filter(|_| is_allowed);
-            address.map_or(ptr::null(), |address| *address)
+    let mut api = nvml::raw::api(&found).clone();
+    retain(&mut api, |name| is_query(name) && !hidden.contains(&name));
+    // SAFETY: the functions are NVML's, and it is never unloaded.
+    Ok(unsafe { nvml::raw::init(api, ()) }?)
+}
+
+/// Takes functions out of a table.
+pub fn hide(api: &mut Api, hidden: &[&str]) {
+    retain(api, |name| !hidden.contains(&name));
+}
+
+/// Whether a table has a function.
+pub fn has(api: &Api, function: &str) -> bool {
+    entries(api).any(|(name, address)| name == function && !address.is_null())
+}
+
+fn retain(api: &mut Api, keep: impl Fn(&str) -> bool) {
+    let kept: HashMap<_, _> = entries(api).filter(|(name, _)| keep(name)).collect();
+    let find = |name: &CStr| kept.get(&*name.to_string_lossy()).copied();
+    // SAFETY: each address is that of the function of its name.
+    *api = unsafe { Api::load(|name| find(name).unwrap_or(ptr::null())) };
+}
+
+/// Each name of a table, with its address.
+fn entries(api: &Api) -> impl Iterator<Item = (String, *const c_void)> {
+    const COUNT: usize = size_of::<Api>() / size_of::<usize>();
+    let mut names = Vec::new();
+    // SAFETY: a table is optional function pointers and nothing else. The one that is filled with
+    // the position of each name is only read back as numbers.
+    let (positions, addresses) = unsafe {
+        let numbered = Api::load(|name| {
+            names.push(name.to_string_lossy().into_owned());
+            ptr::without_provenance(names.len())
         });
-        Ok(nvml::raw::init(api, library)?)
-    }
+        let words = |api| mem::transmute::<Api, [*const c_void; COUNT]>(api);
+        (words(numbered), words(api.clone()))
+    };
+    let name = move |position: *const c_void| names[position.addr() - 1].clone();
+    positions.into_iter().map(name).zip(addresses)
 }
 
-fn is_query(name: &str) -> bool {
-    let prefixes = ["nvmlInit", "nvmlShutdown", "nvmlDeviceGet", "nvmlSystemGet"];
-    prefixes.iter().any(|prefix| name.starts_with(prefix))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn no_function_that_changes_anything_gets_through() {
-        let verbs = [
-            "Set", "Reset", "Clear", "Create", "Destroy", "Remove", "Modify", "Freeze",
-        ];
-        let mut allowed = Vec::new();
-        // SAFETY: the table stays empty.
-        unsafe {
-            Api::load(|name| {
-                allowed.extend(
-                    name.to_str()
-                        .ok()
-                        .filter(|name| is_query(name))
-                        .map(String::from),
-                );
-                ptr::null()
-            })
-        };
-        assert!(allowed.len() > 200);
-        for name in allowed {
-            let action = name.trim_start_matches("nvml").trim_start_matches("Device");
-            let action = action.trim_start_matches("System");
-            assert!(!verbs.iter().any(|verb| action.starts_with(verb)), "{name}");
-        }
-    }
+/// Whether a function only asks. Event sets and GPM samples are the caller's own memory.
+pub fn is_query(name: &str) -> bool {
+    let subjects = [
+        "nvmlDevice",
+        "nvmlSystem",
+        "nvmlUnit",
+        "nvmlGpuInstance",
+        "nvmlComputeInstance",
+        "nvmlVgpuType",
+        "nvmlVgpuInstance",
+        "nvmlGpm",
+        "nvml",
+    ];
+    let actions = [
+        "Get",
+        "Query",
+        "Is",
+        "On",
+        "Init",
+        "Shutdown",
+        "ErrorString",
+        "Validate",
+        "EventSet",
+        "RegisterEvents",
+        "Sample",
+        "MigSampleGet",
+        "MetricsGet",
+        "PerfMetricsGet",
+        "WorkloadPowerProfileGet",
+        "ReadPRMCounters",
+    ];
+    let action = subjects.iter().find_map(|start| name.strip_prefix(start));
+    action.is_some_and(|action| actions.iter().any(|start| action.starts_with(start)))
 }

@@ -2,14 +2,16 @@
 
 #![forbid(unsafe_code)]
 
+mod output;
 mod overview;
 mod terminal;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
-use nvkit_sim::NvmlSim;
+use clap::{Parser, Subcommand};
+use nvkit_sim::{Identifiers, NvmlSim};
 use nvml::Nvml;
 
 use crate::overview::Overview;
@@ -22,13 +24,29 @@ use crate::overview::Overview;
                   The exit code is 1 if there is no driver or a query failed, and 2 for bad usage."
 )]
 struct Args {
-    /// Show a recording of a real GPU, which needs no driver
-    #[arg(long)]
-    sim: bool,
+    /// Use a capture, or the built-in one of an H100, which needs no driver
+    #[arg(long, global = true, value_name = "FILE", require_equals = true)]
+    sim: Option<Option<PathBuf>>,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record every read-only NVML answer as JSON, for `nvkit --sim=FILE` and for tests
+    Capture {
+        /// The file to write [default: standard output]
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+        /// Keep UUIDs, serial numbers, host names and the paths of programs
+        #[arg(long)]
+        keep_identifiers: bool,
+    },
 }
 
 fn main() -> ExitCode {
-    let problems = run(&Args::parse()).unwrap_or_else(|error| vec![error]);
+    let problems = run(&Args::parse()).unwrap_or_else(|error| vec![error.to_string()]);
     for problem in &problems {
         let lines: Vec<_> = problem.lines().map(terminal::escape).collect();
         // There is nowhere left to report a failure of stderr.
@@ -41,21 +59,49 @@ fn main() -> ExitCode {
     }
 }
 
-/// Prints what can be read, and returns the failures among the rest.
-fn run(args: &Args) -> Result<Vec<String>, String> {
-    let (nvml, label) = if args.sim {
-        let sim = NvmlSim::new().map_err(|error| error.to_string())?;
-        let nvml = sim.init().map_err(|error| error.to_string())?;
-        (nvml, "Simulated: this is a recording, not this machine.\n")
-    } else {
+/// Does what it can, and returns the failures among the rest.
+fn run(args: &Args) -> Result<Vec<String>, Box<dyn std::error::Error>> {
+    let load = |file: &Option<PathBuf>| file.as_ref().map_or_else(NvmlSim::new, NvmlSim::load);
+    let sim = args.sim.as_ref().map(load).transpose()?;
+    let real = || {
         let hint = |error| format!("{error}\nTo try nvkit without a GPU, run `nvkit --sim`.");
-        (Nvml::init().map_err(hint)?, "")
+        Nvml::init().map_err(hint)
     };
-    let Overview { text, problems } = Overview::of(&nvml);
-    match write!(io::stdout(), "{label}{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the output: {error}"))
+    match (&args.command, sim) {
+        (
+            Some(Command::Capture {
+                output,
+                keep_identifiers,
+            }),
+            sim,
+        ) => {
+            let identifiers = if *keep_identifiers {
+                Identifiers::Keep
+            } else {
+                Identifiers::Replace
+            };
+            let json = match sim {
+                Some(sim) => sim.capture(identifiers)?,
+                None => nvkit_sim::capture(&real()?, identifiers)?,
+            };
+            match output {
+                Some(path) => output::save(path, &json)?,
+                None => output::print(&json)?,
+            }
+            Ok(Vec::new())
         }
-        _ => Ok(problems),
+        (None, sim) => {
+            let (nvml, label) = match sim {
+                Some(sim) => (sim.init()?, label(&sim)),
+                None => (real()?, String::new()),
+            };
+            let Overview { text, problems } = Overview::of(&nvml);
+            output::print(&(label + &text))?;
+            Ok(problems)
+        }
     }
+}
+
+fn label(sim: &NvmlSim) -> String {
+    String::from_iter(sim.label().iter().map(|line| terminal::escape(line) + "\n"))
 }

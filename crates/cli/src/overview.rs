@@ -210,8 +210,8 @@ mod tests {
     #[test]
     fn unsupported_denied_lost_and_failed_stay_apart_and_hide_nothing_else() {
         let sim = NvmlSim::new().unwrap();
-        sim.add_gpu().lose();
-        let gpu = sim.add_gpu();
+        sim.add_gpu().unwrap().lose();
+        let gpu = sim.add_gpu().unwrap();
         for (query, answer) in [
             ("nvmlDeviceGetName", json!("Card")),
             ("nvmlDeviceGetTemperatureV(0)", json!(0)),

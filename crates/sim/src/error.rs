@@ -1,5 +1,8 @@
 //! What can go wrong.
 
+use std::io;
+use std::path::PathBuf;
+
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -15,19 +18,41 @@ pub enum Error {
     #[error("the simulated machine has no GPU {0}")]
     NoSuchGpu(u32),
 
-    /// A script gives an answer that its function could not return.
-    #[error("that is no answer to {0}; see the recording for its form")]
-    BadAnswer(String),
+    /// A script has a query or an answer that its function could not have.
+    #[error("cannot script {query}: {problem}")]
+    #[non_exhaustive]
+    Script {
+        /// The query.
+        query: String,
+        /// What is wrong.
+        problem: String,
+    },
 
     /// Too many simulators of one library are alive.
     #[error("over {} simulators are alive at once; drop some", crate::slots::SLOTS)]
     TooManySimulators,
 
-    /// A recording could not be read or written.
-    #[error("bad recording: {0}")]
-    Recording(String),
+    /// A file could not be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
 
-    /// The real NVML failed while it was being recorded.
+    /// A capture is damaged, too large, or from a later release.
+    #[error("{} {problem}", path.as_deref().unwrap_or("the capture".as_ref()).display())]
+    #[non_exhaustive]
+    Capture {
+        /// Its file, if it came from one.
+        path: Option<PathBuf>,
+        /// What is wrong.
+        problem: String,
+    },
+
+    /// NVML failed while it was being recorded or scripted.
     #[error(transparent)]
     Nvml(#[from] nvml::Error),
 

@@ -4,14 +4,12 @@
 //! on a GPU. Each simulator has state of its own, so tests can run in parallel.
 //!
 //! ```
-//! use nvkit_sim::NvmlSim;
+//! let sim = nvkit_sim::NvmlSim::with_gpus(8)?;
+//! sim.gpu(3)?.lose();
+//! let nvml = sim.init()?;
 //!
-//! let sim = NvmlSim::new()?;
-//! let gpu = sim.init()?.device_by_index(0)?;
-//! assert!(gpu.name()?.starts_with("NVIDIA H"));
-//!
-//! sim.gpu(0)?.lose();
-//! assert_eq!(gpu.power_usage().unwrap_err().status(), Some(nvml::Status::GpuLost));
+//! assert!(nvml.device_by_index(0)?.name()?.starts_with("NVIDIA H"));
+//! assert_eq!(nvml.device_by_index(3).unwrap_err().status(), Some(nvml::Status::GpuLost));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -24,4 +22,4 @@ mod slots;
 
 pub use crate::cupti::{Call, CuptiSim, record_cupti};
 pub use crate::error::{Error, Result};
-pub use crate::nvml::{ListQuirk, NvmlSim, SimGpu, record_nvml};
+pub use crate::nvml::{Hang, Identifiers, ListQuirk, NvmlSim, SimGpu, capture};

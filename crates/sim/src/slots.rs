@@ -4,12 +4,18 @@
 //! `nvmlInit_v2`, is compiled once for each slot.
 
 use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
 use crate::{Error, Result};
 
-pub(crate) const SLOTS: usize = 256;
+/// Each one costs a copy of some ninety functions, and so compile time.
+pub(crate) const SLOTS: usize = 64;
+
+/// For how long to wait for a slot, on a machine that runs more tests than that at once.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Marks our handles, so that a null or foreign one is refused.
 const TAG: usize = 0x51 << 56;
@@ -23,13 +29,16 @@ impl<T> Slots<T> {
     }
 
     pub(crate) fn claim(&self, state: T) -> Result<(usize, Arc<Mutex<T>>)> {
-        let state = Arc::new(Mutex::new(state));
-        for (index, slot) in self.0.iter().enumerate() {
-            let mut slot = slot.write();
-            if slot.strong_count() == 0 {
-                *slot = Arc::downgrade(&state);
-                return Ok((index, state));
+        let (state, start) = (Arc::new(Mutex::new(state)), Instant::now());
+        while start.elapsed() < PATIENCE {
+            for (index, slot) in self.0.iter().enumerate() {
+                let mut slot = slot.write();
+                if slot.strong_count() == 0 {
+                    *slot = Arc::downgrade(&state);
+                    return Ok((index, state));
+                }
             }
+            thread::sleep(Duration::from_millis(5));
         }
         Err(Error::TooManySimulators)
     }
@@ -54,13 +63,13 @@ pub(crate) fn unpack<H>(handle: *mut H) -> (usize, usize) {
 macro_rules! pointer {
     ($function:ident, $slot:ident) => { $function };
     ($function:ident, $slot:ident, SLOT) => {
-        pointer!(@rows $function 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)[$slot / 16][$slot % 16]
+        $crate::slots::pointer!(@rows $function 0 1 2 3 4 5 6 7)[$slot / 8][$slot % 8]
     };
     (@rows $function:ident $($high:literal)*) => {
-        [$(pointer!(@row $function $high 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*]
+        [$($crate::slots::pointer!(@row $function $high 0 1 2 3 4 5 6 7)),*]
     };
     (@row $function:ident $high:literal $($low:literal)*) => {
-        [$($function::<{ $high * 16 + $low }>),*]
+        [$($function::<{ $high * 8 + $low }>),*]
     };
 }
 pub(crate) use pointer;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result};
+use nvkit_sim::Identifiers;
 use nvkit_tests::read_only;
 use nvkit_tests::workload::Workload;
 
@@ -20,7 +21,7 @@ fn main() -> Result<()> {
     let recording = Workload::new()?.busy(|| {
         // Long enough to fill the driver's sample buffers.
         thread::sleep(Duration::from_secs(15));
-        nvkit_sim::record_nvml(&nvml)
+        nvkit_sim::capture(&nvml, Identifiers::Replace)
     })??;
     Ok(fs::write(folder.join("nvml.json"), recording)?)
 }

@@ -5,6 +5,8 @@ mod changes;
 mod clang;
 mod constants;
 mod libraries;
+mod nvml_ids;
+mod reflection;
 mod render;
 mod sys;
 
@@ -30,7 +32,9 @@ pub(crate) fn run(root: &Path, vendor: &Vendor, check: bool) -> Result<()> {
     for (folder, files) in [
         ("crates/nvml-sys/src/generated", nvml.files()?),
         ("crates/cupti-sys/src/generated", cupti.files()?),
+        ("crates/nvml/src/generated", nvml_ids::files(&nvml)?),
         ("crates/cupti/src/generated", callback_ids::files(&cupti)?),
+        ("crates/sim/src/nvml/generated", reflection::files(&nvml)?),
     ] {
         let new = render::finish(files)?;
         let old = read(&root.join(folder))?;

@@ -22,21 +22,23 @@ pub(super) fn item(item: syn::Item) -> String {
         .replace("::core::option::", "")
 }
 
+/// A name, a type or a parameter, on one line.
+pub(super) fn tidy(tokens: &dyn ToTokens) -> String {
+    let text = tokens.to_token_stream().to_string();
+    let tidy = [
+        (":: core :: ffi :: ", ""),
+        ("* ", "*"),
+        (" :", ":"),
+        (" ;", ";"),
+    ];
+    tidy.iter()
+        .fold(text, |text, (from, to)| text.replace(from, to))
+}
+
 /// A function as one line of the table, so that a search for its name shows its signature.
 pub(super) fn row(signature: &syn::Signature) -> String {
-    let text = |tokens: &dyn ToTokens| {
-        let text = tokens.to_token_stream().to_string();
-        let tidy = [
-            (":: core :: ffi :: ", ""),
-            ("* ", "*"),
-            (" :", ":"),
-            (" ;", ";"),
-        ];
-        tidy.iter()
-            .fold(text, |text, (from, to)| text.replace(from, to))
-    };
-    let inputs: Vec<_> = signature.inputs.iter().map(|input| text(input)).collect();
-    let output = text(&signature.output);
+    let inputs: Vec<_> = signature.inputs.iter().map(|input| tidy(input)).collect();
+    let output = tidy(&signature.output);
     let row = format!("    fn {}({}) {output}", signature.ident, inputs.join(", "));
     format!("{};", row.trim_end())
 }

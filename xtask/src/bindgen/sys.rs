@@ -20,9 +20,15 @@ pub(super) struct Bindings {
     library: &'static Library,
     /// Declarations as `(the name that decides its file, its text)`, in header order.
     declarations: Vec<(String, String)>,
-    functions: Vec<String>,
+    pub(super) functions: Vec<syn::Signature>,
     /// The type of each enumerator.
     pub(super) enumerators: Vec<(String, String)>,
+    /// The name of each macro that is a value.
+    pub(super) macros: Vec<String>,
+    /// The C enums, structs and unions.
+    pub(super) types: Vec<Item>,
+    /// The macro that the `version` field of a struct must hold.
+    pub(super) versions: HashMap<String, String>,
 }
 
 #[derive(Debug)]
@@ -63,17 +69,18 @@ impl Bindings {
                 defines.push(define.clone());
             }
         }
-        let versions = version_macros(&items, &defines)?;
-
         let mut bindings = Self {
             library,
             declarations: Vec::new(),
             functions: Vec::new(),
             enumerators: Vec::new(),
+            macros: defines.iter().map(|define| define.name.clone()).collect(),
+            types: Vec::new(),
+            versions: version_macros(&items, &defines)?,
         };
         for item in items {
             if !matches!(&item, Item::Const(c) if all_defines.iter().any(|d| c.ident == d.name)) {
-                bindings.add(item, &versions)?;
+                bindings.add(item)?;
             }
         }
         let enumerators = bindings.enumerators.iter().cloned().collect();
@@ -83,18 +90,18 @@ impl Bindings {
         Ok(bindings)
     }
 
-    fn add(&mut self, item: Item, versions: &HashMap<String, String>) -> Result<()> {
+    fn add(&mut self, item: Item) -> Result<()> {
         let declaration = match &item {
             Item::ForeignMod(block) => {
                 for item in &block.items {
                     let ForeignItem::Fn(function) = item else {
                         bail!("the function table cannot hold {}", item.to_token_stream());
                     };
-                    self.functions.push(render::row(&function.sig));
+                    self.functions.push(function.sig.clone());
                 }
                 return Ok(());
             }
-            Item::Const(constant) if constant.ident == "_" => layout(constant, versions)?,
+            Item::Const(constant) if constant.ident == "_" => layout(constant, &self.versions)?,
             Item::Const(constant) => {
                 let ty = constant.ty.to_token_stream().to_string();
                 self.enumerators
@@ -110,6 +117,7 @@ impl Bindings {
             }
             Item::Struct(syn::ItemStruct { ident, .. })
             | Item::Union(syn::ItemUnion { ident, .. }) => {
+                self.types.push(item.clone());
                 (ident.to_string(), format!("\n{}", render::item(item)))
             }
             Item::Type(alias) => (alias.ident.to_string(), render::item(item)),
@@ -143,7 +151,7 @@ impl Bindings {
                 text.trim_end()
             )?;
         }
-        let rows = self.functions.join("\n");
+        let rows = Vec::from_iter(self.functions.iter().map(render::row)).join("\n");
         files.insert("api.rs".into(), format!("{PRELUDE}api! {{\n{rows}\n}}\n"));
 
         let mut index = format!(

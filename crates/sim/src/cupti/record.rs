@@ -24,6 +24,7 @@ pub(super) struct DomainRecording {
 impl Format for Recording {
     const NAME: &'static str = "nvkit-cupti-recording";
     const VERSION: u32 = 1;
+    const FLAT_FROM: usize = usize::MAX;
 }
 
 /// Records the library's version, domains and callback names, as JSON. It subscribes briefly.

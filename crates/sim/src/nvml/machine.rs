@@ -1,158 +1,180 @@
 //! The state behind the simulated NVML.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use nvml::raw::sys::*;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::ListQuirk;
-use super::wire::Wire;
+use super::answers::{Answers, Outcome, function_of, status_of};
+use super::generated::functions::SIGNATURES;
+use super::protocol::Protocol;
+use super::special::events::EventSet;
+use super::special::gpm::Sample;
 use crate::faults::Faults;
-use crate::format::Format;
 use crate::slots::{self, Slots};
 
 pub(super) static MACHINES: Slots<Machine> = Slots::new();
 
-/// What a function gives, or the status that it fails with.
-pub(super) type Outcome<T = ()> = Result<T, nvmlReturn_t>;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Recording {
-    pub(super) system: Answers,
-    pub(super) gpus: Vec<Answers>,
-}
-
-impl Format for Recording {
-    const NAME: &'static str = "nvkit-nvml-recording";
-    const VERSION: u32 = 1;
-}
-
-/// Answers by query: a function's name, followed by its inputs in brackets if it has any.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Answers(pub(super) BTreeMap<String, Value>);
-
-pub(super) fn query(function: &str, inputs: &[Value]) -> String {
-    let inputs: Vec<_> = inputs.iter().map(Value::to_string).collect();
-    if inputs.is_empty() {
-        function.into()
-    } else {
-        format!("{function}({})", inputs.join(", "))
-    }
-}
-
-/// Reads a stored answer, unless it has the wrong form.
-pub(super) fn parse<T: Wire>(answer: &Value) -> Option<Outcome<T>> {
-    match answer.get("error") {
-        Some(status) => Some(Err(
-            nvmlReturn_t::decode(status).filter(|&s| s != NVML_SUCCESS)?
-        )),
-        None => T::decode(answer).map(Ok),
-    }
-}
-
-impl Answers {
-    pub(super) fn get<T: Wire>(&self, query: &str) -> Outcome<T> {
-        let answer = self.0.get(query).ok_or(NVML_ERROR_NOT_SUPPORTED)?;
-        parse(answer).unwrap_or(Err(NVML_ERROR_UNKNOWN))
-    }
-
-    pub(super) fn put<T: Wire>(&mut self, query: String, outcome: Outcome<T>) {
-        let answer = outcome.map_or_else(|status| json!({ "error": status.0 }), |v| v.encode());
-        self.0.insert(query, answer);
-    }
-
-    /// Replaces what identifies a physical board.
-    pub(super) fn anonymize(&mut self, index: usize) {
-        self.replace(
-            "nvmlDeviceGetUUID",
-            format!("GPU-00000000-0000-4000-8000-{index:012x}"),
-        );
-        self.replace("nvmlDeviceGetSerial", format!("{index:013}"));
-    }
-
-    /// Makes a copy of a GPU's answers those of another GPU.
-    pub(super) fn renumber(&mut self, index: usize) {
-        self.anonymize(index);
-        for number in [
-            "nvmlDeviceGetIndex",
-            "nvmlDeviceGetMinorNumber",
-            "nvmlDeviceGetBoardId",
-        ] {
-            self.replace(number, index);
-        }
-        let query = "nvmlDeviceGetPciInfo_v3";
-        if let Ok(info) = self.get::<nvmlPciInfo_t>(query) {
-            let (mut fields, domain) = (info.encode(), index);
-            let place = format!("{:02X}:{:02X}.0", info.bus, info.device);
-            fields["domain"] = domain.into();
-            fields["busId"] = format!("{domain:08X}:{place}").into();
-            fields["busIdLegacy"] = format!("{domain:04X}:{place}").into();
-            self.replace(query, fields);
-        }
-    }
-
-    /// An error stays: a board that has no serial number does not get one.
-    fn replace(&mut self, query: &str, new: impl Into<Value>) {
-        if let Some(answer) = self
-            .0
-            .get_mut(query)
-            .filter(|old| old.get("error").is_none())
-        {
-            *answer = new.into();
-        }
-    }
-}
+/// The index and the name of the object that answers the functions that take no handle.
+pub(super) const SYSTEM: usize = 0;
+pub(super) const SYSTEM_NAME: &str = "system";
 
 #[derive(Debug)]
 pub(super) struct Machine {
-    pub(super) system: Answers,
-    pub(super) gpus: Vec<Gpu>,
+    pub(super) slot: usize,
+    /// A handle is an index here, so none is ever removed.
+    pub(super) objects: Vec<Object>,
+    pub(super) resources: BTreeMap<usize, Resource>,
+    next_resource: usize,
     pub(super) sessions: u32,
     pub(super) faults: Faults,
+    /// What is not as it was recorded.
+    pub(super) scripted: BTreeSet<String>,
+    pub(super) changes: Vec<String>,
+    pub(super) breaches: BTreeSet<String>,
+    /// The seed, if answers are being invented.
+    pub(super) invents: Option<u64>,
+    /// Whether a list is followed by zeros to the end of the caller's buffer, so that valgrind
+    /// sees a size that is overstated.
+    pub(super) pads: bool,
 }
 
-#[derive(Debug)]
-pub(super) struct Gpu {
+/// Something that has a handle and answers. Its name is a path, such as `gpu0/gi1/ci0`.
+#[derive(Debug, Default)]
+pub(super) struct Object {
+    pub(super) name: String,
     pub(super) answers: Answers,
     pub(super) is_lost: bool,
+    pub(super) is_destroyed: bool,
+    /// For each hang in force, the function that it holds up, or `None` for all.
+    pub(super) hangs: Vec<Option<&'static str>>,
     pub(super) quirk: Option<ListQuirk>,
-    /// The moment that the ages of its samples count back from.
+    /// When it came to be, which its counters and samples are reckoned from.
     pub(super) born: u64,
+    /// The refreshes that its energy counter includes.
+    pub(super) energy_refreshes: u64,
 }
 
-impl Gpu {
-    pub(super) fn new(answers: Answers) -> Self {
-        Self {
-            answers,
-            is_lost: false,
-            quirk: None,
-            born: now(),
-        }
+/// Something that a caller allocates and must free.
+#[derive(Debug)]
+pub(super) enum Resource {
+    Events(EventSet),
+    Sample(Option<Sample>),
+}
+
+/// The kind of handle that the object of this name has, or `None` for the system.
+pub(super) fn kind_of(name: &str) -> Option<&str> {
+    let last = name.rsplit('/').next().unwrap_or(name);
+    match last.trim_end_matches(|c: char| c.is_ascii_digit()) {
+        SYSTEM_NAME => None,
+        "mig" => Some("gpu"),
+        kind => Some(kind),
     }
 }
 
 impl Machine {
-    pub(super) fn new(recording: Recording) -> Self {
-        Self {
-            system: recording.system,
-            gpus: recording.gpus.into_iter().map(Gpu::new).collect(),
+    pub(super) fn new() -> Self {
+        let mut machine = Self {
+            slot: 0,
+            objects: Vec::new(),
+            resources: BTreeMap::new(),
+            // Clear of the objects, so that a handle of the wrong kind finds nothing.
+            next_resource: 1 << 30,
             sessions: 0,
-            faults: Faults::new(super::table::names()),
+            faults: Faults::new(SIGNATURES.iter().map(|signature| signature.name)),
+            scripted: BTreeSet::new(),
+            changes: Vec::new(),
+            breaches: BTreeSet::new(),
+            invents: None,
+            pads: true,
+        };
+        machine.add(SYSTEM_NAME, Answers::default());
+        machine
+    }
+
+    pub(super) fn add(&mut self, name: impl Into<String>, answers: Answers) -> usize {
+        self.objects.push(Object {
+            name: name.into(),
+            answers,
+            born: now(),
+            ..Object::default()
+        });
+        self.objects.len() - 1
+    }
+
+    pub(super) fn live(&self) -> impl Iterator<Item = (usize, &Object)> {
+        let all = self.objects.iter().enumerate();
+        all.filter(|(_, object)| !object.is_destroyed)
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        Some(self.live().find(|(_, object)| object.name == name)?.0)
+    }
+
+    /// The GPU that an object is a part of, or else the object itself.
+    pub(super) fn root(&self, index: usize) -> &Object {
+        let object = &self.objects[index];
+        let root = (object.name.split_once('/')).and_then(|(root, _)| self.find(root));
+        root.map_or(object, |root| &self.objects[root])
+    }
+
+    pub(super) fn handle(&self, index: usize) -> usize {
+        slots::handle::<u8>(self.slot, index).addr()
+    }
+
+    /// The live object that a handle of this machine stands for.
+    pub(super) fn object_of(&self, handle: *mut u8, kind: &str) -> Outcome<usize> {
+        let (slot, index) = slots::unpack(handle);
+        match self.objects.get(index) {
+            Some(object)
+                if slot == self.slot
+                    && !object.is_destroyed
+                    && kind_of(&object.name) == Some(kind) =>
+            {
+                Ok(index)
+            }
+            _ => Err(NVML_ERROR_INVALID_ARGUMENT),
         }
     }
 
-    pub(super) fn gpu(&mut self, index: usize) -> Outcome<&mut Gpu> {
-        let gpu = self
-            .gpus
-            .get_mut(index)
-            .ok_or(NVML_ERROR_INVALID_ARGUMENT)?;
-        if gpu.is_lost {
-            Err(NVML_ERROR_GPU_IS_LOST)
-        } else {
-            Ok(gpu)
+    pub(super) fn allocate<H>(&mut self, resource: Resource) -> *mut H {
+        self.next_resource += 1;
+        self.resources.insert(self.next_resource, resource);
+        slots::handle(self.slot, self.next_resource)
+    }
+
+    pub(super) fn resource<H>(&mut self, handle: *mut H) -> Outcome<&mut Resource> {
+        let (slot, index) = slots::unpack(handle);
+        let own = self.resources.get_mut(&index).filter(|_| slot == self.slot);
+        own.ok_or(NVML_ERROR_INVALID_ARGUMENT)
+    }
+
+    /// An object's answer to a query, which is made up first if that is asked for.
+    pub(super) fn answer(&mut self, index: usize, query: &str) -> Outcome<Value> {
+        let protocol = Protocol::named(function_of(query)).ok_or(NVML_ERROR_NOT_SUPPORTED)?;
+        if let Some(seed) = self.invents
+            && !protocol.is_structural()
+            && !self.objects[index].answers.scripted.contains_key(query)
+        {
+            let answer = super::invent::answer(self, seed, protocol, query);
+            self.objects[index].answers.put(query, answer);
         }
+        let answer = self.objects[index].answers.get(query);
+        let answer = answer.ok_or(protocol.otherwise())?;
+        status_of(answer).map_or_else(|| Ok(answer.clone()), Err)
+    }
+
+    pub(super) fn breach(&mut self, protocol: &Protocol, what: &str) {
+        self.breaches
+            .insert(format!("{} was given {what}", protocol.name));
+    }
+
+    /// Labels an object as not being what was recorded.
+    pub(super) fn note(&mut self, index: usize, what: &str) {
+        let note = format!("{} {what}", self.objects[index].name);
+        self.scripted.insert(note);
     }
 }
 
@@ -160,52 +182,4 @@ impl Machine {
 pub(super) fn now() -> u64 {
     let elapsed = SystemTime::now().duration_since(UNIX_EPOCH);
     elapsed.unwrap_or_default().as_micros() as u64
-}
-
-/// Runs the body of `function`, unless it is scripted to fail.
-pub(super) fn enter(
-    slot: usize,
-    function: &str,
-    body: impl FnOnce(&mut Machine) -> Outcome,
-) -> nvmlReturn_t {
-    let Some(machine) = MACHINES.get(slot) else {
-        return NVML_ERROR_INVALID_ARGUMENT;
-    };
-    let mut machine = machine.lock();
-    match machine.faults.enter(function) {
-        Some(status) => nvmlReturn_enum(status),
-        None => body(&mut machine).err().unwrap_or(NVML_SUCCESS),
-    }
-}
-
-/// As [`enter`], for a function that needs a running session.
-pub(super) fn with_machine(
-    slot: usize,
-    function: &str,
-    body: impl FnOnce(&mut Machine) -> Outcome,
-) -> nvmlReturn_t {
-    enter(slot, function, |machine| match machine.sessions {
-        0 => Err(NVML_ERROR_UNINITIALIZED),
-        _ => body(machine),
-    })
-}
-
-/// As [`with_machine`], for a function of one GPU.
-pub(super) fn with_gpu(
-    device: nvmlDevice_t,
-    function: &str,
-    body: impl FnOnce(&mut Gpu) -> Outcome,
-) -> nvmlReturn_t {
-    let (slot, index) = slots::unpack(device);
-    with_machine(slot, function, |machine| body(machine.gpu(index)?))
-}
-
-/// An out-pointer as a reference. NVML refuses a null one.
-///
-/// # Safety
-///
-/// `pointer` must be null, or valid and unaliased for `'a`.
-pub(super) unsafe fn out<'a, T>(pointer: *mut T) -> Outcome<&'a mut T> {
-    // SAFETY: the caller's promise.
-    unsafe { pointer.as_mut() }.ok_or(NVML_ERROR_INVALID_ARGUMENT)
 }

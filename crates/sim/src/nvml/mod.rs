@@ -1,29 +1,49 @@
 //! The simulated NVML, as a test sees it.
 
-mod functions;
-mod lists;
+mod abi;
+mod answers;
+mod arrays;
+mod capture;
+mod changes;
+mod dispatch;
+#[cfg(feature = "drop-in")]
+mod drop_in;
+mod generated;
+mod gpu;
+mod history;
+mod invent;
+mod layout;
 mod machine;
+mod protocol;
 mod record;
-mod system;
-mod table;
+mod rules;
+mod special;
+mod vgpu;
 mod wire;
 
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
+use nvml::events::SystemEventTypes;
 use nvml::{Nvml, Status};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-pub use self::lists::ListQuirk;
-use self::machine::{Gpu, MACHINES, Machine, Recording};
-pub use self::record::record_nvml;
+use self::answers::{checked, function_of};
+pub use self::arrays::ListQuirk;
+use self::capture::Capture;
+pub use self::gpu::{Hang, SimGpu};
+use self::machine::{MACHINES, Machine, SYSTEM, kind_of};
+use self::protocol::{PROTOCOLS, Protocol};
+pub use self::record::{Identifiers, capture};
+use self::special::events::{Event, raise};
 use crate::faults::fault_methods;
-use crate::format::Format;
+use crate::format::{Format, read_text};
 use crate::{Error, Result};
 
 /// A simulated machine, and the NVML that describes it.
 ///
-/// It answers what a real GPU answered, and "not supported" to whatever was not recorded.
+/// It answers what a real machine answered, and "not supported" to whatever was not recorded.
 /// Scripts take effect at once, in running sessions too.
 #[derive(Debug, Clone)]
 pub struct NvmlSim {
@@ -32,49 +52,153 @@ pub struct NvmlSim {
 }
 
 impl NvmlSim {
-    /// A machine with the one GPU of the embedded recording.
+    /// A machine with the one GPU of the embedded capture.
     pub fn new() -> Result<Self> {
-        let recording = Recording::from_json(include_str!("../../recordings/nvml.json"))?;
-        let (slot, state) = MACHINES.claim(Machine::new(recording))?;
+        static EMBEDDED: OnceLock<Capture> = OnceLock::new();
+        match EMBEDDED.get() {
+            Some(capture) => Self::start(capture),
+            None => {
+                let capture = Capture::parse(include_str!("../../recordings/nvml.json"))?;
+                Self::start(EMBEDDED.get_or_init(|| capture))
+            }
+        }
+    }
+
+    /// A machine with `count` copies of that GPU, or the one if `count` is zero.
+    pub fn with_gpus(count: u32) -> Result<Self> {
+        let sim = Self::new()?;
+        (1..count).try_for_each(|_| sim.add_gpu().map(drop))?;
+        Ok(sim)
+    }
+
+    /// The machine in a file from `nvkit capture`, [`capture`] or [`to_json`](Self::to_json).
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let loaded = read_text(path).and_then(|text| Self::from_json(&text));
+        loaded.map_err(|error| match error {
+            Error::Capture { problem, .. } => Error::Capture {
+                path: Some(path.into()),
+                problem,
+            },
+            error => error,
+        })
+    }
+
+    /// As [`load`](Self::load), from the file's text.
+    pub fn from_json(text: &str) -> Result<Self> {
+        Self::start(&Capture::parse(text)?)
+    }
+
+    fn start(capture: &Capture) -> Result<Self> {
+        let (slot, state) = MACHINES.claim(capture.to_machine())?;
+        state.lock().slot = slot;
         Ok(Self { slot, state })
+    }
+
+    /// This machine as a capture, with its scripted answers and lost GPUs, and the labels that say
+    /// so. Hangs, events and the faults of single functions are left out.
+    pub fn to_json(&self) -> Result<String> {
+        Capture::of(&self.state.lock()).to_json()
+    }
+
+    /// As [`capture`] of one of its sessions, but keeping the labels of what is scripted.
+    pub fn capture(&self, identifiers: Identifiers) -> Result<String> {
+        let mut machine = record::record(&self.init()?, identifiers)?;
+        machine.scripted.extend(self.scripted());
+        Capture::of(&machine).to_json()
     }
 
     /// Starts a session, as [`Nvml::init`] does on a real machine.
     pub fn init(&self) -> nvml::Result<Nvml> {
-        let api = table::api(self.slot, &self.state.lock().faults);
+        let api = {
+            let machine = self.state.lock();
+            generated::functions::api(self.slot, |name| machine.faults.exports(name))
+        };
         // SAFETY: the functions keep NVML's contracts, and the state keeps their slot ours.
         unsafe { nvml::raw::init(api, self.state.clone()) }
     }
 
+    /// Each way in which this machine is not as it was recorded, such as "gpu3 is lost".
+    pub fn scripted(&self) -> Vec<String> {
+        self.state.lock().scripted.iter().cloned().collect()
+    }
+
+    /// Lines for a user, which say that this is no real machine, and what is scripted.
+    pub fn label(&self) -> Vec<String> {
+        let notes = self
+            .scripted()
+            .into_iter()
+            .map(|note| format!("Scripted: {note}"));
+        let first = "Simulated: this is a recording, not this machine.".into();
+        std::iter::once(first).chain(notes).collect()
+    }
+
     /// The GPU at `index`, to script it.
     pub fn gpu(&self, index: u32) -> Result<SimGpu<'_>> {
-        let exists = (index as usize) < self.state.lock().gpus.len();
-        exists
-            .then_some(SimGpu {
-                sim: self,
-                index: index as usize,
-            })
-            .ok_or(Error::NoSuchGpu(index))
+        let object = self.state.lock().find(&format!("gpu{index}"));
+        Ok(SimGpu::new(self, object.ok_or(Error::NoSuchGpu(index))?))
     }
 
     /// Adds a copy of the first GPU, with an index, UUID, serial and bus id of its own.
-    pub fn add_gpu(&self) -> SimGpu<'_> {
-        let gpus = &mut self.state.lock().gpus;
-        let index = gpus.len();
-        let mut answers = gpus
-            .first()
-            .map(|gpu| gpu.answers.clone())
-            .unwrap_or_default();
-        answers.renumber(index);
-        gpus.push(Gpu::new(answers));
-        SimGpu { sim: self, index }
+    pub fn add_gpu(&self) -> Result<SimGpu<'_>> {
+        self.gpu(0)?.copy()
     }
 
-    /// Replaces the answer to a query about the whole machine, as [`SimGpu::set`] does.
+    /// Replaces the answer to a query about the whole machine or a vGPU, as [`SimGpu::set`] does.
     pub fn set(&self, query: &str, answer: impl Serialize) -> Result<()> {
-        let answer = table::checked(query, answer)?;
-        self.state.lock().system.0.insert(query.into(), answer);
+        self.set_on(SYSTEM, query, answer)
+    }
+
+    fn set_on(&self, object: usize, query: &str, answer: impl Serialize) -> Result<()> {
+        let function = function_of(query);
+        let protocol =
+            Protocol::named(function).ok_or_else(|| Error::UnknownFunction(function.into()))?;
+        let refuse = |problem| Error::Script {
+            query: query.into(),
+            problem,
+        };
+        let answer = serde_json::to_value(answer).map_err(|error| refuse(error.to_string()))?;
+        let machine = &mut *self.state.lock();
+        let kind = kind_of(&machine.objects[object].name);
+        let query = checked(protocol, kind, (query, &answer), &|name| machine.find(name));
+        machine.objects[object]
+            .answers
+            .put(query.map_err(refuse)?, answer);
+        machine.note(object, "has scripted answers");
         Ok(())
+    }
+
+    /// From now on, makes up an answer to nearly every query that is not scripted, in place of the
+    /// recorded one. The answers have the right form and no meaning, and follow from `seed`.
+    ///
+    /// This runs the code for hardware that was not recorded, such as enclosures or vGPUs.
+    pub fn invent_answers(&self, seed: u64) {
+        let machine = &mut *self.state.lock();
+        machine.invents = Some(seed);
+        machine.scripted.insert("answers are invented".into());
+    }
+
+    /// Reports that the driver has taken on or let go of a GPU.
+    pub fn raise(&self, event_type: SystemEventTypes, gpu_id: u32) {
+        let event = Event {
+            object: SYSTEM,
+            event_type: Some(event_type.bits()),
+            data: gpu_id.into(),
+            details: serde_json::json!({}),
+        };
+        raise(&mut self.state.lock(), &event);
+    }
+
+    /// Each setter that has succeeded, in order, such as
+    /// `gpu0: nvmlDeviceSetPowerManagementLimit(300000)`.
+    pub fn changes(&self) -> Vec<String> {
+        self.state.lock().changes.clone()
+    }
+
+    /// Each way in which a caller has broken a function's contract, such as a wrong struct version,
+    /// which a fallback might otherwise hide.
+    pub fn breaches(&self) -> Vec<String> {
+        self.state.lock().breaches.iter().cloned().collect()
     }
 
     /// The number of sessions that have started and not shut down.
@@ -82,44 +206,15 @@ impl NvmlSim {
         self.state.lock().sessions
     }
 
-    /// The C name of each simulated function.
+    /// The number of event sets and GPM samples that have been allocated and not freed.
+    pub fn allocations(&self) -> usize {
+        self.state.lock().resources.len()
+    }
+
+    /// The C name of each simulated function, which is every one in the header.
     pub fn functions() -> impl Iterator<Item = &'static str> {
-        table::names()
+        PROTOCOLS.iter().map(|protocol| protocol.name)
     }
 
     fault_methods!(Status);
-}
-
-/// One GPU of an [`NvmlSim`].
-#[derive(Debug, Clone, Copy)]
-pub struct SimGpu<'a> {
-    sim: &'a NvmlSim,
-    index: usize,
-}
-
-impl SimGpu<'_> {
-    /// Replaces the answer to a query.
-    ///
-    /// Both are written as in `recordings/nvml.json`. The query is a C function with its inputs,
-    /// such as `nvmlDeviceGetClockInfo(1)`. The answer is its output, or `{"error": STATUS}`.
-    /// Text that is not UTF-8 is an array of bytes.
-    pub fn set(&self, query: &str, answer: impl Serialize) -> Result<()> {
-        let answer = table::checked(query, answer)?;
-        self.with(|gpu| gpu.answers.0.insert(query.into(), answer));
-        Ok(())
-    }
-
-    /// Makes the GPU fall off the bus: every query about it fails from now on.
-    pub fn lose(&self) {
-        self.with(|gpu| gpu.is_lost = true);
-    }
-
-    /// Makes the process lists misbehave.
-    pub fn set_list_quirk(&self, quirk: ListQuirk) {
-        self.with(|gpu| gpu.quirk = Some(quirk));
-    }
-
-    fn with<T>(&self, change: impl FnOnce(&mut Gpu) -> T) -> T {
-        change(&mut self.sim.state.lock().gpus[self.index])
-    }
 }

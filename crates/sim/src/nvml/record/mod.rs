@@ -1,0 +1,147 @@
+//! Capturing a machine's answers. It calls the C functions itself, so that a mistake in the safe
+//! crate cannot get into the capture that tests it, and it calls none that changes anything.
+
+mod identifiers;
+mod inputs;
+mod invoke;
+mod special;
+
+use std::collections::HashSet;
+
+use nvml::Nvml;
+use nvml::raw::sys::*;
+use serde_json::Value;
+
+pub(super) use self::identifiers::replace_identifiers;
+use super::answers::{Answers, Outcome, failure, query};
+use super::capture::Capture;
+use super::history;
+use super::machine::{Machine, SYSTEM, kind_of};
+use super::protocol::{PROTOCOLS, Protocol};
+use crate::Result;
+use crate::format::Format;
+
+/// Whether a capture keeps what identifies a machine.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Identifiers {
+    /// UUIDs, serial numbers, host names and the like are replaced, and a process keeps only the
+    /// name of its file.
+    #[default]
+    Replace,
+    /// They stay as they are.
+    Keep,
+}
+
+/// Asks a machine every read-only question that NVML has, and returns the answers as the JSON that
+/// [`NvmlSim::load`](crate::NvmlSim::load) replays. It takes a second or two for each GPU.
+///
+/// A GPU that is lost or forbidden is recorded as such.
+pub fn capture(nvml: &Nvml, identifiers: Identifiers) -> Result<String> {
+    Capture::of(&record(nvml, identifiers)?).to_json()
+}
+
+pub(super) fn record(nvml: &Nvml, identifiers: Identifiers) -> Result<Machine> {
+    nvml.device_count()?;
+    let mut recorder = Recorder {
+        api: nvml::raw::api(nvml),
+        machine: Machine::new(),
+        handles: vec![std::ptr::null_mut()],
+        asked: HashSet::new(),
+    };
+    // Answers lead to further questions and objects, such as the links that a GPU has.
+    let mut asked = usize::MAX;
+    while std::mem::replace(&mut asked, recorder.asked.len()) != asked {
+        for index in 0..recorder.handles.len() {
+            recorder.ask(index);
+        }
+    }
+    let mut machine = recorder.machine;
+    if identifiers == Identifiers::Replace {
+        for (index, object) in machine.objects.iter_mut().enumerate() {
+            replace_identifiers(&mut object.answers, index.saturating_sub(1));
+        }
+    }
+    Ok(machine)
+}
+
+struct Recorder<'a> {
+    api: &'a Api,
+    machine: Machine,
+    /// The real handle of each object. They are live while the session is.
+    handles: Vec<*mut u8>,
+    asked: HashSet<(usize, String)>,
+}
+
+impl Recorder<'_> {
+    /// Asks an object whatever it has not been asked yet.
+    fn ask(&mut self, index: usize) {
+        let name = self.machine.objects[index].name.clone();
+        if kind_of(&name) == Some("gpu") && self.asked.insert((index, String::new())) {
+            self.ask_special(index);
+        }
+        let own =
+            |(_, each): &(usize, &Protocol)| each.is_recorded() && each.subject == kind_of(&name);
+        for (number, protocol) in PROTOCOLS.iter().enumerate().filter(own) {
+            for form in &protocol.forms {
+                for mut inputs in inputs::combinations(&self.machine, index, protocol, form) {
+                    inputs.extend(form.label.map(Value::from));
+                    let query = query(protocol.name, &inputs);
+                    if self.asked.insert((index, query.clone())) {
+                        let mut answer = self.invoke(index, number, form, &inputs);
+                        if let (Ok(answer), Some(_)) = (&mut answer, form.since) {
+                            history::record(answer);
+                        }
+                        self.put(index, protocol.otherwise(), query, answer);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Keeps an answer, unless it is the status that no answer gives anyway.
+    fn put(
+        &mut self,
+        index: usize,
+        otherwise: nvmlReturn_t,
+        query: String,
+        answer: Outcome<Value>,
+    ) {
+        if answer != Err(otherwise) {
+            (self.machine.objects[index].answers).put(query, answer.unwrap_or_else(failure));
+        }
+    }
+
+    /// The name of the object behind a handle that `owner` has given for `inputs`.
+    fn name(&mut self, owner: usize, inputs: &[Value], kind: &str, handle: usize) -> Value {
+        let is_it = |index: &usize| {
+            self.handles[*index].addr() == handle
+                && kind_of(&self.machine.objects[*index].name) == Some(kind)
+        };
+        if let Some(known) = (1..self.handles.len()).find(is_it) {
+            return self.machine.objects[known].name.clone().into();
+        }
+        let stem = match (owner, kind) {
+            (SYSTEM, _) => kind.into(),
+            (_, "gpu") => format!("{}/mig", self.machine.objects[owner].name),
+            _ => format!("{}/{kind}", self.machine.objects[owner].name),
+        };
+        // A GPU is named after its index, which stays right if one before it is lost.
+        let first = inputs
+            .first()
+            .filter(|_| owner == SYSTEM)
+            .and_then(Value::as_u64);
+        let mut names = (first.unwrap_or(0)..).map(|number| format!("{stem}{number}"));
+        let name = names
+            .find(|name| self.machine.find(name).is_none())
+            .unwrap_or_default();
+        self.machine.add(&*name, Answers::default());
+        self.handles
+            .push(std::ptr::with_exposed_provenance_mut(handle));
+        name.into()
+    }
+}
+
+fn outcome(status: nvmlReturn_t) -> Outcome {
+    (status == NVML_SUCCESS).then_some(()).ok_or(status)
+}
