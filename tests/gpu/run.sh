@@ -3,7 +3,7 @@
 #
 #   run.sh [test] [example] [bench]    the named parts, or all three
 #
-# The tests need python3 with nvidia-ml-py, and nvcc.
+# The tests need python3 with nvidia-ml-py, and nvcc. They write nvml-results.tsv here.
 set -u
 cd "$(dirname "$0")" || exit
 
