@@ -9,12 +9,29 @@ use crate::shell::{self, cargo};
 
 pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(&mut cargo(root, "fmt --all --check"))?;
-    let clippy = "clippy --locked --workspace --all-targets -- -D warnings";
+    let clippy = "clippy --locked --workspace --all-targets --all-features -- -D warnings";
     shell::run(&mut cargo(root, clippy))?;
+    // By itself, since in the workspace another crate turns its serde feature on.
+    shell::run(&mut cargo(
+        root,
+        "clippy --locked --package nvkit-nvml -- -D warnings",
+    ))?;
     shell::run(
         cargo(root, "doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"),
     )?;
     crate::bindgen::run(root, vendor, true)?;
+    crate::coverage::run(root, vendor, true)?;
+
+    // Optimised, since valgrind is slow. Threads take turns fairly, or one that spins would win.
+    let valgrind = "target.'cfg(all())'.runner = 'valgrind --quiet --error-exitcode=1 \
+                    --fair-sched=yes --leak-check=full --show-leak-kinds=definite \
+                    --errors-for-leak-kinds=definite'";
+    let simulated = "test --locked --release --package nvkit-tests --test sim --config";
+    shell::run(cargo(root, simulated).arg(valgrind))?;
+
+    let library = crate::drop_in::build(root, "dev")?;
+    let clients = "test --locked --workspace --test drop_in -- --ignored";
+    shell::run(cargo(root, clients).env("NVKIT_TEST_DROP_IN", library))?;
 
     let releases = "test --locked --workspace --test cupti_releases -- --ignored";
     shell::run(cargo(root, releases).env("NVKIT_TEST_CUPTI_RELEASES", vendor.libraries()?))

@@ -3,6 +3,8 @@
 mod bindgen;
 mod bundle;
 mod ci;
+mod coverage;
+mod drop_in;
 mod headers;
 mod shell;
 
@@ -27,6 +29,14 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Rewrite docs/coverage.md, and fail on a function or an enumerator that is unaccounted for
+    Coverage {
+        /// Write nothing, and fail if the committed page differs
+        #[arg(long)]
+        check: bool,
+    },
+    /// Build the simulator as libnvidia-ml.so.1, and print its folder
+    DropIn,
     /// Run the checks that CI runs after `cargo test --workspace`
     Ci,
     /// Build the GPU tests, benchmarks, examples and command for a host that has no Rust
@@ -50,6 +60,8 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Headers { libraries } => headers::run(&vendor, libraries),
         Task::Bindgen { check } => bindgen::run(root, &vendor, check),
+        Task::Coverage { check } => coverage::run(root, &vendor, check),
+        Task::DropIn => drop_in::build(root, "release").map(|to| println!("{}", to.display())),
         Task::Ci => ci::run(root, &vendor),
         Task::GpuBundle { out, libraries } => {
             let out = out.unwrap_or_else(|| root.join("gpu-bundle"));

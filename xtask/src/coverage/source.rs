@@ -1,0 +1,106 @@
+//! What the safe crate's source uses, and which methods say so.
+//!
+//! It is read line by line, since most of it is inside macros.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use regex::Regex;
+
+use super::header::family;
+
+#[derive(Default)]
+pub(super) struct Source {
+    /// NVML's names that are in code, as opposed to comments and strings.
+    used: BTreeSet<String>,
+    /// The methods whose documentation or row names each function.
+    methods: BTreeMap<String, BTreeSet<String>>,
+}
+
+impl Source {
+    pub(super) fn parse(text: &str) -> Self {
+        let [name, string, owner, method] = [
+            r"\b(nvml|NVML_)\w+",
+            r#""[^"]*""#,
+            r"^ *(?:unsafe )?impl(?:<.*?>)? (?:\w+ for )?(Control<'_, )?(\w+)",
+            r"^ *(pub )?(?:unsafe )?fn (\w+)",
+        ]
+        .map(regex);
+        let names =
+            |text: &str| Vec::from_iter(name.find_iter(text).map(|it| it.as_str().to_owned()));
+
+        let mut source = Self::default();
+        let (mut ty, mut current, mut documented) = (String::new(), None, Vec::new());
+        let mut is_in_rows = false;
+        for line in text.lines() {
+            let (code, comment) = line.split_once("//").unwrap_or((line, ""));
+            is_in_rows = code == "methods! {" || (is_in_rows && code != "}");
+            let says_calls = comment.contains("Calls ") || comment.contains("calls `");
+            if comment.starts_with("/ ") && (says_calls || !documented.is_empty()) {
+                documented.extend(names(comment));
+            }
+            if let Some(found) = owner.captures(code) {
+                let control = if found.get(1).is_some() {
+                    "::control()"
+                } else {
+                    ""
+                };
+                ty = format!("{}{control}", &found[2]);
+            }
+            if let Some(found) = method.captures(code) {
+                let joint = if ty.ends_with(')') { "." } else { "::" };
+                let is_public = is_in_rows || found.get(1).is_some();
+                current = is_public.then(|| format!("{ty}{joint}{}", &found[2]));
+                source.credit(&current, documented.drain(..));
+            }
+            let code = string.replace_all(code, "");
+            let used = names(&code);
+            if is_in_rows {
+                source.credit(&current, used.iter().cloned());
+            }
+            source.used.extend(used);
+        }
+        source
+    }
+
+    fn credit(&mut self, method: &Option<String>, functions: impl Iterator<Item = String>) {
+        for function in functions {
+            self.methods
+                .entry(function)
+                .or_default()
+                .extend(method.clone());
+        }
+    }
+
+    pub(super) fn uses(&self, name: &str) -> bool {
+        self.used.contains(name)
+    }
+
+    /// Documentation may name a function's family, for all its versions.
+    pub(super) fn methods(&self, function: &str) -> BTreeSet<String> {
+        let named = |name| self.methods.get(name).filter(|methods| !methods.is_empty());
+        (named(function).or(named(family(function).0)).cloned()).unwrap_or_default()
+    }
+}
+
+/// The functions that have a row in the tests' catalogue.
+pub(super) fn rows(catalog: &str) -> BTreeSet<String> {
+    captures(r"(?m)^    (nvml\w+)(?::| without|$)", catalog)
+        .map(|[name]| name)
+        .collect()
+}
+
+/// The groups of each match.
+pub(super) fn captures<const N: usize>(
+    pattern: &str,
+    text: &str,
+) -> impl Iterator<Item = [String; N]> + use<N> {
+    let pattern = regex(pattern);
+    let groups = pattern
+        .captures_iter(text)
+        .map(|found| found.extract().1.map(String::from));
+    Vec::from_iter(groups).into_iter()
+}
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the patterns are constant and valid")
+}
