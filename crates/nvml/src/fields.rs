@@ -83,7 +83,7 @@ impl Device {
                 nvmlDeviceGetFieldValues(handle, 1, &mut request)
             )
         }?;
-        answer(field, request)
+        answer(FUNCTION, field, request)
     }
 
     /// Reads several fields, each with a result of its own. It is no faster than one by one.
@@ -95,7 +95,7 @@ impl Device {
     ) -> Result<Vec<Result<FieldValue>>> {
         let (api, handle) = (self.api(), self.handle());
         // SAFETY: the function fills in as many structs as it is told of.
-        self.batch(fields, |count, to| unsafe {
+        self.batch(FUNCTION, fields, |count, to| unsafe {
             call!(api, nvmlDeviceGetFieldValues(handle, count, to))
         })
     }
@@ -111,6 +111,7 @@ impl Device {
 
     fn batch(
         &self,
+        function: &'static str,
         fields: impl IntoIterator<Item = impl Into<Field>>,
         call: impl FnOnce(i32, *mut nvmlFieldValue_t) -> Result<()>,
     ) -> Result<Vec<Result<FieldValue>>> {
@@ -126,7 +127,9 @@ impl Device {
             call(count, requests.as_mut_ptr())?;
         }
         let answers = fields.into_iter().zip(requests);
-        Ok(answers.map(|(field, raw)| answer(field, raw)).collect())
+        Ok(answers
+            .map(|(field, raw)| answer(function, field, raw))
+            .collect())
     }
 
     fn request(&self, Field { id, scope }: Field) -> Result<nvmlFieldValue_t> {
@@ -159,22 +162,17 @@ impl Control<'_, Device> {
     ) -> Result<Vec<Result<()>>> {
         let (api, handle) = (self.0.api(), self.0.handle());
         // SAFETY: the function fills in as many structs as it is told of.
-        let results = self.0.batch(fields, |count, to| unsafe {
-            call!(api, nvmlDeviceClearFieldValues(handle, count, to))
-        })?;
-        let cleared = |result: Result<FieldValue>| match result {
-            Err(Error::Call(call)) => {
-                let status = nvmlReturn_enum(call.status.into());
-                raw::check("nvmlDeviceClearFieldValues", status)
-            }
-            result => result.map(drop),
-        };
-        Ok(results.into_iter().map(cleared).collect())
+        let results = self
+            .0
+            .batch("nvmlDeviceClearFieldValues", fields, |count, to| unsafe {
+                call!(api, nvmlDeviceClearFieldValues(handle, count, to))
+            })?;
+        Ok(results.into_iter().map(|result| result.map(drop)).collect())
     }
 }
 
-fn answer(field: Field, raw: nvmlFieldValue_t) -> Result<FieldValue> {
-    raw::check(FUNCTION, raw.nvmlReturn)?;
+fn answer(function: &'static str, field: Field, raw: nvmlFieldValue_t) -> Result<FieldValue> {
+    raw::check(function, raw.nvmlReturn)?;
     Ok(FieldValue::from_raw((field, raw)))
 }
 

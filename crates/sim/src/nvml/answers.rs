@@ -59,6 +59,11 @@ impl Answers {
         self.put(query, list);
     }
 
+    /// Each query that has an answer, twice if a script has replaced it.
+    pub(super) fn queries(&self) -> impl Iterator<Item = &String> {
+        self.recorded.keys().chain(self.scripted.keys())
+    }
+
     pub(super) fn merged(&self) -> Map {
         let mut all = Map::clone(&self.recorded);
         all.extend(self.scripted.clone());

@@ -2,7 +2,7 @@
 //!
 //! Whatever room a caller claims is written to, not only the part that the answer needs. So a
 //! buffer that is smaller than it claims, or than the function's contract asks, is overrun even by
-//! a short answer, where a memory checker sees it.
+//! a short answer, where a memory checker sees it. The drop-in library writes only the answer.
 
 use nvml::raw::sys::*;
 

@@ -13,14 +13,15 @@ use super::dispatch::{Call, Handler};
 /// As for a [`Handler`].
 pub(super) unsafe fn log(call: &mut Call<'_>, change: Handler) -> Outcome {
     // SAFETY: the caller's promise.
-    let mut inputs = unsafe { call.inputs() };
-    // SAFETY: as above. Those two are an array, where the protocol sees one struct.
-    unsafe {
-        if call.protocol.name == "nvmlDeviceClearFieldValues" {
-            inputs = super::special::field_ids(call)?;
+    let inputs = unsafe {
+        match call.protocol.name {
+            // It takes an array, where the protocol sees one struct.
+            "nvmlDeviceClearFieldValues" => super::special::field_ids(call)?,
+            _ => call.inputs(),
         }
-        change(call)?;
-    }
+    };
+    // SAFETY: as above.
+    unsafe { change(call) }?;
     let owner = &call.machine.objects[call.subject].name;
     let entry = format!("{owner}: {}", query(call.protocol.name, &inputs));
     call.machine.changes.push(entry);

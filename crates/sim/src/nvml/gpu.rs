@@ -9,12 +9,11 @@ use serde_json::{Value, json};
 use super::answers::{Answers, failure, function_of};
 use super::layout::Reflect;
 use super::machine::{Machine, SYSTEM};
-use super::protocol::Protocol;
 use super::record::replace_identifiers;
 use super::special::events::{Event, raise};
 use super::special::{address, mig};
 use super::wire::Writer;
-use super::{ListQuirk, NvmlSim};
+use super::{ListQuirk, NvmlSim, protocol_of};
 use crate::{Error, Result};
 
 /// One GPU of an [`NvmlSim`].
@@ -88,9 +87,7 @@ impl<'a> SimGpu<'a> {
 
     /// Blocks the calls of one C function about this GPU, until the result is dropped.
     pub fn hang_in(&self, function: &str) -> Result<Hang> {
-        let protocol =
-            Protocol::named(function).ok_or_else(|| Error::UnknownFunction(function.into()))?;
-        Ok(self.hang_only(Some(protocol.name)))
+        Ok(self.hang_only(Some(protocol_of(function)?.name)))
     }
 
     fn hang_only(&self, function: Option<&'static str>) -> Hang {
@@ -267,12 +264,7 @@ fn renumber(answers: &mut Answers, index: u64) {
         });
     }
     // What refers to other objects is the original's own.
-    let queries: Vec<_> = answers
-        .recorded
-        .keys()
-        .chain(answers.scripted.keys())
-        .collect();
-    let emptied = queries.into_iter().filter_map(|query| {
+    let emptied = answers.queries().filter_map(|query| {
         let answer = match function_of(query) {
             "nvmlDeviceGetMigDeviceHandleByIndex" | "nvmlDeviceGetGpuInstanceById" => {
                 failure(NVML_ERROR_NOT_FOUND)

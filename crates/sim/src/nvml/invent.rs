@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde_json::Value;
 
 use super::answers::Answers;
-use super::layout::{Struct, Type};
+use super::layout::{Reflect, Struct, Type};
 use super::machine::{Machine, kind_of};
 use super::protocol::Protocol;
 use super::rules::Convention;
@@ -61,7 +61,7 @@ impl Inventor<'_> {
                 size: 8,
                 ..
             }) => self.below(100).into(),
-            Type::Struct(layout) if layout.is_union => self.list(name, &BYTE, 8),
+            Type::Struct(layout) if layout.is_union => self.list(name, u8::TYPE, 8),
             Type::Float => (self.below(1000) as f64 / 8.0).into(),
             Type::Array(item, length) => self.list(name, item, (*length).min(3)),
             Type::Struct(layout) => {
@@ -92,8 +92,3 @@ impl Inventor<'_> {
         self.machine.objects[index].name.clone()
     }
 }
-
-const BYTE: Type = Type::Integer {
-    size: 1,
-    is_signed: false,
-};

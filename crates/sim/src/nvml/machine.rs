@@ -113,6 +113,14 @@ impl Machine {
         Some(self.live().find(|(_, object)| object.name == name)?.0)
     }
 
+    /// `stem` with the first number from `number` on that no object has.
+    pub(super) fn unused_name(&self, stem: &str, number: u64) -> String {
+        let mut names = (number..).map(|number| format!("{stem}{number}"));
+        names
+            .find(|name| self.find(name).is_none())
+            .unwrap_or_default()
+    }
+
     /// The GPU that an object is a part of, or else the object itself.
     pub(super) fn root(&self, index: usize) -> &Object {
         let object = &self.objects[index];

@@ -150,9 +150,7 @@ impl NvmlSim {
     }
 
     fn set_on(&self, object: usize, query: &str, answer: impl Serialize) -> Result<()> {
-        let function = function_of(query);
-        let protocol =
-            Protocol::named(function).ok_or_else(|| Error::UnknownFunction(function.into()))?;
+        let protocol = protocol_of(function_of(query))?;
         let refuse = |problem| Error::Script {
             query: query.into(),
             problem,
@@ -217,4 +215,9 @@ impl NvmlSim {
     }
 
     fault_methods!(Status);
+}
+
+/// The function that a script names.
+fn protocol_of(function: &str) -> Result<&'static Protocol> {
+    Protocol::named(function).ok_or_else(|| Error::UnknownFunction(function.into()))
 }

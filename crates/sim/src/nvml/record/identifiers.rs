@@ -6,13 +6,8 @@ use crate::nvml::answers::{Answers, function_of};
 
 /// Gives an object identifiers that are made from `number` alone.
 pub(in crate::nvml) fn replace_identifiers(answers: &mut Answers, number: usize) {
-    let queries: Vec<_> = answers
-        .recorded
-        .keys()
-        .chain(answers.scripted.keys())
-        .collect();
     let is_telling = |query: &&String| replacement(query).is_some();
-    let queries: Vec<_> = queries.into_iter().filter(is_telling).cloned().collect();
+    let queries: Vec<_> = answers.queries().filter(is_telling).cloned().collect();
     for (serial, query) in queries.iter().enumerate() {
         // The system has answers for many vGPUs, which must stay apart.
         let number = if query.starts_with("nvmlVgpu") {

@@ -131,10 +131,7 @@ impl Recorder<'_> {
             .first()
             .filter(|_| owner == SYSTEM)
             .and_then(Value::as_u64);
-        let mut names = (first.unwrap_or(0)..).map(|number| format!("{stem}{number}"));
-        let name = names
-            .find(|name| self.machine.find(name).is_none())
-            .unwrap_or_default();
+        let name = self.machine.unused_name(&stem, first.unwrap_or(0));
         self.machine.add(&*name, Answers::default());
         self.handles
             .push(std::ptr::with_exposed_provenance_mut(handle));

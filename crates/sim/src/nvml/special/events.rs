@@ -7,6 +7,7 @@ use nvkit_core::text;
 use nvml::raw::sys::*;
 use serde_json::Value;
 
+use super::lookup::find;
 use super::readings::decode;
 use crate::nvml::answers::Outcome;
 use crate::nvml::dispatch::{BLOCKED, Call};
@@ -87,10 +88,9 @@ pub(in crate::nvml) unsafe fn register_operational(call: &mut Call<'_>) -> Outco
     // SAFETY: the function's contract.
     let config = unsafe { *call.argument::<*const nvmlGpuOperationalEventConfig_v1_t>(1) };
     let uuid = text::from_buffer(&config.uuid);
-    let found = call.machine.live().find(|(_, object)| {
-        (object.answers.value("nvmlDeviceGetUUID")).is_some_and(|own| *own == *uuid)
-    });
-    let object = found.ok_or(NVML_ERROR_NOT_FOUND)?.0;
+    let object = find(call.machine, |answers| {
+        (answers.value("nvmlDeviceGetUUID")).is_some_and(|own| *own == *uuid)
+    })?;
     set(call, call.words[0])?.watches.push((object, None));
     Ok(())
 }

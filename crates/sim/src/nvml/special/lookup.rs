@@ -92,7 +92,7 @@ unsafe fn gpu_at(call: &Call<'_>) -> Outcome<usize> {
     find(call.machine, |answers| address(answers) == Some(wanted))
 }
 
-fn find(machine: &Machine, matches: impl Fn(&Answers) -> bool) -> Outcome<usize> {
+pub(super) fn find(machine: &Machine, matches: impl Fn(&Answers) -> bool) -> Outcome<usize> {
     let found = machine.live().find(|(_, object)| matches(&object.answers));
     Ok(found.ok_or(NVML_ERROR_NOT_FOUND)?.0)
 }

@@ -163,7 +163,8 @@ pub(in crate::nvml) fn add(
         _ => own["gpuInstance"] = owner.clone().into(),
     }
     answers.put(level.info, own);
-    let name = unused_name(machine, &format!("{owner}/{}", level.kind), id);
+    // A capture numbers objects as it meets them, so the id may be taken.
+    let name = machine.unused_name(&format!("{owner}/{}", level.kind), id);
     (machine.objects[parent].answers).put(format!("{}({id})", level.by_id), &*name);
     let created = machine.add(name, answers);
     relist(machine, parent);
@@ -271,7 +272,7 @@ fn add_device(machine: &mut Machine, instance: usize, id: u64, profile: &Value) 
     ] {
         answers.put(format!("nvmlDevice{query}"), answer);
     }
-    let name = unused_name(machine, &format!("{}/mig", whole.name), index);
+    let name = machine.unused_name(&format!("{}/mig", whole.name), index);
     machine.objects[gpu].answers.put(by_index(index), &*name);
     machine.add(name, answers);
     Ok(())
@@ -365,14 +366,6 @@ fn level_under(machine: &Machine, parent: usize) -> &'static Level {
 fn info(machine: &Machine, index: usize, level: &Level) -> Value {
     let answers = &machine.objects[index].answers;
     answers.value(level.info).cloned().unwrap_or_default()
-}
-
-/// A capture numbers objects as it meets them, so `number` may be taken.
-fn unused_name(machine: &Machine, stem: &str, number: u64) -> String {
-    let mut names = (number..).map(|number| format!("{stem}{number}"));
-    names
-        .find(|name| machine.find(name).is_none())
-        .unwrap_or_default()
 }
 
 fn by_index(index: u64) -> String {
