@@ -17,6 +17,8 @@ use crate::shell;
 struct Lock {
     headers: Vec<Wheel>,
     #[serde(default)]
+    history: Vec<Wheel>,
+    #[serde(default)]
     libraries: Vec<Wheel>,
 }
 
@@ -62,13 +64,27 @@ impl Vendor {
         Ok(include)
     }
 
-    /// Unpacks each locked libcupti as `VERSION/libcupti.so.N`, and returns the folder of them.
+    /// Unpacks the headers of each earlier CUPTI release, and returns their folders.
+    pub(crate) fn history(&self) -> Result<Vec<PathBuf>> {
+        let releases = self.empty_folder("history")?;
+        let unpack = |wheel: Wheel| {
+            let folder = releases.join(&wheel.version);
+            self.unpack(&wheel, |entry| {
+                Some(folder.join(entry.split_once("/include/")?.1))
+            })?;
+            Ok(folder)
+        };
+        self.lock()?.history.into_iter().map(unpack).collect()
+    }
+
+    /// Unpacks each locked libcupti as `VERSION/libcupti.so.N`, beside the libraries that its
+    /// counters need, and returns the folder of them.
     pub(crate) fn libraries(&self) -> Result<PathBuf> {
         let releases = self.empty_folder("cupti")?;
         for wheel in self.lock()?.libraries {
             self.unpack(&wheel, |entry| {
                 let (_, name) = entry.split_once("/lib/")?;
-                name.starts_with("libcupti.so")
+                (name.contains(".so") && !name.contains("pcsamplingutil"))
                     .then(|| releases.join(&wheel.version).join(name))
             })?;
         }

@@ -1,10 +1,11 @@
-//! What `nvkit-nvml` and `nvkit-cupti` share: open enums, error plumbing, C strings, and finding
-//! a library. They re-export what their users need, so depend on one of them instead.
+//! What `nvkit-nvml` and `nvkit-cupti` share: open enums, error plumbing, C strings, units, and
+//! finding a library. They re-export what their users need, so depend on one of them instead.
 
 mod enums;
 pub mod error;
 pub mod library;
 pub mod text;
+pub mod units;
 
 #[doc(hidden)]
 pub use num_enum;

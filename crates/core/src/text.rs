@@ -36,7 +36,12 @@ pub fn from_buffer(buffer: &[c_char]) -> Cow<'_, str> {
 /// `pointer` must be null, or point to a NUL-terminated string that stays unchanged for `'a`.
 pub unsafe fn from_ptr<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
     // SAFETY: the caller's promise.
-    (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
+    let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) })?;
+    // The strict check reads a word at a time, and the lossy one a byte.
+    Some(
+        text.to_str()
+            .map_or_else(|_| text.to_string_lossy(), Cow::Borrowed),
+    )
 }
 
 #[cfg(test)]

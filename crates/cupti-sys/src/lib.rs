@@ -20,6 +20,8 @@
 //! - Enums are integer newtypes, so a value from a newer library is still a valid one.
 //! - `Default` gives a zeroed struct. Set `structSize` yourself: the `*_STRUCT_SIZE` constants
 //!   are those of [`CUPTI_API_VERSION`], and an older library refuses a size it does not know.
+//! - An activity record has the struct of the library that wrote it. [`RecordHistory`] says how
+//!   much of the newest struct that is.
 //! - The three `cuptiCheckpoint*` functions live in libcheckpoint, not in libcupti.
 //! - CUPTI 13.2 crashes in its first call on a machine that has no CUDA driver.
 
@@ -30,5 +32,7 @@ compile_error!("the CUPTI bindings support 64-bit targets only");
 
 #[allow(missing_debug_implementations, missing_docs, nonstandard_style)]
 mod generated;
+mod history;
 
 pub use generated::*;
+pub use history::RecordHistory;

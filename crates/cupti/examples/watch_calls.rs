@@ -1,19 +1,17 @@
 //! Prints each CUDA driver call of a small program, and how long it took.
 
-use std::error::Error;
+mod demo;
+
 use std::time::Instant;
 
 use cudarc::driver::CudaContext;
 use cupti::{Cupti, Domain, Event, Site};
 
 fn main() {
-    if let Err(error) = watch() {
-        eprintln!("{error}");
-        std::process::exit(1);
-    }
+    demo::run(watch);
 }
 
-fn watch() -> Result<(), Box<dyn Error>> {
+fn watch() -> demo::Result {
     let start = Instant::now();
     let subscriber = Cupti::load()?.subscribe(move |event| {
         let Event::Api(call) = event else { return };

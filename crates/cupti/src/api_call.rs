@@ -7,6 +7,7 @@ use std::fmt;
 use cupti_sys::*;
 use nvkit_core::text;
 
+use crate::parameters::{self, Parameters};
 use crate::{CallbackId, Context, DriverCallback as Driver, RuntimeCallback as Runtime};
 
 nvkit_core::open_enum! {
@@ -108,6 +109,18 @@ impl<'a> ApiCall<'a> {
         unsafe { text::from_ptr(self.data.symbolName) }
     }
 
+    /// The arguments, if this is a launch, a copy, a set, an allocation or a free.
+    ///
+    /// Copies of batches, the copies that are for arrays alone, and the runtime's in three
+    /// dimensions have none. For those and all other functions, see [`raw::parameters`].
+    ///
+    /// [`raw::parameters`]: crate::raw::parameters
+    pub fn parameters(&self) -> Option<Parameters> {
+        let has_succeeded = self.return_status() == Some(0);
+        // SAFETY: they are this call's, which is running.
+        unsafe { parameters::decode(self.id(), self.data.functionParams, has_succeeded) }
+    }
+
     /// The thread's current context. It can differ between enter and exit.
     #[inline]
     pub fn context(&self) -> Option<Context> {
@@ -146,6 +159,10 @@ impl<'a> ApiCall<'a> {
         unsafe { self.data.correlationData.cast::<Cell<u64>>().as_ref() }
     }
 
+    pub(crate) fn raw_parameters(&self) -> *const std::ffi::c_void {
+        self.data.functionParams
+    }
+
     fn returns_status(&self) -> bool {
         !matches!(
             self.id(),
@@ -175,6 +192,7 @@ impl fmt::Debug for ApiCall<'_> {
             .field("id", &self.id())
             .field("site", &self.site())
             .field("kernel_symbol", &self.kernel_symbol())
+            .field("parameters", &self.parameters())
             .field("context_id", &self.context_id())
             .field("correlation_id", &self.correlation_id())
             .field("return_status", &self.return_status())

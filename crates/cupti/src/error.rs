@@ -2,7 +2,7 @@
 
 use nvkit_core::error::LibraryError;
 
-use crate::{CallError, LoadError, MissingSymbol, NulError, Status};
+use crate::{CallError, LoadError, MissingSymbol, NulError, Status, release};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -49,6 +49,13 @@ pub enum Error {
         holder: Option<String>,
     },
 
+    /// CUPTI lets no subscribers share in a process that has had an exclusive session.
+    #[error(
+        "CUPTI allows no sharing once an exclusive session has run; stop that, and call `detach` \
+         first"
+    )]
+    SharingClosed,
+
     /// The process has as many subscribers as this crate can keep apart.
     #[error("too many CUPTI subscribers are alive at once; drop some")]
     TooManySubscribers,
@@ -68,6 +75,146 @@ pub enum Error {
         /// The fatal error.
         status: Status,
     },
+
+    /// The loaded release is older than the feature.
+    #[error(
+        "{subject} needs CUPTI {}, and the loaded one is {}",
+        release::name(*needs),
+        release::name(*version)
+    )]
+    #[non_exhaustive]
+    TooOld {
+        /// What was asked for.
+        subject: &'static str,
+        /// The first [`Cupti::api_version`](crate::Cupti::api_version) that has it.
+        needs: u32,
+        /// The loaded one.
+        version: u32,
+    },
+
+    /// CUPTI refused one kind of activity, function, attribute or metric.
+    #[error("{name}: {cause}")]
+    #[non_exhaustive]
+    Setting {
+        /// Which one.
+        name: String,
+        /// The refusal.
+        cause: Box<Error>,
+    },
+
+    /// The arguments make no sense, alone or together.
+    #[error("{problem}")]
+    #[non_exhaustive]
+    InvalidArgument {
+        /// What is wrong with them.
+        problem: &'static str,
+    },
+
+    /// A session's consumer panicked, and has not been called since.
+    #[error("the activity consumer panicked, and is no longer called: {message}")]
+    #[non_exhaustive]
+    ConsumerPanicked {
+        /// The panic's message.
+        message: String,
+    },
+
+    /// The operation would deadlock here.
+    #[error("this cannot be done inside a callback handler or a consumer; use another thread")]
+    InsideHandler,
+
+    /// This process is a forked child of one that was using CUPTI.
+    #[error("CUPTI does not work in a forked child; start the child with exec")]
+    Forked,
+
+    /// The process has its timestamp source already.
+    #[error("a timestamp source can be set only once in a process")]
+    TimestampSourceSet,
+
+    /// A thread would not start.
+    #[error("cannot start a thread: {reason}")]
+    #[non_exhaustive]
+    Thread {
+        /// The system's explanation.
+        reason: String,
+    },
+
+    /// There is no memory for a buffer.
+    #[error("cannot allocate {bytes} bytes for CUPTI's results; ask for fewer ranges or samples")]
+    #[non_exhaustive]
+    OutOfMemory {
+        /// Its size.
+        bytes: usize,
+    },
+
+    /// Something of this process stands in the way.
+    #[error("CUPTI is in use by {by}; drop that first")]
+    #[non_exhaustive]
+    InUse {
+        /// What it is.
+        by: &'static str,
+    },
+
+    /// The chip has no metric of this name.
+    #[error("{chip} has no metric `{name}`{}", nearest(suggestions))]
+    #[non_exhaustive]
+    UnknownMetric {
+        /// The chip.
+        chip: String,
+        /// The name that was asked for.
+        name: String,
+        /// The nearest names that it has, best first.
+        suggestions: Vec<String>,
+    },
+
+    /// This release knows no chip of this name.
+    #[error("this CUPTI knows no chip `{name}`{}", nearest(suggestions))]
+    #[non_exhaustive]
+    UnknownChip {
+        /// The name that was asked for.
+        name: String,
+        /// The nearest names that it knows, best first.
+        suggestions: Vec<String>,
+    },
+
+    /// PM sampling has one pass, and the metrics do not fit in one.
+    #[error("these metrics take {passes} passes, and PM sampling has one; sample fewer at a time")]
+    #[non_exhaustive]
+    TooManyPasses {
+        /// How many they take.
+        passes: usize,
+    },
+
+    /// CUPTI refuses a second [`SassProfiler`](crate::counters::SassProfiler) for a device.
+    #[error(
+        "CUPTI counts a device's SASS metrics once in a process; ask for all of them at once, or \
+         run the program again"
+    )]
+    SassMetricsUsed,
+
+    /// CUDA has no device of this number.
+    #[error("CUDA has no device {number}; check CUDA_VISIBLE_DEVICES")]
+    #[non_exhaustive]
+    NoDevice {
+        /// The number that was asked for.
+        number: u32,
+    },
+
+    /// A function of the CUDA driver failed, perhaps because a kernel had.
+    #[error("{function} failed with CUDA error {status}")]
+    #[non_exhaustive]
+    Cuda {
+        /// The function.
+        function: &'static str,
+        /// Its `CUresult`.
+        status: u32,
+    },
+}
+
+fn nearest(names: &[String]) -> String {
+    match names {
+        [] => String::new(),
+        _ => format!("; the nearest are {}", names.join(", ")),
+    }
 }
 
 impl Error {
@@ -76,6 +223,7 @@ impl Error {
         match self {
             Self::Call(CallError { status, .. }) | Self::Finalized { status } => Some(*status),
             Self::SubscriptionHeld { .. } => Some(Status::MultipleSubscribersNotSupported),
+            Self::Setting { cause, .. } => cause.status(),
             _ => None,
         }
     }
@@ -84,7 +232,8 @@ impl Error {
     pub fn is_unsupported(&self) -> bool {
         use Status::*;
         match self {
-            Self::MissingSymbol(_) => true,
+            Self::MissingSymbol(_) | Self::TooOld { .. } => true,
+            Self::Setting { cause, .. } => cause.is_unsupported(),
             Self::Call(call) => matches!(
                 call.status,
                 NotSupported
@@ -104,6 +253,26 @@ impl Error {
                     | HesTraceNotSupportedOnMps
             ),
             _ => false,
+        }
+    }
+
+    /// Fails if a library of this `version` is older than what `subject` needs.
+    pub(crate) fn require(subject: &'static str, needs: u32, version: u32) -> Result<()> {
+        if version < needs {
+            return Err(Self::TooOld {
+                subject,
+                needs,
+                version,
+            });
+        }
+        Ok(())
+    }
+
+    /// Says which setting the error is about.
+    pub(crate) fn about(self, name: &str) -> Self {
+        Self::Setting {
+            name: name.into(),
+            cause: Box::new(self),
         }
     }
 }

@@ -8,8 +8,8 @@ use cupti_sys::*;
 use nvkit_core::text;
 
 use crate::{
-    ApiCall, CallbackId, Context, NvtxCallback, ResourceCallback, StateCallback, Status, Stream,
-    SynchronizeCallback,
+    ApiCall, CallbackId, Context, Cupti, NvtxCallback, Resource, ResourceCallback, StateCallback,
+    Status, Stream, SynchronizeCallback,
 };
 
 /// One callback. It borrows from CUPTI, so copy out whatever you want to keep.
@@ -51,6 +51,7 @@ impl<'a> Event<'a> {
     /// `data` must be what CUPTI passed for this callback, which must still be running.
     #[inline]
     pub(crate) unsafe fn deliver(
+        cupti: &'a Cupti,
         domain: CUpti_CallbackDomain,
         number: u32,
         data: *const c_void,
@@ -66,7 +67,7 @@ impl<'a> Event<'a> {
             if is_api && !data.is_null() {
                 handler(Self::Api(ApiCall::new(domain, number, &*data.cast())));
             } else {
-                handler(Self::decode_other(domain, number, data));
+                handler(Self::decode_other(cupti, domain, number, data));
             }
         }
     }
@@ -74,7 +75,12 @@ impl<'a> Event<'a> {
     /// # Safety
     ///
     /// As for [`deliver`](Self::deliver), and `'a` must end within the callback.
-    unsafe fn decode_other(domain: CUpti_CallbackDomain, number: u32, data: *const c_void) -> Self {
+    unsafe fn decode_other(
+        cupti: &'a Cupti,
+        domain: CUpti_CallbackDomain,
+        number: u32,
+        data: *const c_void,
+    ) -> Self {
         let id = CallbackId::new(domain.0.into(), number);
         // SAFETY: each type is the one that cupti_callbacks.h gives for that callback.
         let event = unsafe {
@@ -89,15 +95,7 @@ impl<'a> Event<'a> {
                 | CallbackId::Synchronize(SynchronizeCallback::Unrecognized(_))
                 | CallbackId::State(StateCallback::Unrecognized(_))
                 | CallbackId::Unrecognized { .. } => None,
-                CallbackId::Resource(id) => {
-                    let data = data.cast::<CUpti_ResourceData>();
-                    let data = if has_resource_data(id) {
-                        data.as_ref()
-                    } else {
-                        None
-                    };
-                    Some(Self::Resource(Resource { id, data }))
-                }
+                CallbackId::Resource(id) => Some(Self::Resource(Resource::new(cupti, id, data))),
                 CallbackId::Synchronize(id) => {
                     data.cast::<CUpti_SynchronizeData>().as_ref().map(|data| {
                         let of_stream = id == SynchronizeCallback::StreamSynchronized;
@@ -116,15 +114,6 @@ impl<'a> Event<'a> {
         };
         event.unwrap_or(Self::Unrecognized(id))
     }
-}
-
-/// The header gives these callbacks payloads of other types.
-fn has_resource_data(id: ResourceCallback) -> bool {
-    use ResourceCallback::*;
-    !matches!(
-        id,
-        StreamAttributeChanged | LogicalEndpointCreated | LogicalEndpointDestroyed
-    )
 }
 
 /// An NVTX function was called, on this thread.
@@ -166,46 +155,6 @@ impl fmt::Debug for NvtxCall<'_> {
         f.debug_struct("NvtxCall")
             .field("id", &self.id)
             .field("message", &self.message())
-            .finish_non_exhaustive()
-    }
-}
-
-/// A CUDA object was made, was changed, or is about to go.
-#[derive(Clone, Copy)]
-pub struct Resource<'a> {
-    id: ResourceCallback,
-    data: Option<&'a CUpti_ResourceData>,
-}
-
-impl Resource<'_> {
-    /// What happened.
-    pub fn id(&self) -> ResourceCallback {
-        self.id
-    }
-
-    /// The context itself, or the one that the stream or module belongs to.
-    pub fn context(&self) -> Option<Context> {
-        Context::new(self.data?.context)
-    }
-
-    /// The stream that was created, or is about to be destroyed.
-    pub fn stream(&self) -> Option<Stream> {
-        match self.id {
-            ResourceCallback::StreamCreated | ResourceCallback::StreamDestroyStarting => {
-                // SAFETY: these two callbacks set that member.
-                Stream::new(unsafe { self.data?.resourceHandle.stream })
-            }
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Debug for Resource<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resource")
-            .field("id", &self.id)
-            .field("context", &self.context())
-            .field("stream", &self.stream())
             .finish_non_exhaustive()
     }
 }

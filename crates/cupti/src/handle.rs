@@ -30,4 +30,10 @@ handles! {
     Context;
     /// A `CUstream`.
     Stream;
+    /// A `CUgraph`.
+    Graph;
+    /// A `CUgraphExec`.
+    GraphExec;
+    /// A `CUgraphNode`.
+    GraphNode;
 }

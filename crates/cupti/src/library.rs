@@ -1,5 +1,7 @@
 //! Where CUPTI is installed.
 
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
 use nvkit_core::library::{Folder, Library, Search, python_environments, trusted_variable};
@@ -61,4 +63,29 @@ fn folders() -> Vec<Folder> {
         .chain(below(python_environments(), in_python))
         .chain(below(usual, in_toolkit))
         .collect()
+}
+
+/// Opens one of the libraries that ship beside CUPTI, by the middle of its file name.
+///
+/// CUPTI asks the loader for these by their bare names, and has no path of its own to look in. So
+/// it finds the right ones only if they are in the process already.
+pub(crate) fn open_companion(
+    cupti: Option<&Path>,
+    name: &'static str,
+    symbol: &'static CStr,
+) -> Result<Library, LoadError> {
+    let file = format!("{DLL_PREFIX}{name}{DLL_SUFFIX}");
+    let search = Search {
+        name,
+        advice: "It comes with CUPTI, and belongs in the same folder",
+        symbol,
+        variable: None,
+        prefer_loaded: true,
+        files: &[&file],
+        folders: Vec::new(),
+    };
+    let sibling = cupti
+        .map(|path| path.with_file_name(&file))
+        .filter(|path| path.exists());
+    search.open(sibling.as_deref())
 }

@@ -1,12 +1,22 @@
 //! The escape hatch, for a function that has no safe method.
 
-pub use cupti_sys as sys;
+use std::ffi::c_void;
+use std::fmt;
+use std::ptr::null_mut;
 
-use crate::{Cupti, Result, Subscriber};
+pub use cupti_sys as sys;
+use nvkit_core::call;
+
+use crate::activity::calls::Calls;
+use crate::activity::contents::Contents;
+use crate::activity::decode::Reader;
+use crate::activity::{Batch, Record};
+use crate::shape::get;
+use crate::{ApiCall, Cupti, Result, Subscriber};
 
 /// The library's function table.
 ///
-/// Do not call `cuptiFinalize` while a [`Subscriber`] lives: its handle would dangle.
+/// Use [`Cupti::detach`] in place of `cuptiFinalize`, which would leave handles dangling.
 pub fn api(cupti: &Cupti) -> &sys::Api {
     cupti.api()
 }
@@ -35,4 +45,94 @@ pub fn check(function: &'static str, status: sys::CUptiResult) -> Result<()> {
 pub unsafe fn load(api: sys::Api, keep_alive: impl Send + Sync + 'static) -> Cupti {
     // SAFETY: the caller's promise.
     unsafe { Cupti::new(api, None, Ok(()), Box::new(keep_alive)) }
+}
+
+/// The `_params` struct of a call, which [`sys`] has for the functions that
+/// [`ApiCall::parameters`] knows. It is valid during the callback.
+pub fn parameters(call: &ApiCall<'_>) -> *const c_void {
+    call.raw_parameters()
+}
+
+/// The string that a record pointed to from `offset`, which must be one of the
+/// [`strings`](sys::RecordHistory::strings) of its kind for the answer to mean anything.
+pub fn text_at<'a>(record: &Record<'a>, offset: usize) -> Option<&'a str> {
+    record.text_at(offset)
+}
+
+macro_rules! ids {
+    ($(
+        $(#[$meta:meta])*
+        fn $name:ident($handle:ident) -> $id:ty = |$to:ident| $function:ident($($argument:expr),+);
+    )+) => {$(
+        $(#[$meta])*
+        ///
+        /// # Safety
+        ///
+        /// The handle must be a live one of the CUDA that `cupti` watches.
+        pub unsafe fn $name(cupti: &Cupti, $handle: *mut c_void) -> Result<$id> {
+            // SAFETY: the caller's promise, and the function writes one integer.
+            get(|$to| unsafe { call!(cupti.api(), $function($($argument),+)) })
+        }
+    )+};
+}
+
+ids! {
+    /// The number that records have for a `CUcontext`.
+    #[doc(alias = "cuptiGetContextId")]
+    fn context_id(context) -> u32 = |to| cuptiGetContextId(context.cast(), to);
+    /// The number that records have for the device of a `CUcontext`.
+    #[doc(alias = "cuptiGetDeviceId")]
+    fn device_id(context) -> u32 = |to| cuptiGetDeviceId(context.cast(), to);
+    /// The number that records have for a `CUstream`. Null is the current context's null stream.
+    #[doc(alias = "cuptiGetStreamIdEx")]
+    fn stream_id(stream) -> u32 = |to| cuptiGetStreamIdEx(null_mut(), stream.cast(), 0, to);
+    /// The number that records have for a `CUevent`. It needs CUPTI 13.5.
+    #[doc(alias = "cuptiGetCudaEventId")]
+    fn event_id(event) -> u32 = |to| cuptiGetCudaEventId(event.cast(), to);
+    /// The number that records have for a `CUgraph`.
+    #[doc(alias = "cuptiGetGraphId")]
+    fn graph_id(graph) -> u32 = |to| cuptiGetGraphId(graph.cast(), to);
+    /// The number that records have for a `CUgraphExec`. It needs CUPTI 12.3.
+    #[doc(alias = "cuptiGetGraphExecId")]
+    fn graph_exec_id(graph) -> u32 = |to| cuptiGetGraphExecId(graph.cast(), to);
+    /// The number that records have for a `CUgraphNode`.
+    #[doc(alias = "cuptiGetGraphNodeId")]
+    fn graph_node_id(node) -> u64 = |to| cuptiGetGraphNodeId(node.cast(), to);
+}
+
+/// Reads activity buffers that you got from CUPTI yourself.
+pub struct Decoder {
+    reader: Reader,
+    contents: Contents,
+}
+
+impl Decoder {
+    /// A decoder for the buffers of `cuptiActivityRegisterCallbacks`.
+    pub fn new(cupti: &Cupti) -> Result<Self> {
+        // SAFETY: there is no handle.
+        let calls = unsafe { Calls::new(cupti.clone(), None) }?;
+        Ok(Self {
+            reader: Reader::new(calls, &[]),
+            contents: Contents::default(),
+        })
+    }
+
+    /// The records in the valid part of a buffer. This overwrites the pointers in them, and frees
+    /// what CUPTI leaves to its client, so it can be done to a buffer once.
+    ///
+    /// # Safety
+    ///
+    /// `bytes` must be aligned to 8, and hold this library's records. What they point to must be
+    /// valid, as it is while CUPTI is handing the buffer back.
+    pub unsafe fn decode<'a>(&'a mut self, bytes: &'a mut [u8]) -> Batch<'a> {
+        // SAFETY: the caller's promise.
+        unsafe { self.reader.read(bytes, None, &mut self.contents) };
+        Batch::new(bytes, &self.contents, 0)
+    }
+}
+
+impl fmt::Debug for Decoder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Decoder").finish_non_exhaustive()
+    }
 }

@@ -1,16 +1,20 @@
 //! The loaded library, and what can be asked of it without subscribing.
 
-use std::borrow::Cow;
 use std::ffi::c_char;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, ptr, slice};
+use std::{fmt, ptr};
 
 use cupti_sys::*;
-use nvkit_core::{call, text};
+use nvkit_core::call;
+use parking_lot::{Mutex, ReentrantMutex};
 
-use crate::{CallbackId, Domain, Error, Result, Status, driver, library};
+use crate::activity::Kind;
+use crate::activity::hooks::Slot;
+use crate::counters::Claim;
+use crate::driver::Driver;
+use crate::{CallbackId, Domain, Result, Status, array, library, shape};
 
 /// The CUPTI library. It is cheap to clone, and is never unloaded.
 #[derive(Clone)]
@@ -21,7 +25,27 @@ struct Loaded {
     path: Option<PathBuf>,
     /// Whether there is a CUDA driver, and if not, why.
     driver: Result<()>,
+    state: AssertUnwindSafe<State>,
     _keep_alive: AssertUnwindSafe<Box<dyn Send + Sync>>,
+}
+
+/// What we must remember of a library, since it will not tell.
+#[derive(Default)]
+pub(crate) struct State {
+    /// Whether it has the process's timestamp source.
+    pub(crate) has_clock: Mutex<bool>,
+    /// Whether it has had an exclusive session, after which it lets nobody share.
+    pub(crate) is_exclusive: Mutex<bool>,
+    /// The kinds of call of which it records single functions when asked.
+    pub(crate) single_calls: Mutex<Vec<Kind>>,
+    /// The buffer hooks that it has been given, and that no session is using.
+    pub(crate) slots: Mutex<Vec<Slot>>,
+    /// What holds its counters or their handles.
+    pub(crate) claims: Mutex<Vec<Claim>>,
+    /// The devices that have had their one SASS profiler.
+    pub(crate) sass_devices: Mutex<Vec<u32>>,
+    /// Held during a call of the counters' functions.
+    pub(crate) turn: ReentrantMutex<()>,
 }
 
 impl Cupti {
@@ -32,7 +56,8 @@ impl Cupti {
     /// `CUDA_HOME`, in the active Python environment, or in the toolkit's usual folder.
     ///
     /// Releases up to 13.1 load on a machine with no driver, and can give names and versions.
-    /// Later ones do nothing there, or crash, and are refused with [`Error::NoDriver`].
+    /// Later ones do nothing there, or crash, and are refused with
+    /// [`Error::NoDriver`](crate::Error::NoDriver).
     pub fn load() -> Result<Self> {
         Self::builder().load()
     }
@@ -80,11 +105,7 @@ impl Cupti {
         // SAFETY: the function writes a count, and a pointer to a constant array of that many.
         let domains: &[CUpti_CallbackDomain] = unsafe {
             call!(self.api(), cuptiSupportedDomains(&mut count, &mut table))?;
-            if table.is_null() {
-                &[]
-            } else {
-                slice::from_raw_parts(table, count)
-            }
+            array(table, count)
         };
         Ok(domains.iter().map(|domain| domain.0.into()).collect())
     }
@@ -96,10 +117,14 @@ impl Cupti {
     #[doc(alias = "cuptiGetCallbackName")]
     pub fn callback_name(&self, id: impl Into<CallbackId>) -> Result<String> {
         let id = id.into();
+        self.library_callback_name(id)
+            .or_else(|error| id.name().map(str::to_owned).ok_or(error))
+    }
+
+    pub(crate) fn library_callback_name(&self, id: CallbackId) -> Result<String> {
         let (domain, number) = id.to_sys();
         // SAFETY: the function writes a pointer to a constant string.
         unsafe { constant(|out| call!(self.api(), cuptiGetCallbackName(domain, number, out))) }
-            .or_else(|error| id.name().map(str::to_owned).ok_or(error))
     }
 
     /// # Safety
@@ -115,12 +140,22 @@ impl Cupti {
             api,
             path,
             driver,
+            state: AssertUnwindSafe(State::default()),
             _keep_alive: AssertUnwindSafe(keep_alive),
         }))
     }
 
     pub(crate) fn api(&self) -> &Api {
         &self.0.api
+    }
+
+    pub(crate) fn state(&self) -> &State {
+        &self.0.state
+    }
+
+    /// Whether the two are one library.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// CUPTI's own answer to a missing driver is "unknown error".
@@ -146,9 +181,7 @@ unsafe fn constant(call: impl FnOnce(*mut *const c_char) -> Result<()>) -> Resul
     let mut pointer = ptr::null();
     call(&mut pointer)?;
     // SAFETY: the caller's promise.
-    Ok(unsafe { text::from_ptr(pointer) }
-        .map(Cow::into_owned)
-        .unwrap_or_default())
+    Ok(unsafe { shape::string(pointer) })
 }
 
 /// Options for loading CUPTI, from [`Cupti::builder`].
@@ -167,7 +200,10 @@ impl Builder {
 
     /// Loads CUPTI.
     pub fn load(self) -> Result<Cupti> {
-        let driver = driver::major_version().map_err(|reason| Error::NoDriver { reason });
+        /// Each library has one state, however often it is loaded.
+        static LOADED: Mutex<Vec<Cupti>> = Mutex::new(Vec::new());
+
+        let driver = Driver::get().map(|driver| driver.major_version);
         let library = library::open(self.path.as_deref(), driver.as_ref().ok().copied())?;
         // SAFETY: the library is CUPTI, and is never unloaded.
         let api = unsafe { Api::load(|name| library.symbol(name)) };
@@ -178,7 +214,16 @@ impl Builder {
         if api.cuptiActivityEnable_v2.is_some() {
             driver.clone()?;
         }
+        let mut loaded = LOADED.lock();
+        if let Some(known) = loaded
+            .iter()
+            .find(|it| it.library_path() == Some(library.path()))
+        {
+            return Ok(known.clone());
+        }
         // SAFETY: as above.
-        Ok(unsafe { Cupti::new(api, Some(library.path().into()), driver, Box::new(())) })
+        let cupti = unsafe { Cupti::new(api, Some(library.path().into()), driver, Box::new(())) };
+        loaded.push(cupti.clone());
+        Ok(cupti)
     }
 }

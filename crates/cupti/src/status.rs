@@ -61,8 +61,9 @@ nvkit_core::open_enum! {
         CudaCompilerNotCompatible = CUPTI_ERROR_CUDA_COMPILER_NOT_COMPATIBLE
             "code from nvcc before 9.0 may be measured wrongly; rebuild it",
         InsufficientPrivileges = CUPTI_ERROR_INSUFFICIENT_PRIVILEGES
-            "only administrators may read counters; run as one, or have the nvidia \
-             module loaded with NVreg_RestrictProfilingToAdminUsers=0",
+            "only administrators may read counters here. Run as root (in a container, with \
+             CAP_SYS_ADMIN), or have an administrator put `options nvidia \
+             NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d and reboot",
         OldProfilerApiInitialized = CUPTI_ERROR_OLD_PROFILER_API_INITIALIZED
             "the legacy event or metric API is in use, which shuts out the newer profiler",
         OpenaccUndefinedRoutine = CUPTI_ERROR_OPENACC_UNDEFINED_ROUTINE

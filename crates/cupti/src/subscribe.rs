@@ -8,7 +8,11 @@ use cupti_sys::*;
 use nvkit_core::{call, text};
 
 use crate::dispatch::{Registration, trampoline};
-use crate::{Cupti, Error, Event, Result, Status, Subscriber, teardown};
+use crate::{Cupti, Error, Event, Result, Status, Subscriber, release, teardown};
+
+/// The first release whose subscribers can share. 13.2 has the flag too, but its list of them must
+/// not change while in use.
+pub(crate) const SHARING: u32 = release::version("13.3");
 
 /// Options for [`Cupti::subscribe_with`].
 #[derive(Debug, Clone, Default)]
@@ -16,12 +20,22 @@ use crate::{Cupti, Error, Event, Result, Status, Subscriber, teardown};
 pub struct SubscribeOptions {
     name: Option<String>,
     allow_multiple: bool,
+    /// Whether to use the older function, as an exclusive session does. In 13.5 the newer one
+    /// leaks 74 KiB, and the older one rules out sharing until CUPTI is detached.
+    is_plain: bool,
 }
 
 impl SubscribeOptions {
     /// No name, and no other subscribers.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub(crate) fn plain() -> Self {
+        Self {
+            is_plain: true,
+            ..Self::default()
+        }
     }
 
     /// The name that another tool is told when it finds the subscription taken. CUPTI keeps 53
@@ -85,7 +99,7 @@ impl Cupti {
         options: &SubscribeOptions,
         handler: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<Subscriber> {
-        self.register(options, Registration::new(handler)?)
+        self.register(options, Registration::new(self, handler)?)
     }
 
     fn register(&self, options: &SubscribeOptions, handler: Registration) -> Result<Subscriber> {
@@ -96,24 +110,27 @@ impl Cupti {
         let name = name.transpose()?;
         self.require_driver()?;
 
-        // 13.2 has the flag too, but its list of subscribers must not change while in use.
-        let shared = options.allow_multiple && self.api_version()? >= 130_300;
+        let can_share = self.api().cuptiSubscribe_v2.is_some() && self.api_version()? >= SHARING;
+        let shared = options.allow_multiple && can_share;
         teardown::settle();
-        let handle = self.take_subscription(name.as_deref(), shared, &handler)?;
+        let handle = self.take_subscription(options, name.as_deref(), can_share, &handler)?;
         // SAFETY: the handle is this library's, and nobody else has it.
         Ok(unsafe { Subscriber::new(self.clone(), handle, handler, shared) })
     }
 
     fn take_subscription(
         &self,
+        options: &SubscribeOptions,
         name: Option<&CStr>,
-        shared: bool,
+        can_share: bool,
         handler: &Registration,
     ) -> Result<CUpti_SubscriberHandle> {
+        let shared = options.allow_multiple && can_share;
         let mut holder = [0; CUPTI_OLD_SUBSCRIBER_NAME_MIN_LEN as usize];
         let mut params = CUpti_SubscriberParams {
-            // A release refuses a size that it does not know, so send the oldest that will do.
-            structSize: if shared {
+            // A release refuses a size that it does not know, and with the older size 13.5 lets
+            // other subscribers in.
+            structSize: if can_share {
                 offset_of!(CUpti_SubscriberParams, padding) + 7
             } else {
                 offset_of!(CUpti_SubscriberParams, allowMultipleSubscribers)
@@ -125,11 +142,18 @@ impl Cupti {
             ..Default::default()
         };
         let (api, key, mut handle) = (self.api(), handler.userdata(), ptr::null_mut());
+        let is_held =
+            |error: &Error| error.status() == Some(Status::MultipleSubscribersNotSupported);
+        let has_options = api.cuptiSubscribe_v2.is_some();
         // SAFETY: each writes one handle. The second also copies the name, and writes no more of
         // `holder` than its size. The trampoline and its key are harmless at any later time.
         let result = unsafe {
-            match api.cuptiSubscribe_v2 {
-                None => call!(api, cuptiSubscribe(&mut handle, Some(trampoline), key)),
+            let plain = || call!(api, cuptiSubscribe(&mut handle, Some(trampoline), key));
+            match (options.is_plain || !has_options).then(plain) {
+                // Only the second names the holder.
+                Some(result) if !(has_options && result.as_ref().is_err_and(is_held)) => {
+                    result.inspect(|()| *self.state().is_exclusive.lock() = true)
+                }
                 _ => call!(
                     api,
                     cuptiSubscribe_v2(&mut handle, Some(trampoline), key, &mut params)
@@ -138,7 +162,10 @@ impl Cupti {
         };
         match result {
             Ok(()) => Ok(handle),
-            Err(error) if error.status() == Some(Status::MultipleSubscribersNotSupported) => {
+            Err(error) if is_held(&error) && shared && *self.state().is_exclusive.lock() => {
+                Err(Error::SharingClosed)
+            }
+            Err(error) if is_held(&error) => {
                 let holder = text::from_buffer(&holder);
                 let holder = holder.strip_prefix("CUPTI for ").unwrap_or(&holder);
                 let is_named = !matches!(holder, "" | "<not provided>");

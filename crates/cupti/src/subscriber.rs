@@ -156,6 +156,22 @@ impl Subscriber {
         self.handle
     }
 
+    pub(crate) fn cupti(&self) -> &Cupti {
+        &self.cupti
+    }
+
+    /// Fails if CUPTI has shut itself down, and freed the handle.
+    #[inline]
+    pub(crate) fn check_library(&self) -> Result<()> {
+        self.handler.health.library()
+    }
+
+    /// Ends a subscription that finalising has taken away, and waits for its handler.
+    pub(crate) fn abandon(mut self) {
+        self.subscribed = false;
+        self.handler.join();
+    }
+
     /// Until the teardown, every use of the handle passes through here.
     fn with_handle<T>(
         &self,

@@ -1,91 +1,20 @@
-//! Numbers that carry their unit.
+//! Numbers that carry their unit, to and from C.
 
-use std::fmt;
+pub use nvkit_core::units::*;
 
-use crate::convert::{FromRaw, IntoRaw};
+use crate::convert::{from_raw, into_raw};
 
-macro_rules! units {
-    ($($(#[$meta:meta])* $name:ident($number:ty) $symbol:literal;)+) => {$(
-        $(#[$meta])*
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-        pub struct $name(pub $number);
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                // Pads as a number does: to the right by default, and never cut by a precision.
-                let text = format!("{}{}", i128::from(self.0).unsigned_abs(), $symbol);
-                f.pad_integral(i128::from(self.0) >= 0, "", &text)
-            }
-        }
-
-        impl FromRaw<$number> for $name {
-            #[inline]
-            fn from_raw(raw: $number) -> Self {
-                Self(raw)
-            }
-        }
-
-        impl IntoRaw<$number> for $name {
-            #[inline]
-            fn into_raw(self) -> $number {
-                self.0
-            }
-        }
-    )+};
+macro_rules! convert {
+    ($($name:ident($number:ty))+) => {
+        from_raw! { $(|raw: $number| -> $name { Self(raw) })+ }
+        into_raw! { $(|value: $name| -> $number { value.0 })+ }
+    };
 }
 
-units! {
-    /// A temperature, or a difference of two, in degrees Celsius.
-    Celsius(i32) " C";
-    /// A data rate, in kilobytes of 1,000 bytes a second.
-    KilobytesPerSecond(u32) " KB/s";
-    /// A clock frequency.
-    Megahertz(u32) " MHz";
-    /// A shift of a clock frequency, up or down.
-    MegahertzOffset(i32) " MHz";
-    /// Energy.
-    Millijoules(u64) " mJ";
-    /// Electrical power.
-    Milliwatts(u32) " mW";
-    /// A share, in hundredths.
-    Percent(u32) "%";
-    /// The speed of a fan, in revolutions a minute.
-    Rpm(u32) " RPM";
+convert! {
+    Celsius(i32) KilobytesPerSecond(u32) Megahertz(u32) MegahertzOffset(i32) Millijoules(u64)
+    Milliwatts(u32) Percent(u32) Rpm(u32)
 }
 
-impl Millijoules {
-    /// The same energy in joules.
-    pub fn joules(self) -> f64 {
-        self.0 as f64 / 1000.0
-    }
-}
-
-impl Milliwatts {
-    /// The same power in watts.
-    pub fn watts(self) -> f64 {
-        f64::from(self.0) / 1000.0
-    }
-}
-
-/// The older temperature functions put a signed value in an unsigned integer.
-impl FromRaw<u32> for Celsius {
-    #[inline]
-    fn from_raw(raw: u32) -> Self {
-        Self(raw.cast_signed())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_unit_is_padded_with_its_number() {
-        assert_eq!(
-            format!("{:6}|{:<5}|", Celsius(-8), Percent(7)),
-            "  -8 C|7%   |"
-        );
-        assert_eq!(format!("{:.1}", Milliwatts(u32::MAX)), "4294967295 mW");
-    }
-}
+// The older temperature functions put a signed value in an unsigned integer.
+from_raw! { |raw: u32| -> Celsius { Self(raw.cast_signed()) } }

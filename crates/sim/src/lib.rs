@@ -20,6 +20,6 @@ mod format;
 mod nvml;
 mod slots;
 
-pub use crate::cupti::{Call, CuptiSim, record_cupti};
+pub use crate::cupti::{Call, CuptiSim, record_cupti, record_cupti_stream};
 pub use crate::error::{Error, Result};
 pub use crate::nvml::{Hang, Identifiers, ListQuirk, NvmlSim, SimGpu, capture};

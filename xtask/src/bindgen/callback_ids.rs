@@ -15,11 +15,11 @@ const SETS: [(&str, &str, &str); 3] = [
     ("runtime", "RuntimeCallback", "CUPTI_RUNTIME_TRACE_CBID_"),
 ];
 
-pub(super) fn files(cupti: &Bindings) -> Result<Files> {
+/// The safe crate's files, with those that are `generated` elsewhere.
+pub(super) fn files(cupti: &Bindings, generated: Files) -> Result<Files> {
     // Markers, and the placeholders for ids that NVIDIA has retired or not yet announced.
     let no_function = Regex::new(r"^(INVALID|SIZE|FORCE_INT|cuda\d+)$")?;
-    let mut files = Files::new();
-    let mut index = String::new();
+    let mut files = generated;
     for (module, ty, prefix) in SETS {
         let mut rows = String::new();
         for (enumerator, _) in &cupti.enumerators {
@@ -32,8 +32,9 @@ pub(super) fn files(cupti: &Bindings) -> Result<Files> {
         ensure!(!rows.is_empty(), "no enumerator starts with {prefix}");
         let text = format!("crate::id::functions! {{\n    {ty};\n{rows}}}\n");
         files.insert(format!("{module}.rs"), text);
-        writeln!(index, "mod {module};")?;
     }
+    let modules = files.keys().map(|name| name.trim_end_matches(".rs"));
+    let index = modules.map(|module| format!("mod {module};\n")).collect();
     files.insert("mod.rs".into(), index);
     Ok(files)
 }

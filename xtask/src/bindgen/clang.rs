@@ -30,6 +30,14 @@ impl Clang {
         Self { args }
     }
 
+    /// The same, but with the headers in `folder` in place of those of the same name.
+    pub(super) fn preferring(&self, folder: &Path) -> Self {
+        let first = format!("-I{}", folder.display());
+        Self {
+            args: [&[first], &self.args[..]].concat(),
+        }
+    }
+
     /// Translates the C `source` into Rust items.
     pub(super) fn translate(
         &self,

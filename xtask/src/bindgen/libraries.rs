@@ -5,6 +5,8 @@ pub(super) struct Library {
     pub(super) header: &'static str,
     /// The headers whose declarations are the library's.
     pub(super) files: &'static str,
+    /// The types to take from other headers.
+    pub(super) more_types: &'static str,
     /// The names of the library's macros.
     pub(super) defines: &'static str,
     /// Macros that stand for no value.
@@ -25,6 +27,7 @@ impl Library {
 pub(super) const NVML: Library = Library {
     header: "nvml_wrapper.h",
     files: r".*[/\\]nvml\.h",
+    more_types: "^$",
     defines: "^(?i:nvml)|^(MAX|INVALID)_",
     not_values: "_CAP_MIGRATION$|^nvmlEccBitType_t$",
     wide: "^NVML_RUSD_POLL_|^NVML_VALUE_NOT_AVAILABLE$",
@@ -51,10 +54,23 @@ pub(super) const NVML: Library = Library {
 pub(super) const CUPTI: Library = Library {
     header: "cupti_wrapper.h",
     files: r".*[/\\]cupti_\w+\.h",
+    // Of a thousand parameter structs, those of launches, copies, sets, allocations and frees.
+    more_types: "(?x)(
+        cu(LaunchKernel(Ex)?|LaunchCooperativeKernel|GraphLaunch)
+        | cuMem((Alloc|AllocPitch|AllocHost|Free)_v2|HostAlloc|FreeHost|AllocManaged)
+        | cuMem(Alloc|AllocFromPool|Free)Async
+        | cuMemcpy((Peer)?(Async)?|(HtoD|DtoH|DtoD|2D|2DUnaligned|3D)(Async)?_v2)
+        | cuMemset(D2)?D(8|16|32)(_v2|Async)
+        | cuda(LaunchKernel(ExC)?|LaunchCooperativeKernel|GraphLaunch)_v[0-9]+
+        | cuda(Malloc(Pitch|Host|Managed|Async|FromPoolAsync)?|HostAlloc|Free(Host|Async)?)_v[0-9]+
+        | cuda(Memcpy(2D|Peer|ToSymbol|FromSymbol)?|Memset(2D)?)(Async)?_v[0-9]+
+    )_params",
     defines: "^(?i:cupti)_|^ACTIVITY_RECORD_|^invalidNumaId$",
     not_values: "^$",
     wide: "^$",
     subjects: &[
+        ("driver_parameters", "^cu(launch|graph|mem).*params(st)?$"),
+        ("runtime_parameters", "^cuda.*v[0-9]+params(st)?$"),
         ("driver_ids", "driverapitrace"),
         ("runtime_ids", "runtimeapitrace"),
         ("activity_field_ids", "fieldids"),

@@ -4,8 +4,10 @@ mod callback_ids;
 mod changes;
 mod clang;
 mod constants;
+mod history;
 mod libraries;
 mod nvml_ids;
+mod record_fields;
 mod reflection;
 mod render;
 mod sys;
@@ -24,16 +26,20 @@ type Files = BTreeMap<String, String>;
 
 pub(crate) fn run(root: &Path, vendor: &Vendor, check: bool) -> Result<()> {
     clang::load()?;
-    let clang = Clang::new(&root.join("headers"), &vendor.headers()?);
+    let headers = vendor.headers()?;
+    let clang = Clang::new(&root.join("headers"), &headers);
     let nvml = sys::Bindings::parse(&clang, &libraries::NVML)?;
     let cupti = sys::Bindings::parse(&clang, &libraries::CUPTI)?;
+    let activity = fs::read_to_string(headers.join("cupti_activity.h"))?;
+    let history = history::files(&clang, &vendor.history()?, &activity)?;
+    let ids = callback_ids::files(&cupti, record_fields::files(&activity)?)?;
 
     let mut stale = Vec::new();
     for (folder, files) in [
-        ("crates/nvml-sys/src/generated", nvml.files()?),
-        ("crates/cupti-sys/src/generated", cupti.files()?),
+        ("crates/nvml-sys/src/generated", nvml.files(Files::new())?),
+        ("crates/cupti-sys/src/generated", cupti.files(history)?),
         ("crates/nvml/src/generated", nvml_ids::files(&nvml)?),
-        ("crates/cupti/src/generated", callback_ids::files(&cupti)?),
+        ("crates/cupti/src/generated", ids),
         ("crates/sim/src/nvml/generated", reflection::files(&nvml)?),
     ] {
         let new = render::finish(files)?;

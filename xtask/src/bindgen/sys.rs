@@ -46,6 +46,7 @@ impl Bindings {
         let items = clang.translate(&library.source(), |builder| {
             builder
                 .allowlist_file(library.files)
+                .allowlist_type(library.more_types)
                 .default_enum_style(EnumVariation::NewType {
                     is_bitfield: false,
                     is_global: true,
@@ -134,10 +135,12 @@ impl Bindings {
         Ok(())
     }
 
-    pub(super) fn files(&self) -> Result<Files> {
+    /// The crate's files, with those that are `generated` elsewhere.
+    pub(super) fn files(&self, generated: Files) -> Result<Files> {
         let subjects = self.library.subjects;
         let patterns = RegexSet::new(subjects.iter().map(|(_, pattern)| pattern))?;
-        let mut files = Files::new();
+        let with_prelude = |(name, text)| (name, format!("{PRELUDE}{text}"));
+        let mut files = Files::from_iter(generated.into_iter().map(with_prelude));
         for (name, text) in &self.declarations {
             let subject = patterns.matches(&name.to_lowercase().replace('_', ""));
             let first = subject
@@ -211,9 +214,10 @@ fn version_macros(items: &[Item], defines: &[Define]) -> Result<HashMap<String, 
     Ok(versions)
 }
 
-/// Condenses bindgen's block of layout assertions into one `layout!`.
-fn layout(block: &syn::ItemConst, versions: &HashMap<String, String>) -> Result<(String, String)> {
-    // Each statement reads `["LABEL"][EXPRESSION - NUMBER];`: size, alignment, then offsets.
+/// What a block of bindgen's layout assertions says: the type's name with its size, then with its
+/// alignment, then each field with its offset.
+pub(super) fn layout_facts(block: &syn::ItemConst) -> Result<Vec<(String, usize)>> {
+    // Each statement reads `["LABEL"][EXPRESSION - NUMBER];`.
     let syn::Expr::Block(body) = &*block.expr else {
         bail!("bindgen's layout assertions have a new form");
     };
@@ -228,8 +232,14 @@ fn layout(block: &syn::ItemConst, versions: &HashMap<String, String>) -> Result<
             .rsplit_once("- ")
             .and_then(|(_, rest)| rest.split_once("usize"));
         let (name, (number, _)) = label.zip(number).context("unknown layout assertion")?;
-        facts.push((name.to_owned(), number.to_owned()));
+        facts.push((name.to_owned(), number.parse()?));
     }
+    Ok(facts)
+}
+
+/// Condenses bindgen's block of layout assertions into one `layout!`.
+fn layout(block: &syn::ItemConst, versions: &HashMap<String, String>) -> Result<(String, String)> {
+    let facts = layout_facts(block)?;
     let [(name, size), (_, align), fields @ ..] = &facts[..] else {
         bail!("a layout assertion lacks its size or alignment");
     };

@@ -6,6 +6,7 @@ use super::*;
 api! {
     fn cuptiGetResultString(result: CUptiResult, str_: *mut *const c_char) -> CUptiResult;
     fn cuptiGetErrorMessage(result: CUptiResult, str_: *mut *const c_char) -> CUptiResult;
+    fn cuptiGetVersion(version: *mut u32) -> CUptiResult;
     fn cuptiSupportedDomains(domainCount: *mut usize, domainTable: *mut CUpti_DomainTable) -> CUptiResult;
     fn cuptiSubscribe(subscriber: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, userdata: *mut c_void) -> CUptiResult;
     fn cuptiSubscribe_v2(subscriber: *mut CUpti_SubscriberHandle, callback: CUpti_CallbackFunc, userdata: *mut c_void, pParams: *mut CUpti_SubscriberParams) -> CUptiResult;
@@ -209,5 +210,4 @@ api! {
     fn cuptiSassMetricsGetDataProperties(pParams: *mut CUpti_SassMetricsGetDataProperties_Params) -> CUptiResult;
     fn cuptiSassMetricsFlushData(pParams: *mut CUpti_SassMetricsFlushData_Params) -> CUptiResult;
     fn cuptiDeviceGetChipName(pParams: *mut CUpti_Device_GetChipName_Params) -> CUptiResult;
-    fn cuptiGetVersion(version: *mut u32) -> CUptiResult;
 }

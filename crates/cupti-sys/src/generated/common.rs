@@ -295,6 +295,7 @@ layout! {
     CUpti_Device_GetChipName_Params, size 32, align 8;
     structSize: 0, pPriv: 8, deviceIndex: 16, pChipName: 24,
 }
+pub const CUPTI_API_VERSION: u32 = 130501;
 pub const CUPTI_MAX_DEVICES: u32 = 256;
 pub const CUPTI_UNIFIED_MEMORY_CPU_DEVICE_ID: u32 = 0xffffffff;
 pub const CUPTI_INVALID_DEVICE_ID: u32 = 0xffffffff;
@@ -314,4 +315,3 @@ pub const CUPTI_DECOMPRESSED_BYTES_UNKNOWN: u64 = 0;
 pub const CUPTI_MAX_GPUS: u32 = 32;
 pub const CUPTI_MAX_NVLINK_PORTS: u32 = 256;
 pub const CUpti_Device_GetChipName_Params_STRUCT_SIZE: usize = 32;
-pub const CUPTI_API_VERSION: u32 = 130501;

@@ -3,6 +3,8 @@
 #[allow(unused_imports)]
 use super::*;
 
+pub type CUdeviceptr_v2 = c_ulonglong;
+pub type CUdeviceptr = CUdeviceptr_v2;
 pub type CUdevice_v1 = c_int;
 pub type CUdevice = CUdevice_v1;
 
@@ -12,6 +14,20 @@ pub struct CUctx_st {
     _unused: [u8; 0],
 }
 pub type CUcontext = *mut CUctx_st;
+
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUfunc_st {
+    _unused: [u8; 0],
+}
+pub type CUfunction = *mut CUfunc_st;
+
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUarray_st {
+    _unused: [u8; 0],
+}
+pub type CUarray = *mut CUarray_st;
 
 #[repr(C)]
 #[derive(Debug)]
@@ -47,6 +63,13 @@ pub struct CUgraphExec_st {
     _unused: [u8; 0],
 }
 pub type CUgraphExec = *mut CUgraphExec_st;
+
+#[repr(C)]
+#[derive(Debug)]
+pub struct CUmemPoolHandle_st {
+    _unused: [u8; 0],
+}
+pub type CUmemoryPool = *mut CUmemPoolHandle_st;
 pub type CUgraphDeviceNode = *mut CUgraphDeviceUpdatableNode_st;
 
 #[repr(C)]
@@ -376,6 +399,15 @@ pub const CU_DEVICE_ATTRIBUTE_MAX: CUdevice_attribute_enum = CUdevice_attribute_
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
 pub struct CUdevice_attribute_enum(pub u32);
 pub use super::CUdevice_attribute_enum as CUdevice_attribute;
+pub const CU_MEMORYTYPE_HOST: CUmemorytype_enum = CUmemorytype_enum(1);
+pub const CU_MEMORYTYPE_DEVICE: CUmemorytype_enum = CUmemorytype_enum(2);
+pub const CU_MEMORYTYPE_ARRAY: CUmemorytype_enum = CUmemorytype_enum(3);
+pub const CU_MEMORYTYPE_UNIFIED: CUmemorytype_enum = CUmemorytype_enum(4);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct CUmemorytype_enum(pub u32);
+pub use super::CUmemorytype_enum as CUmemorytype;
 pub const CU_ACCESS_PROPERTY_NORMAL: CUaccessProperty_enum = CUaccessProperty_enum(0);
 pub const CU_ACCESS_PROPERTY_STREAMING: CUaccessProperty_enum = CUaccessProperty_enum(1);
 pub const CU_ACCESS_PROPERTY_PERSISTING: CUaccessProperty_enum = CUaccessProperty_enum(2);
@@ -620,6 +652,364 @@ layout! {
     nvlinkUtilCentricScheduling: 0, portableClusterSizeMode: 0, sharedMemoryMode: 0,
 }
 pub type CUlaunchAttributeValue = CUlaunchAttributeValue_union;
+
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct CUlaunchAttribute_st {
+    pub id: CUlaunchAttributeID,
+    pub pad: [c_char; 4usize],
+    pub value: CUlaunchAttributeValue,
+}
+layout! {
+    CUlaunchAttribute_st, size 72, align 8;
+    id: 0, pad: 4, value: 8,
+}
+pub type CUlaunchAttribute = CUlaunchAttribute_st;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUlaunchConfig_st {
+    pub gridDimX: c_uint,
+    pub gridDimY: c_uint,
+    pub gridDimZ: c_uint,
+    pub blockDimX: c_uint,
+    pub blockDimY: c_uint,
+    pub blockDimZ: c_uint,
+    pub sharedMemBytes: c_uint,
+    pub hStream: CUstream,
+    pub attrs: *mut CUlaunchAttribute,
+    pub numAttrs: c_uint,
+}
+layout! {
+    CUlaunchConfig_st, size 56, align 8;
+    gridDimX: 0, gridDimY: 4, gridDimZ: 8, blockDimX: 12, blockDimY: 16, blockDimZ: 20,
+    sharedMemBytes: 24, hStream: 32, attrs: 40, numAttrs: 48,
+}
+pub type CUlaunchConfig = CUlaunchConfig_st;
 pub use super::CUlaunchAttributeID as CUstreamAttrID;
 pub type CUstreamAttrValue_v1 = CUlaunchAttributeValue;
 pub type CUstreamAttrValue = CUstreamAttrValue_v1;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUDA_MEMCPY2D_st {
+    pub srcXInBytes: usize,
+    pub srcY: usize,
+    pub srcMemoryType: CUmemorytype,
+    pub srcHost: *const c_void,
+    pub srcDevice: CUdeviceptr,
+    pub srcArray: CUarray,
+    pub srcPitch: usize,
+    pub dstXInBytes: usize,
+    pub dstY: usize,
+    pub dstMemoryType: CUmemorytype,
+    pub dstHost: *mut c_void,
+    pub dstDevice: CUdeviceptr,
+    pub dstArray: CUarray,
+    pub dstPitch: usize,
+    pub WidthInBytes: usize,
+    pub Height: usize,
+}
+layout! {
+    CUDA_MEMCPY2D_st, size 128, align 8;
+    srcXInBytes: 0, srcY: 8, srcMemoryType: 16, srcHost: 24, srcDevice: 32, srcArray: 40,
+    srcPitch: 48, dstXInBytes: 56, dstY: 64, dstMemoryType: 72, dstHost: 80, dstDevice: 88,
+    dstArray: 96, dstPitch: 104, WidthInBytes: 112, Height: 120,
+}
+pub type CUDA_MEMCPY2D_v2 = CUDA_MEMCPY2D_st;
+pub type CUDA_MEMCPY2D = CUDA_MEMCPY2D_v2;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUDA_MEMCPY3D_st {
+    pub srcXInBytes: usize,
+    pub srcY: usize,
+    pub srcZ: usize,
+    pub srcLOD: usize,
+    pub srcMemoryType: CUmemorytype,
+    pub srcHost: *const c_void,
+    pub srcDevice: CUdeviceptr,
+    pub srcArray: CUarray,
+    pub reserved0: *mut c_void,
+    pub srcPitch: usize,
+    pub srcHeight: usize,
+    pub dstXInBytes: usize,
+    pub dstY: usize,
+    pub dstZ: usize,
+    pub dstLOD: usize,
+    pub dstMemoryType: CUmemorytype,
+    pub dstHost: *mut c_void,
+    pub dstDevice: CUdeviceptr,
+    pub dstArray: CUarray,
+    pub reserved1: *mut c_void,
+    pub dstPitch: usize,
+    pub dstHeight: usize,
+    pub WidthInBytes: usize,
+    pub Height: usize,
+    pub Depth: usize,
+}
+layout! {
+    CUDA_MEMCPY3D_st, size 200, align 8;
+    srcXInBytes: 0, srcY: 8, srcZ: 16, srcLOD: 24, srcMemoryType: 32, srcHost: 40, srcDevice: 48,
+    srcArray: 56, reserved0: 64, srcPitch: 72, srcHeight: 80, dstXInBytes: 88, dstY: 96, dstZ: 104,
+    dstLOD: 112, dstMemoryType: 120, dstHost: 128, dstDevice: 136, dstArray: 144, reserved1: 152,
+    dstPitch: 160, dstHeight: 168, WidthInBytes: 176, Height: 184, Depth: 192,
+}
+pub type CUDA_MEMCPY3D_v2 = CUDA_MEMCPY3D_st;
+pub type CUDA_MEMCPY3D = CUDA_MEMCPY3D_v2;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct dim3 {
+    pub x: c_uint,
+    pub y: c_uint,
+    pub z: c_uint,
+}
+layout! {
+    dim3, size 12, align 4;
+    x: 0, y: 4, z: 8,
+}
+pub const cudaMemcpyHostToHost: cudaMemcpyKind = cudaMemcpyKind(0);
+pub const cudaMemcpyHostToDevice: cudaMemcpyKind = cudaMemcpyKind(1);
+pub const cudaMemcpyDeviceToHost: cudaMemcpyKind = cudaMemcpyKind(2);
+pub const cudaMemcpyDeviceToDevice: cudaMemcpyKind = cudaMemcpyKind(3);
+pub const cudaMemcpyDefault: cudaMemcpyKind = cudaMemcpyKind(4);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct cudaMemcpyKind(pub u32);
+pub const cudaAccessPropertyNormal: cudaAccessProperty = cudaAccessProperty(0);
+pub const cudaAccessPropertyStreaming: cudaAccessProperty = cudaAccessProperty(1);
+pub const cudaAccessPropertyPersisting: cudaAccessProperty = cudaAccessProperty(2);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct cudaAccessProperty(pub u32);
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaAccessPolicyWindow {
+    pub base_ptr: *mut c_void,
+    pub num_bytes: usize,
+    pub hitRatio: f32,
+    pub hitProp: cudaAccessProperty,
+    pub missProp: cudaAccessProperty,
+}
+layout! {
+    cudaAccessPolicyWindow, size 32, align 8;
+    base_ptr: 0, num_bytes: 8, hitRatio: 16, hitProp: 20, missProp: 24,
+}
+pub const cudaSyncPolicyAuto: cudaSynchronizationPolicy = cudaSynchronizationPolicy(1);
+pub const cudaSyncPolicySpin: cudaSynchronizationPolicy = cudaSynchronizationPolicy(2);
+pub const cudaSyncPolicyYield: cudaSynchronizationPolicy = cudaSynchronizationPolicy(3);
+pub const cudaSyncPolicyBlockingSync: cudaSynchronizationPolicy = cudaSynchronizationPolicy(4);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct cudaSynchronizationPolicy(pub u32);
+pub const cudaClusterSchedulingPolicyDefault: cudaClusterSchedulingPolicy =
+    cudaClusterSchedulingPolicy(0);
+pub const cudaClusterSchedulingPolicySpread: cudaClusterSchedulingPolicy =
+    cudaClusterSchedulingPolicy(1);
+pub const cudaClusterSchedulingPolicyLoadBalancing: cudaClusterSchedulingPolicy =
+    cudaClusterSchedulingPolicy(2);
+pub const cudaClusterSchedulingPolicyRubinDsmemLocality: cudaClusterSchedulingPolicy =
+    cudaClusterSchedulingPolicy(3);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct cudaClusterSchedulingPolicy(pub u32);
+pub const cudaSharedMemoryModeDefault: cudaSharedMemoryMode = cudaSharedMemoryMode(0);
+pub const cudaSharedMemoryModeRequirePortable: cudaSharedMemoryMode = cudaSharedMemoryMode(1);
+pub const cudaSharedMemoryModeAllowNonPortable: cudaSharedMemoryMode = cudaSharedMemoryMode(2);
+pub const cudaSharedMemoryModeAllowOversizedSharedMemory: cudaSharedMemoryMode =
+    cudaSharedMemoryMode(3);
+pub const cudaSharedMemoryModePreferOversizedSharedMemory: cudaSharedMemoryMode =
+    cudaSharedMemoryMode(4);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct cudaSharedMemoryMode(pub u32);
+pub type cudaStream_t = *mut CUstream_st;
+pub type cudaEvent_t = *mut CUevent_st;
+pub type cudaMemPool_t = *mut CUmemPoolHandle_st;
+pub type cudaGraphExec_t = *mut CUgraphExec_st;
+pub type cudaGraphDeviceNode_t = *mut CUgraphDeviceUpdatableNode_st;
+pub const cudaLaunchMemSyncDomainDefault: cudaLaunchMemSyncDomain = cudaLaunchMemSyncDomain(0);
+pub const cudaLaunchMemSyncDomainRemote: cudaLaunchMemSyncDomain = cudaLaunchMemSyncDomain(1);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct cudaLaunchMemSyncDomain(pub u32);
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchMemSyncDomainMap_st {
+    pub default_: c_uchar,
+    pub remote: c_uchar,
+}
+layout! {
+    cudaLaunchMemSyncDomainMap_st, size 2, align 1;
+    default_: 0, remote: 1,
+}
+pub type cudaLaunchMemSyncDomainMap = cudaLaunchMemSyncDomainMap_st;
+pub const cudaLaunchPortableClusterModeDefault: cudaLaunchAttributePortableClusterMode =
+    cudaLaunchAttributePortableClusterMode(0);
+pub const cudaLaunchPortableClusterModeRequirePortable: cudaLaunchAttributePortableClusterMode =
+    cudaLaunchAttributePortableClusterMode(1);
+pub const cudaLaunchPortableClusterModeAllowNonPortable: cudaLaunchAttributePortableClusterMode =
+    cudaLaunchAttributePortableClusterMode(2);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct cudaLaunchAttributePortableClusterMode(pub u32);
+pub const cudaLaunchAttributeIgnore: cudaLaunchAttributeID = cudaLaunchAttributeID(0);
+pub const cudaLaunchAttributeAccessPolicyWindow: cudaLaunchAttributeID = cudaLaunchAttributeID(1);
+pub const cudaLaunchAttributeCooperative: cudaLaunchAttributeID = cudaLaunchAttributeID(2);
+pub const cudaLaunchAttributeSynchronizationPolicy: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(3);
+pub const cudaLaunchAttributeClusterDimension: cudaLaunchAttributeID = cudaLaunchAttributeID(4);
+pub const cudaLaunchAttributeClusterSchedulingPolicyPreference: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(5);
+pub const cudaLaunchAttributeProgrammaticStreamSerialization: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(6);
+pub const cudaLaunchAttributeProgrammaticEvent: cudaLaunchAttributeID = cudaLaunchAttributeID(7);
+pub const cudaLaunchAttributePriority: cudaLaunchAttributeID = cudaLaunchAttributeID(8);
+pub const cudaLaunchAttributeMemSyncDomainMap: cudaLaunchAttributeID = cudaLaunchAttributeID(9);
+pub const cudaLaunchAttributeMemSyncDomain: cudaLaunchAttributeID = cudaLaunchAttributeID(10);
+pub const cudaLaunchAttributePreferredClusterDimension: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(11);
+pub const cudaLaunchAttributeLaunchCompletionEvent: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(12);
+pub const cudaLaunchAttributeDeviceUpdatableKernelNode: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(13);
+pub const cudaLaunchAttributePreferredSharedMemoryCarveout: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(14);
+pub const cudaLaunchAttributeNvlinkUtilCentricScheduling: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(16);
+pub const cudaLaunchAttributePortableClusterSizeMode: cudaLaunchAttributeID =
+    cudaLaunchAttributeID(17);
+pub const cudaLaunchAttributeSharedMemoryMode: cudaLaunchAttributeID = cudaLaunchAttributeID(18);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct cudaLaunchAttributeID(pub u32);
+
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union cudaLaunchAttributeValue {
+    pub pad: [c_char; 64usize],
+    pub accessPolicyWindow: cudaAccessPolicyWindow,
+    pub cooperative: c_int,
+    pub syncPolicy: cudaSynchronizationPolicy,
+    pub clusterDim: cudaLaunchAttributeValue__bindgen_ty_1,
+    pub clusterSchedulingPolicyPreference: cudaClusterSchedulingPolicy,
+    pub programmaticStreamSerializationAllowed: c_int,
+    pub programmaticEvent: cudaLaunchAttributeValue__bindgen_ty_2,
+    pub priority: c_int,
+    pub memSyncDomainMap: cudaLaunchMemSyncDomainMap,
+    pub memSyncDomain: cudaLaunchMemSyncDomain,
+    pub preferredClusterDim: cudaLaunchAttributeValue__bindgen_ty_3,
+    pub launchCompletionEvent: cudaLaunchAttributeValue__bindgen_ty_4,
+    pub deviceUpdatableKernelNode: cudaLaunchAttributeValue__bindgen_ty_5,
+    pub sharedMemCarveout: c_uint,
+    pub nvlinkUtilCentricScheduling: c_uint,
+    pub portableClusterSizeMode: cudaLaunchAttributePortableClusterMode,
+    pub sharedMemoryMode: cudaSharedMemoryMode,
+}
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_1 {
+    pub x: c_uint,
+    pub y: c_uint,
+    pub z: c_uint,
+}
+layout! {
+    cudaLaunchAttributeValue__bindgen_ty_1, size 12, align 4;
+    x: 0, y: 4, z: 8,
+}
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_2 {
+    pub event: cudaEvent_t,
+    pub flags: c_int,
+    pub triggerAtBlockStart: c_int,
+}
+layout! {
+    cudaLaunchAttributeValue__bindgen_ty_2, size 16, align 8;
+    event: 0, flags: 8, triggerAtBlockStart: 12,
+}
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_3 {
+    pub x: c_uint,
+    pub y: c_uint,
+    pub z: c_uint,
+}
+layout! {
+    cudaLaunchAttributeValue__bindgen_ty_3, size 12, align 4;
+    x: 0, y: 4, z: 8,
+}
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_4 {
+    pub event: cudaEvent_t,
+    pub flags: c_int,
+}
+layout! {
+    cudaLaunchAttributeValue__bindgen_ty_4, size 16, align 8;
+    event: 0, flags: 8,
+}
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchAttributeValue__bindgen_ty_5 {
+    pub deviceUpdatable: c_int,
+    pub devNode: cudaGraphDeviceNode_t,
+}
+layout! {
+    cudaLaunchAttributeValue__bindgen_ty_5, size 16, align 8;
+    deviceUpdatable: 0, devNode: 8,
+}
+layout! {
+    cudaLaunchAttributeValue, size 64, align 8;
+    pad: 0, accessPolicyWindow: 0, cooperative: 0, syncPolicy: 0, clusterDim: 0,
+    clusterSchedulingPolicyPreference: 0, programmaticStreamSerializationAllowed: 0,
+    programmaticEvent: 0, priority: 0, memSyncDomainMap: 0, memSyncDomain: 0,
+    preferredClusterDim: 0, launchCompletionEvent: 0, deviceUpdatableKernelNode: 0,
+    sharedMemCarveout: 0, nvlinkUtilCentricScheduling: 0, portableClusterSizeMode: 0,
+    sharedMemoryMode: 0,
+}
+
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cudaLaunchAttribute_st {
+    pub id: cudaLaunchAttributeID,
+    pub pad: [c_char; 4usize],
+    pub val: cudaLaunchAttributeValue,
+}
+layout! {
+    cudaLaunchAttribute_st, size 72, align 8;
+    id: 0, pad: 4, val: 8,
+}
+pub type cudaLaunchAttribute = cudaLaunchAttribute_st;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cudaLaunchConfig_st {
+    pub gridDim: dim3,
+    pub blockDim: dim3,
+    pub dynamicSmemBytes: usize,
+    pub stream: cudaStream_t,
+    pub attrs: *mut cudaLaunchAttribute,
+    pub numAttrs: c_uint,
+}
+layout! {
+    cudaLaunchConfig_st, size 56, align 8;
+    gridDim: 0, blockDim: 12, dynamicSmemBytes: 24, stream: 32, attrs: 40, numAttrs: 48,
+}
+pub type cudaLaunchConfig_t = cudaLaunchConfig_st;

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::registry::is_inside as is_inside_handler;
 use self::registry::{Key, Registry};
-use crate::{CallbackId, Error, Event, Result, StateCallback, Status};
+use crate::{CallbackId, Cupti, Error, Event, Result, StateCallback, Status};
 
 /// The user's handler with the decoder compiled into it, so that an event is built in place and
 /// what the handler ignores is never built.
@@ -24,13 +24,25 @@ trait Handler: Send + Sync {
     /// # Safety
     ///
     /// As for [`trampoline`].
-    unsafe fn call(&self, domain: CUpti_CallbackDomain, number: u32, data: *const c_void);
+    unsafe fn call(
+        &self,
+        cupti: &Cupti,
+        domain: CUpti_CallbackDomain,
+        number: u32,
+        data: *const c_void,
+    );
 }
 
 impl<F: Fn(Event<'_>) + Send + Sync> Handler for F {
-    unsafe fn call(&self, domain: CUpti_CallbackDomain, number: u32, data: *const c_void) {
+    unsafe fn call(
+        &self,
+        cupti: &Cupti,
+        domain: CUpti_CallbackDomain,
+        number: u32,
+        data: *const c_void,
+    ) {
         // SAFETY: the caller's promise.
-        unsafe { Event::deliver(domain, number, data, self) };
+        unsafe { Event::deliver(cupti, domain, number, data, self) };
     }
 }
 
@@ -54,6 +66,10 @@ pub(crate) struct Health {
 type Farewell = Box<dyn FnOnce(&Health) + Send>;
 
 impl Health {
+    pub(crate) fn panic(&self) -> Option<&str> {
+        self.panic.get().map(String::as_str)
+    }
+
     pub(crate) fn handler(&self) -> Result<()> {
         self.panic
             .get()
@@ -73,7 +89,7 @@ impl Health {
     ///
     /// `data` must be the payload of a [`FATAL`] callback that is running.
     #[cold]
-    unsafe fn note_fatal(&self, data: *const c_void) -> bool {
+    unsafe fn note_fatal(&self, cupti: &Cupti, data: *const c_void) -> bool {
         let (domain, number) = FATAL.to_sys();
         let note = |event: Event<'_>| {
             self.fatal.get_or_init(|| match event {
@@ -82,13 +98,13 @@ impl Health {
             });
         };
         // SAFETY: the caller's promise.
-        unsafe { Event::deliver(domain, number, data, &note) };
+        unsafe { Event::deliver(cupti, domain, number, data, &note) };
         self.wants_fatal.load(Relaxed)
     }
 
     /// Runs the user's code. A panic must neither unwind into C nor go unreported.
     #[inline]
-    fn contain(&self, run: impl FnOnce()) {
+    pub(crate) fn contain(&self, run: impl FnOnce()) {
         if let Err(payload) = catch_unwind(AssertUnwindSafe(run)) {
             self.record(payload);
         }
@@ -110,6 +126,7 @@ impl Health {
 }
 
 struct Entry {
+    cupti: Cupti,
     handler: Box<dyn Handler>,
     health: Arc<Health>,
 }
@@ -133,9 +150,13 @@ pub(crate) struct Registration {
 }
 
 impl Registration {
-    pub(crate) fn new(handler: impl Fn(Event<'_>) + Send + Sync + 'static) -> Result<Self> {
+    pub(crate) fn new(
+        cupti: &Cupti,
+        handler: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> Result<Self> {
         let health = Arc::<Health>::default();
         let entry = Arc::new(Entry {
+            cupti: cupti.clone(),
             handler: Box::new(handler),
             health: health.clone(),
         });
@@ -178,14 +199,21 @@ pub(crate) unsafe extern "C" fn trampoline(
     number: CUpti_CallbackId,
     data: *const c_void,
 ) {
-    HANDLERS.visit(Key(userdata.addr()), |Entry { handler, health }| {
-        // SAFETY: the caller's promise.
-        if (domain, number) == FATAL.to_sys() && !unsafe { health.note_fatal(data) } {
-            return;
-        }
-        if health.panic.get().is_none() {
+    HANDLERS.visit(
+        Key(userdata.addr()),
+        |Entry {
+             cupti,
+             handler,
+             health,
+         }| {
             // SAFETY: the caller's promise.
-            health.contain(|| unsafe { handler.call(domain, number, data) });
-        }
-    });
+            if (domain, number) == FATAL.to_sys() && !unsafe { health.note_fatal(cupti, data) } {
+                return;
+            }
+            if health.panic.get().is_none() {
+                // SAFETY: the caller's promise.
+                health.contain(|| unsafe { handler.call(cupti, domain, number, data) });
+            }
+        },
+    );
 }

@@ -18,9 +18,18 @@ use super::library::Target;
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Call {
-    id: CallbackId,
+    pub(super) id: CallbackId,
     symbol: Option<CString>,
-    status: u32,
+    pub(super) status: u32,
+    /// An exposed address, or zero.
+    parameters: usize,
+}
+
+/// What a call's enter and exit share.
+pub(super) struct Point {
+    correlation: u32,
+    /// Each subscriber that hears of the call, with its slot for data.
+    listeners: Vec<(usize, Target, u64)>,
 }
 
 impl Call {
@@ -30,6 +39,7 @@ impl Call {
             id: function.into(),
             symbol: None,
             status: 0,
+            parameters: 0,
         }
     }
 
@@ -44,6 +54,17 @@ impl Call {
         self.status = status;
         self
     }
+
+    /// Its arguments. Without this it has none.
+    ///
+    /// # Safety
+    ///
+    /// `parameters` must point to the function's `_params` struct, which with all that it points
+    /// to must be valid whenever this call is made.
+    pub unsafe fn parameters<T>(mut self, parameters: *const T) -> Self {
+        self.parameters = parameters.expose_provenance();
+        self
+    }
 }
 
 impl CuptiSim {
@@ -51,8 +72,10 @@ impl CuptiSim {
     pub const CONTEXT: usize = 0xc000;
     /// The address that stands for its one stream.
     pub const STREAM: usize = 0x5000;
+    /// The address that stands for each of its graphs and their nodes.
+    pub const GRAPH: usize = 0x6000;
 
-    /// Makes a driver or runtime call: an enter callback, then an exit callback.
+    /// Makes a driver or runtime call: an enter callback, an exit callback, and a record.
     ///
     /// A callback of any other domain is [announced](Self::announce).
     pub fn call(&self, call: &Call) {
@@ -62,44 +85,64 @@ impl CuptiSim {
         ) {
             return self.announce(call.id);
         }
-        let name = c_name(call.id);
+        self.make_call(call);
+    }
+
+    /// Returns the call's correlation id.
+    pub(super) fn make_call(&self, call: &Call) -> u32 {
+        let (correlation, start) = {
+            let mut library = self.state.lock();
+            library.next_correlation = library.next_correlation.wrapping_add(1);
+            (library.next_correlation, library.now())
+        };
+        let mut point = self.point(call, correlation);
+        self.reach(call, CUPTI_API_ENTER, &mut point);
+        self.reach(call, CUPTI_API_EXIT, &mut point);
+        self.emit_call(call, correlation, start);
+        correlation
+    }
+
+    pub(super) fn point(&self, call: &Call, correlation: u32) -> Point {
+        let listeners = self.state.lock().listeners(call.id).into_iter();
+        Point {
+            correlation,
+            listeners: listeners
+                .map(|(index, target)| (index, target, 0))
+                .collect(),
+        }
+    }
+
+    /// Issues the callbacks of one end of a call.
+    pub(super) fn reach(&self, call: &Call, site: CUpti_ApiCallbackSite, point: &mut Point) {
+        let (name, mut status) = (c_name(call.id), call.status);
         let is_launch = call.id.name().is_some_and(|name| {
             name.contains("Launch") && !name.contains("Graph") && !name.contains("HostFunc")
         });
-        let (correlation, listeners) = {
-            let mut library = self.state.lock();
-            library.next_correlation = library.next_correlation.wrapping_add(1);
-            (library.next_correlation, library.listeners(call.id))
-        };
-        let mut slots = vec![0; listeners.len()];
-        let mut status = call.status;
-        for site in [CUPTI_API_ENTER, CUPTI_API_EXIT] {
-            for (&(index, target), slot) in listeners.iter().zip(&mut slots) {
-                // Whoever has left since the call was entered hears nothing of its exit.
-                if !self.state.lock().subscribers.contains_key(&index) {
-                    continue;
-                }
-                let data = CUpti_CallbackData {
-                    callbackSite: site,
-                    functionName: name.as_ptr(),
-                    functionParams: wild(),
-                    functionReturnValue: match site {
-                        CUPTI_API_EXIT => (&raw mut status).cast(),
-                        _ => wild(),
-                    },
-                    symbolName: match &call.symbol {
-                        _ if !is_launch => wild(),
-                        Some(symbol) => symbol.as_ptr(),
-                        None => ptr::null(),
-                    },
-                    context: context(),
-                    contextUid: 1,
-                    correlationData: slot,
-                    correlationId: correlation,
-                };
-                // SAFETY: this is the payload of the two API domains.
-                unsafe { target.deliver(call.id, &raw const data) };
+        for (index, target, slot) in &mut point.listeners {
+            // Whoever has left since the call was entered hears nothing of its exit.
+            if !self.state.lock().subscribers.contains_key(index) {
+                continue;
             }
+            let data = CUpti_CallbackData {
+                callbackSite: site,
+                functionName: name.as_ptr(),
+                functionParams: ptr::with_exposed_provenance(call.parameters),
+                functionReturnValue: match site {
+                    CUPTI_API_EXIT => (&raw mut status).cast(),
+                    _ => wild(),
+                },
+                symbolName: match &call.symbol {
+                    _ if !is_launch => wild(),
+                    Some(symbol) => symbol.as_ptr(),
+                    None => ptr::null(),
+                },
+                context: context(),
+                contextUid: 1,
+                correlationData: slot,
+                correlationId: point.correlation,
+            };
+            // SAFETY: this is the payload of the two API domains.
+            unsafe { target.deliver(call.id, &raw const data) };
         }
     }
 
@@ -120,12 +163,39 @@ impl CuptiSim {
         unsafe { self.broadcast(function.into(), &raw const data) };
     }
 
-    /// Reports a change to the context or the stream.
+    /// Reports a change to the context, the stream, a module of four bytes, or a graph whose every
+    /// handle is [`GRAPH`](Self::GRAPH). A stream's attribute changes to a priority of -1.
     pub fn resource(&self, change: ResourceCallback) {
+        let mut module = CUpti_ModuleResourceData {
+            moduleId: 1,
+            cubinSize: 4,
+            pCubin: c"\x7fELF".as_ptr(),
+        };
+        let handle = ptr::without_provenance_mut::<c_void>(Self::GRAPH);
+        let mut graph = CUpti_GraphData {
+            graph: handle.cast(),
+            originalGraph: handle.cast(),
+            node: handle.cast(),
+            originalNode: handle.cast(),
+            nodeType: CU_GRAPH_NODE_TYPE_KERNEL,
+            dependency: handle.cast(),
+            graphExec: handle.cast(),
+        };
+        let value = CUstreamAttrValue { priority: -1 };
+        let mut attribute = CUpti_StreamAttrData {
+            stream: stream(),
+            attr: CU_LAUNCH_ATTRIBUTE_PRIORITY,
+            value: &value,
+        };
         let data = CUpti_ResourceData {
             context: context(),
             resourceHandle: CUpti_ResourceData__bindgen_ty_1 { stream: stream() },
-            resourceDescriptor: wild(),
+            resourceDescriptor: match change.c_name().unwrap_or_default() {
+                name if name.contains("MODULE") => (&raw mut module).cast(),
+                name if name.contains("GRAPH") => (&raw mut graph).cast(),
+                name if name.contains("ATTRIBUTE") => (&raw mut attribute).cast(),
+                _ => wild(),
+            },
         };
         let data = match change {
             ResourceCallback::CuInitFinished => ptr::null(),
@@ -153,7 +223,7 @@ impl CuptiSim {
         // SAFETY: this is the payload of the state domain.
         unsafe { self.broadcast(severity.into(), &raw const data) };
         if severity == StateCallback::FatalError {
-            self.state.lock().subscribers.clear();
+            self.state.lock().finalize();
         }
     }
 

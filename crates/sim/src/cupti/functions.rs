@@ -12,6 +12,7 @@ use cupti::Status;
 use cupti::raw::sys::*;
 use nvkit_core::text;
 
+use super::activity::*;
 use super::library::{Library, Outcome, Subscriber, Target, enter, with_subscriber};
 use crate::slots::{self, per_slot, pointer};
 
@@ -43,6 +44,36 @@ table! {
     cuptiEnableDomain from 1;
     cuptiEnableAllDomains from 1;
     cuptiGetCallbackState from 1;
+    cuptiFinalize<SLOT> from 1;
+    cuptiSetThreadIdType<SLOT> from 1;
+    cuptiGetThreadIdType<SLOT> from 1;
+    cuptiActivityFlushAll<SLOT> from 1;
+    cuptiActivityFlushPeriod<SLOT> from 1;
+    cuptiActivityRegisterTimestampCallback<SLOT> from 1;
+    cuptiGetTimestamp<SLOT> from 1;
+    cuptiGetTimestamp_v2 from 130_200;
+    cuptiActivityRegisterCallbacks<SLOT> from 1;
+    cuptiActivityRegisterCallbacks_v2 from 130_200;
+    cuptiActivityEnable<SLOT> from 1;
+    cuptiActivityEnable_v2 from 130_200;
+    cuptiActivityDisable<SLOT> from 1;
+    cuptiActivityDisable_v2 from 130_200;
+    cuptiActivityEnableDriverApi<SLOT> from 23;
+    cuptiActivityEnableDriverApi_v2 from 130_200;
+    cuptiActivityEnableRuntimeApi<SLOT> from 23;
+    cuptiActivityEnableRuntimeApi_v2 from 130_200;
+    cuptiActivityGetNextRecord<SLOT> from 1;
+    cuptiActivityGetNextRecord_v2 from 130_200;
+    cuptiActivityGetNumDroppedRecords<SLOT> from 1;
+    cuptiActivityGetNumDroppedRecords_v2 from 130_200;
+    cuptiActivityGetAttribute<SLOT> from 1;
+    cuptiActivityGetAttribute_v2 from 130_200;
+    cuptiActivitySetAttribute<SLOT> from 1;
+    cuptiActivitySetAttribute_v2 from 130_200;
+    cuptiActivityPushExternalCorrelationId<SLOT> from 1;
+    cuptiActivityPushExternalCorrelationId_v2 from 130_200;
+    cuptiActivityPopExternalCorrelationId<SLOT> from 1;
+    cuptiActivityPopExternalCorrelationId_v2 from 130_200;
 }
 
 per_slot! {
@@ -101,7 +132,7 @@ per_slot! {
 /// # Safety
 ///
 /// `to` must be null, or valid for a write.
-unsafe fn reply<T>(to: *mut T, value: T) -> Outcome {
+pub(super) unsafe fn reply<T>(to: *mut T, value: T) -> Outcome {
     if to.is_null() {
         return Err(CUPTI_ERROR_INVALID_PARAMETER);
     }
@@ -135,7 +166,10 @@ unsafe fn subscribe(
     let rival = library
         .subscribers
         .values()
-        .find(|other| !(other.is_shared && is_shared));
+        .find(|other| !(other.is_loose || (other.is_shared && is_shared)));
+    if is_shared && library.was_plain && rival.is_none() {
+        return Err(CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
+    }
     if let Some(holder) = library
         .other_tool
         .as_ref()
@@ -159,9 +193,11 @@ unsafe fn subscribe(
         target,
         name: format!("CUPTI for {}", name.as_deref().unwrap_or("<not provided>")),
         is_shared,
+        is_loose: library.version >= 130_300 && own.structSize == OLDEST,
         enabled: BTreeSet::new(),
         is_in_use: false,
     };
+    library.was_plain |= params.is_null();
     library.next_subscriber += 1;
     library
         .subscribers
@@ -173,6 +209,7 @@ extern "C" fn cuptiUnsubscribe(handle: CUpti_SubscriberHandle) -> CUptiResult {
     with_subscriber(handle, "cuptiUnsubscribe", |library, index| {
         library.subscriber(index)?;
         library.subscribers.remove(&index);
+        library.tracers.remove(&index);
         Ok(())
     })
 }

@@ -3,11 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{CString, c_char, c_void};
 use std::ops::Range;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use cupti::CallbackId;
 use cupti::raw::sys::*;
+use parking_lot::ReentrantMutex;
 
 use super::record::{DomainRecording, Recording};
+use super::tracer::Tracer;
 use crate::faults::Faults;
 use crate::slots::{self, Slots};
 
@@ -27,8 +31,16 @@ pub(super) struct Library {
     /// By the index in their handles.
     pub(super) subscribers: BTreeMap<usize, Subscriber>,
     pub(super) next_subscriber: usize,
+    /// Whether anyone has subscribed with no options, which rules out sharing.
+    pub(super) was_plain: bool,
     pub(super) next_correlation: u32,
     pub(super) other_tool: Option<String>,
+    /// By subscriber, or [`EXCLUSIVE`](super::tracer::EXCLUSIVE).
+    pub(super) tracers: BTreeMap<usize, Tracer>,
+    pub(super) writing: Arc<ReentrantMutex<()>>,
+    /// The kinds of record whose size a test has set.
+    pub(super) sizes: BTreeMap<u32, usize>,
+    pub(super) clock: CUpti_TimestampCallbackFunc,
     pub(super) misuses: u64,
     pub(super) faults: Faults,
 }
@@ -38,6 +50,8 @@ pub(super) struct Subscriber {
     pub(super) target: Target,
     pub(super) name: String,
     pub(super) is_shared: bool,
+    /// Whether it lets anyone in, as 13.5 does for one that sent the older struct.
+    pub(super) is_loose: bool,
     /// Domains and numbers.
     pub(super) enabled: BTreeSet<(u32, u32)>,
     pub(super) is_in_use: bool,
@@ -63,8 +77,13 @@ impl Library {
             strings: HashSet::new(),
             subscribers: BTreeMap::new(),
             next_subscriber: 0,
+            was_plain: false,
             next_correlation: 0,
             other_tool: None,
+            tracers: BTreeMap::new(),
+            writing: Arc::default(),
+            sizes: BTreeMap::new(),
+            clock: None,
             misuses: 0,
             faults: Faults::new(super::functions::NAMES.iter().copied()),
         }
@@ -92,7 +111,10 @@ impl Library {
 
     /// A C string that lives as long as the library.
     pub(super) fn intern(&mut self, text: &str) -> *const c_char {
-        let text = CString::new(text).unwrap_or_default();
+        self.intern_c(CString::new(text).unwrap_or_default())
+    }
+
+    pub(super) fn intern_c(&mut self, text: CString) -> *const c_char {
         if !self.strings.contains(&text) {
             self.strings.insert(text.clone());
         }
@@ -105,6 +127,33 @@ impl Library {
         let subscriber = self.subscribers.get_mut(&index);
         self.misuses += u64::from(subscriber.is_none());
         subscriber.ok_or(CUPTI_ERROR_INVALID_PARAMETER)
+    }
+
+    pub(super) fn tracer(&mut self, client: usize) -> &mut Tracer {
+        self.tracers.entry(client).or_default()
+    }
+
+    pub(super) fn record_size(&self, kind: u32) -> Option<usize> {
+        let known = || RecordHistory::of(CUpti_ActivityKind(kind))?.size_in(self.version);
+        self.sizes.get(&kind).copied().or_else(known)
+    }
+
+    pub(super) fn now(&self) -> u64 {
+        let real = || {
+            SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_nanos() as u64
+        };
+        // SAFETY: the client registered it to be called at any time.
+        self.clock.map_or_else(real, |clock| unsafe { clock() })
+    }
+
+    /// Forgets every client.
+    pub(super) fn finalize(&mut self) {
+        self.subscribers.clear();
+        self.tracers.clear();
+        (self.clock, self.was_plain) = (None, false);
     }
 
     /// The index and target of each subscriber that has `id` enabled.

@@ -1,9 +1,14 @@
 //! The simulated CUPTI, as a test sees it.
 
+mod activity;
 mod events;
 mod functions;
 mod library;
 mod record;
+mod selection;
+mod stream;
+mod tracer;
+mod work;
 
 use std::sync::Arc;
 
@@ -14,6 +19,7 @@ pub use self::events::Call;
 use self::library::{LIBRARIES, Library};
 use self::record::Recording;
 pub use self::record::record_cupti;
+pub use self::stream::record_cupti_stream;
 use crate::Result;
 use crate::faults::fault_methods;
 use crate::format::Format;
@@ -21,7 +27,7 @@ use crate::format::Format;
 /// A simulated CUPTI, and the CUDA program that it watches.
 ///
 /// Its version, domains and callback names are those of a real library. The program does what the
-/// test scripts, on the thread that scripts it.
+/// test scripts, on the thread that scripts it, or [plays](Self::play) what a real one did.
 ///
 /// ```
 /// use cupti::{DriverCallback, Event};
@@ -61,8 +67,9 @@ impl CuptiSim {
         unsafe { cupti::raw::load(api, self.state.clone()) }
     }
 
-    /// Behaves as the release with this [`Cupti::api_version`] does, in its domains and its ways of
-    /// subscribing. From the next load on, it also has only that release's functions.
+    /// Behaves as the release with this [`Cupti::api_version`] does, in its domains, its records
+    /// and its ways of subscribing. From the next load on, it also has only that release's
+    /// functions.
     pub fn set_version(&self, version: u32) {
         self.state.lock().version = version;
     }
@@ -77,8 +84,8 @@ impl CuptiSim {
         self.state.lock().subscribers.len()
     }
 
-    /// How often a subscriber's handle was used after its end, or by two threads at once. A real
-    /// library may crash on either.
+    /// How often a client did what may crash a real library: used a subscriber's handle after its
+    /// end or on two threads at once, or lent a buffer that was unfit.
     pub fn misuses(&self) -> u64 {
         self.state.lock().misuses
     }

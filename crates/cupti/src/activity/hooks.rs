@@ -1,0 +1,168 @@
+//! The C functions that CUPTI calls for buffers, and how they find their session.
+//!
+//! They get no user pointer, and cannot be unregistered. So the one that asks for a buffer is
+//! compiled once for each slot, and the one that returns it goes by the buffer's address. Both
+//! are harmless at any time: a stopped session's buffers are still lent, and freed when they
+//! return.
+
+use std::collections::BTreeMap;
+use std::ptr::null_mut;
+use std::sync::{Arc, Weak};
+
+use cupti_sys::*;
+use parking_lot::Mutex;
+
+use super::buffer::Buffer;
+use super::pipeline::Pipeline;
+use crate::{Error, Result, fork};
+
+const SLOT_COUNT: usize = 128;
+
+/// `None` where a slot is free.
+static SLOTS: [Mutex<Option<Weak<Pipeline>>>; SLOT_COUNT] = [const { Mutex::new(None) }; _];
+
+/// Every buffer that CUPTI holds, by address. Nothing but its return takes one out of here.
+static LOANS: Mutex<BTreeMap<usize, (Buffer, Weak<Pipeline>)>> = Mutex::new(BTreeMap::new());
+
+/// A pair of hooks. Its library keeps it between sessions, since it may still call them.
+#[derive(Debug)]
+pub(crate) struct Slot(usize);
+
+/// The instance of `function` for each slot.
+macro_rules! instances {
+    ($function:ident) => { instances!($function: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15) };
+    ($function:ident: $($high:literal)+) => {
+        [$(instances!($function, $high, 0 1 2 3 4 5 6 7)),+]
+    };
+    ($function:ident, $high:literal, $($low:literal)+) => {
+        [$($function::<{ $high * 8 + $low }>),+]
+    };
+}
+
+impl Slot {
+    pub(super) fn claim() -> Result<Self> {
+        let take = |slot: &Mutex<Option<_>>| {
+            let mut slot = slot.lock();
+            slot.is_none().then(|| *slot = Some(Weak::new())).is_some()
+        };
+        SLOTS
+            .iter()
+            .position(take)
+            .map(Self)
+            .ok_or(Error::TooManySubscribers)
+    }
+
+    pub(super) fn connect(&self, pipeline: Weak<Pipeline>) {
+        *SLOTS[self.0].lock() = Some(pipeline);
+    }
+
+    pub(super) fn hooks(
+        &self,
+    ) -> (
+        CUpti_BuffersCallbackRequestFunc,
+        CUpti_BuffersCallbackCompleteFunc,
+    ) {
+        (
+            Some(instances!(request)[self.0 / 8][self.0 % 8]),
+            Some(complete),
+        )
+    }
+
+    pub(super) fn shared_hooks(
+        &self,
+    ) -> (
+        CUpti_BuffersCallbackRequestFunc_v2,
+        CUpti_BuffersCallbackCompleteFunc_v2,
+    ) {
+        (
+            Some(instances!(shared_request)[self.0 / 8][self.0 % 8]),
+            Some(shared_complete),
+        )
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        *SLOTS[self.0].lock() = None;
+    }
+}
+
+/// The address and size of a buffer for CUPTI, which are null and zero to refuse.
+#[inline(never)]
+fn lend(slot: usize) -> (*mut u8, usize) {
+    let refusal = (null_mut(), 0);
+    if fork::is_child() {
+        // No lock can be trusted here, so this one is never taken back.
+        return Buffer::spare().map_or(refusal, |buffer| {
+            std::mem::ManuallyDrop::new(buffer).as_raw()
+        });
+    }
+    let pipeline = SLOTS[slot].lock().as_ref().and_then(Weak::upgrade);
+    let buffer = pipeline.as_ref().map_or_else(Buffer::spare, |it| it.lend());
+    buffer.map_or(refusal, |buffer| {
+        let (address, size) = buffer.as_raw();
+        let owner = pipeline.as_ref().map_or_else(Weak::new, Arc::downgrade);
+        LOANS.lock().insert(address.addr(), (buffer, owner));
+        (address, size)
+    })
+}
+
+/// # Safety
+///
+/// The three pointers must be valid for a write.
+unsafe extern "C" fn request<const SLOT: usize>(
+    buffer: *mut *mut u8,
+    size: *mut usize,
+    most_records: *mut usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        (*buffer, *size) = lend(SLOT);
+        *most_records = 0;
+    }
+}
+
+/// # Safety
+///
+/// As for [`request`].
+unsafe extern "C" fn shared_request<const SLOT: usize>(
+    buffer: *mut *mut u8,
+    size: *mut usize,
+    most_records: *mut usize,
+    _: *mut CUpti_BufferCallbackRequestInfo,
+) {
+    // SAFETY: the caller's promise.
+    unsafe { request::<SLOT>(buffer, size, most_records) }
+}
+
+/// # Safety
+///
+/// As for [`shared_complete`].
+unsafe extern "C" fn complete(_: CUcontext, _: u32, address: *mut u8, size: usize, used: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { shared_complete(address, size, used, null_mut()) }
+}
+
+/// # Safety
+///
+/// CUPTI must be done with the buffer, whose first `used` bytes must be its records. What they and
+/// `info` point to must be valid until this returns.
+unsafe extern "C" fn shared_complete(
+    address: *mut u8,
+    _: usize,
+    used: usize,
+    info: *mut CUpti_BufferCallbackCompleteInfo,
+) {
+    if fork::is_child() {
+        return;
+    }
+    // One that is not on the list is a buffer of whichever tool came before us.
+    let loan = LOANS.lock().remove(&address.addr());
+    if let Some((mut buffer, owner)) = loan
+        && let Some(pipeline) = owner.upgrade()
+    {
+        buffer.set_used(used);
+        // SAFETY: the caller's promise.
+        unsafe { pipeline.receive(buffer, info.as_ref()) };
+    }
+}

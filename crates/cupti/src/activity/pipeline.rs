@@ -1,0 +1,212 @@
+//! A buffer's round: from the pool to CUPTI, to the queue, to the consumer, and back.
+//!
+//! CUPTI's side never waits for the consumer, which could stall the program or deadlock it.
+
+use std::collections::VecDeque;
+
+use cupti_sys::CUpti_BufferCallbackCompleteInfo;
+use parking_lot::{Condvar, Mutex, RwLock};
+
+use super::buffer::Buffer;
+use super::calls::Calls;
+use super::decode::Reader;
+use super::{Batch, Options};
+use crate::dispatch::Health;
+use crate::{Error, Result, release};
+
+/// The spares that may wait for the consumer. They keep a burst whole, such as the flush of more
+/// threads than the pool has buffers.
+const MOST_WAITING_SPARES: usize = 256;
+
+/// The spares that CUPTI may hold, where it can be refused. It holds one for each thread.
+const MOST_LENT_SPARES: usize = 1024;
+
+/// What became of a session's records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Records that the consumer was given.
+    pub delivered: u64,
+    /// Records that the session threw away, because the consumer was behind or had panicked.
+    pub discarded: u64,
+    /// Records that CUPTI did not write, for want of a buffer.
+    pub dropped: u64,
+    /// Bytes at the ends of buffers that CUPTI could not read as records.
+    pub unreadable_bytes: u64,
+}
+
+impl Totals {
+    /// The records that were discarded or dropped.
+    pub fn lost(&self) -> u64 {
+        self.discarded.saturating_add(self.dropped)
+    }
+}
+
+pub(super) struct Pipeline {
+    buffer_size: usize,
+    most_buffers: usize,
+    /// Refusing a buffer has crashed releases before 12.9.
+    may_refuse: bool,
+    /// `None` once the session has stopped, and CUPTI may be called no more.
+    reader: RwLock<Option<Reader>>,
+    state: Mutex<State>,
+    changed: Condvar,
+    consumer: Health,
+}
+
+#[derive(Default)]
+struct State {
+    idle: Vec<Buffer>,
+    /// The pool's buffers, wherever they are.
+    allocated: usize,
+    lent_spares: usize,
+    waiting_spares: usize,
+    queue: VecDeque<Buffer>,
+    /// How many buffers have entered the queue, and how many the consumer is done with.
+    queued: u64,
+    consumed: u64,
+    totals: Totals,
+    is_closed: bool,
+}
+
+impl Pipeline {
+    pub(super) fn new(calls: &Calls, options: &Options) -> Self {
+        Self {
+            buffer_size: options.buffer_size,
+            most_buffers: options.buffers,
+            may_refuse: calls.version >= const { release::version("12.9") },
+            reader: RwLock::new(Some(Reader::new(calls.clone(), &options.selections))),
+            state: Mutex::default(),
+            changed: Condvar::new(),
+            consumer: Health::default(),
+        }
+    }
+
+    /// An empty buffer for CUPTI.
+    pub(super) fn lend(&self) -> Option<Buffer> {
+        let mut state = self.state.lock();
+        if let Some(buffer) = state.idle.pop() {
+            return Some(buffer);
+        }
+        if state.allocated < self.most_buffers
+            && !state.is_closed
+            && let Some(buffer) = Buffer::new(self.buffer_size, false)
+        {
+            state.allocated += 1;
+            return Some(buffer);
+        }
+        if self.may_refuse && state.lent_spares >= MOST_LENT_SPARES {
+            return None;
+        }
+        Buffer::spare().inspect(|_| state.lent_spares += 1)
+    }
+
+    /// Takes a buffer back from CUPTI.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Reader::read`].
+    pub(super) unsafe fn receive(
+        &self,
+        mut buffer: Buffer,
+        info: Option<&CUpti_BufferCallbackCompleteInfo>,
+    ) {
+        // Held to the end, so that closing waits for this buffer. A waiting writer must not keep
+        // us out: the reader that it waits for may need a lock that CUPTI holds on this thread.
+        let reader = self.reader.read_recursive();
+        let Some(reader) = &*reader else { return };
+        let (bytes, contents) = buffer.parts();
+        // SAFETY: the caller's promise.
+        let unreadable = unsafe { reader.read(bytes, info, contents) };
+        let records = contents.entries.len() as u64;
+        // The session reports a failure of this, when it asks in its turn.
+        let dropped = reader.calls.take_dropped().unwrap_or(0);
+
+        let mut state = self.state.lock();
+        state.totals.dropped = state.totals.dropped.saturating_add(dropped);
+        state.totals.unreadable_bytes += unreadable as u64;
+        if buffer.is_spare {
+            state.lent_spares -= 1;
+            if state.waiting_spares == MOST_WAITING_SPARES {
+                state.totals.discarded += records;
+                return;
+            }
+            state.waiting_spares += 1;
+        }
+        state.queue.push_back(buffer);
+        state.queued += 1;
+        self.changed.notify_all();
+    }
+
+    /// Feeds `consumer` until the pipeline is closed and empty, and then drops it.
+    pub(super) fn run(&self, mut consumer: impl FnMut(Batch<'_>)) {
+        let mut reported = 0;
+        while let Some((mut buffer, lost)) = self.next() {
+            let (bytes, contents) = buffer.parts();
+            let records = contents.entries.len() as u64;
+            let is_delivered = records > 0 && self.consumer.panic().is_none();
+            if is_delivered {
+                let news = lost - std::mem::replace(&mut reported, lost);
+                self.consumer
+                    .contain(|| consumer(Batch::new(bytes, contents, news)));
+            }
+            buffer.clear();
+
+            let mut state = self.state.lock();
+            if is_delivered {
+                state.totals.delivered += records;
+            } else {
+                state.totals.discarded += records;
+            }
+            if buffer.is_spare {
+                state.waiting_spares -= 1;
+            } else {
+                state.idle.push(buffer);
+            }
+            state.consumed += 1;
+            self.changed.notify_all();
+        }
+        self.consumer.contain(|| drop(consumer));
+    }
+
+    /// The next buffer, and the records lost so far.
+    fn next(&self) -> Option<(Buffer, u64)> {
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, |state| {
+            state.queue.is_empty() && !state.is_closed
+        });
+        Some((state.queue.pop_front()?, state.totals.lost()))
+    }
+
+    /// Waits until the consumer is done with all that is in the queue now.
+    pub(super) fn drain(&self) {
+        let mut state = self.state.lock();
+        let queued = state.queued;
+        self.changed
+            .wait_while(&mut state, |state| state.consumed < queued);
+    }
+
+    /// Takes no more buffers, and never calls CUPTI again.
+    pub(super) fn close(&self) {
+        *self.reader.write() = None;
+        self.state.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    pub(super) fn add_dropped(&self, records: u64) {
+        let totals = &mut self.state.lock().totals;
+        totals.dropped = totals.dropped.saturating_add(records);
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        self.state.lock().totals
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.consumer.panic().map_or(Ok(()), |message| {
+            Err(Error::ConsumerPanicked {
+                message: message.to_owned(),
+            })
+        })
+    }
+}

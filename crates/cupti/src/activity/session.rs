@@ -1,0 +1,361 @@
+//! A running trace: choosing its records, flushing, and stopping.
+
+use std::marker::PhantomData;
+use std::sync::{Arc, Weak};
+use std::thread::{self, JoinHandle};
+use std::{fmt, mem};
+
+use cupti_sys::*;
+use parking_lot::Mutex;
+
+use super::attribute::Setting;
+use super::calls::Calls;
+use super::hooks::Slot;
+use super::pipeline::Pipeline;
+use super::record::UnifiedMemoryKind;
+use super::{Attribute, AttributeValue, Field, Kind, Totals};
+use crate::{CallbackId, Error, LiveContext, Result, Subscriber, Timestamp, dispatch, fork};
+
+/// A running trace, from [`Cupti::trace`](crate::Cupti::trace).
+///
+/// It holds the process's subscription, which keeps other tools from taking its buffers. Dropping
+/// it [stops](Self::stop) it. In a forked child its methods fail with [`Error::Forked`], and
+/// dropping it does nothing.
+#[must_use = "dropping a session stops it"]
+pub struct Session<M = Exclusive> {
+    /// It is `None` only while the session is ending.
+    live: Option<Box<Live>>,
+    mode: PhantomData<M>,
+}
+
+/// A trace that can run beside other tools' and [select fields](super::Options::select), from
+/// [`Cupti::trace_shared`](crate::Cupti::trace_shared).
+pub type SharedSession = Session<Shared>;
+
+/// Marks a [`Session`] that has CUPTI's activity API to itself. It works on every release.
+#[derive(Debug)]
+pub enum Exclusive {}
+
+/// Marks a [`SharedSession`].
+#[derive(Debug)]
+pub enum Shared {}
+
+pub(super) struct Live {
+    pub(super) subscriber: Subscriber,
+    pub(super) calls: Calls,
+    pub(super) slot: Slot,
+    pub(super) pipeline: Arc<Pipeline>,
+    pub(super) consumer: JoinHandle<()>,
+    pub(super) selections: Vec<(Kind, Vec<Field>)>,
+    /// Each setting that was changed, with its old value and its new one.
+    pub(super) settings: Vec<(Setting, u64, u64)>,
+    pub(super) has_flush_period: bool,
+    /// What stopping has to disable.
+    pub(super) enabled: Mutex<Vec<Source>>,
+}
+
+/// Something that gives records.
+#[derive(PartialEq)]
+pub(super) enum Source {
+    Kind(Kind),
+    KindIn(LiveContext, Kind),
+    Call(CallbackId),
+    /// A kind of call, less all the functions that were not asked for.
+    Filtered(Kind),
+}
+
+impl<M> Session<M> {
+    /// Starts recording `kind`.
+    #[doc(alias = "cuptiActivityEnable")]
+    pub fn enable(&self, kind: Kind) -> Result<()> {
+        self.live().enable(kind, false)
+    }
+
+    /// As [`enable`](Self::enable), and also gives a record of each device, context, stream or
+    /// link that is there already.
+    #[doc(alias = "cuptiActivityEnableAndDump")]
+    pub fn enable_with_existing(&self, kind: Kind) -> Result<()> {
+        self.live().enable(kind, true)
+    }
+
+    /// Starts recording only these kinds of [`Kind::UnifiedMemory`]. Call it after `cuInit`.
+    #[doc(alias = "cuptiActivityConfigureUnifiedMemoryCounter")]
+    pub fn enable_unified_memory(&self, kinds: &[UnifiedMemoryKind]) -> Result<()> {
+        let live = self.live();
+        live.configure_unified_memory(kinds)?;
+        live.enable_as_configured(Kind::UnifiedMemory, false)
+    }
+
+    /// Stops recording `kind`. What has been recorded still arrives.
+    #[doc(alias = "cuptiActivityDisable")]
+    pub fn disable(&self, kind: Kind) -> Result<()> {
+        let live = self.live();
+        kind.check(live.calls.version)?;
+        live.calls()?.disable(kind)?;
+        live.enabled
+            .lock()
+            .retain(|it| *it != Source::Kind(kind) && *it != Source::Filtered(kind));
+        Ok(())
+    }
+
+    /// The kinds that this session has enabled for all contexts.
+    #[doc(alias = "cuptiActivityGetEnabledKinds")]
+    pub fn enabled_kinds(&self) -> Result<Vec<Kind>> {
+        fork::check()?;
+        let kind = |source: &Source| match source {
+            Source::Kind(kind) => Some(*kind),
+            _ => None,
+        };
+        Ok(self.live().enabled.lock().iter().filter_map(kind).collect())
+    }
+
+    /// The value of an attribute.
+    #[doc(alias = "cuptiActivityGetAttribute")]
+    pub fn attribute<T: AttributeValue>(&self, attribute: Attribute<T>) -> Result<T> {
+        self.live().setting(attribute.0).map(T::from_bits)
+    }
+
+    /// The time now, on the clock of this session's records.
+    #[doc(alias = "cuptiGetTimestamp")]
+    pub fn timestamp(&self) -> Result<Timestamp> {
+        self.live().calls()?.timestamp()
+    }
+
+    /// Hands over every buffer whose records are all complete, and waits until the consumer is
+    /// done with them. It does not wait for the GPU, so synchronise first to get everything.
+    ///
+    /// From inside the consumer it does not wait. From inside a callback handler it fails.
+    #[doc(alias = "cuptiActivityFlushAll")]
+    pub fn flush(&self) -> Result<()> {
+        self.live().flush(false)
+    }
+
+    /// As [`flush`](Self::flush), but hands over every buffer. Work that has not ended yet gets
+    /// an [incomplete](super::Record::is_complete) record, and no other.
+    pub fn force_flush(&self) -> Result<()> {
+        self.live().flush(true)
+    }
+
+    /// What has become of the records so far.
+    #[doc(alias = "cuptiActivityGetNumDroppedRecords")]
+    pub fn totals(&self) -> Result<Totals> {
+        let live = self.live();
+        live.pipeline.add_dropped(live.calls()?.take_dropped()?);
+        Ok(live.pipeline.totals())
+    }
+
+    /// Fails if records have stopped, because the consumer panicked or CUPTI shut itself down.
+    pub fn check(&self) -> Result<()> {
+        self.live().calls()?;
+        self.live().pipeline.check()
+    }
+
+    /// The subscription that the session holds, for choosing its callbacks.
+    pub fn subscriber(&self) -> &Subscriber {
+        &self.live().subscriber
+    }
+
+    /// Disables everything, [forces a flush](Self::force_flush), waits for the consumer to finish,
+    /// drops it, and unsubscribes. CUPTI stays attached: see [`Cupti::detach`].
+    ///
+    /// It carries on past a step that fails, and returns the first error. From inside the consumer
+    /// or a callback handler it fails with [`Error::InsideHandler`], and another thread stops the
+    /// session.
+    ///
+    /// [`Cupti::detach`]: crate::Cupti::detach
+    pub fn stop(mut self) -> Result<Totals> {
+        let (totals, subscriber) = self.end()?.expect("only ending takes it");
+        subscriber.unsubscribe().map(|()| totals)
+    }
+
+    /// As [`stop`](Self::stop), but keeps the subscription, for [another trace](Subscriber::trace).
+    ///
+    /// No other tool can come between the two. And a program that traces many times saves the
+    /// 74 KiB that CUPTI 13.5 leaks of every subscription but those of
+    /// [`Cupti::trace`](crate::Cupti::trace).
+    pub fn stop_keeping_subscriber(mut self) -> Result<(Totals, Subscriber)> {
+        Ok(self.end()?.expect("only ending takes it"))
+    }
+
+    pub(super) fn new(live: Live) -> Self {
+        Self {
+            live: Some(Box::new(live)),
+            mode: PhantomData,
+        }
+    }
+
+    pub(super) fn live(&self) -> &Live {
+        self.live.as_ref().expect("only ending takes it")
+    }
+
+    pub(super) fn live_mut(&mut self) -> &mut Live {
+        self.live.as_mut().expect("only ending takes it")
+    }
+
+    fn end(&mut self) -> Result<Option<(Totals, Subscriber)>> {
+        let Some(live) = self.live.take() else {
+            return Ok(None);
+        };
+        // Dropping it would unsubscribe, and take locks.
+        let live = mem::ManuallyDrop::new(live);
+        fork::check()?;
+        let is_inside = dispatch::is_inside_handler() || live.is_in_consumer();
+        let stop = move || mem::ManuallyDrop::into_inner(live).stop();
+        if is_inside {
+            super::start::spawn("cupti-stop", move || _ = stop())?;
+            return Err(Error::InsideHandler);
+        }
+        stop().map(Some)
+    }
+}
+
+impl Session<Exclusive> {
+    /// Starts recording `kind` in one context, whatever holds for the others.
+    #[doc(alias = "cuptiActivityEnableContext")]
+    pub fn enable_in(&self, context: &LiveContext, kind: Kind) -> Result<()> {
+        let live = self.live();
+        kind.check(live.calls.version)?;
+        live.calls()?.switch_in(context, kind, true)?;
+        live.note(Source::KindIn(context.clone(), kind));
+        Ok(())
+    }
+
+    /// Stops recording `kind` in one context, whatever holds for the others.
+    #[doc(alias = "cuptiActivityDisableContext")]
+    pub fn disable_in(&self, context: &LiveContext, kind: Kind) -> Result<()> {
+        let live = self.live();
+        kind.check(live.calls.version)?;
+        live.calls()?.switch_in(context, kind, false)?;
+        let source = Source::KindIn(context.clone(), kind);
+        live.enabled.lock().retain(|it| *it != source);
+        Ok(())
+    }
+}
+
+impl Live {
+    /// The way to CUPTI, unless that is gone.
+    #[inline]
+    pub(super) fn calls(&self) -> Result<&Calls> {
+        fork::check()?;
+        self.subscriber.check_library().map(|()| &self.calls)
+    }
+
+    pub(super) fn setting(&self, setting: Setting) -> Result<u64> {
+        let ours = self
+            .settings
+            .iter()
+            .find(|(other, ..)| other.id == setting.id);
+        let default = setting.switch.is_some_and(|switch| switch.default);
+        let assumed = ours.map_or(default.into(), |&(_, _, new)| new);
+        Ok(self.calls()?.get(setting)?.unwrap_or(assumed))
+    }
+
+    fn enable(&self, kind: Kind, dump: bool) -> Result<()> {
+        if kind == Kind::UnifiedMemory {
+            let is_real = |kind: &UnifiedMemoryKind| *kind != UnifiedMemoryKind::Unknown;
+            let kinds = Vec::from_iter(UnifiedMemoryKind::KNOWN.iter().copied().filter(is_real));
+            self.configure_unified_memory(&kinds)?;
+        }
+        self.enable_as_configured(kind, dump)
+    }
+
+    fn enable_as_configured(&self, kind: Kind, dump: bool) -> Result<()> {
+        kind.check(self.calls.version)?;
+        let fields = self.selections.iter().find(|(other, _)| *other == kind);
+        if fields.is_none() && !self.selections.is_empty() {
+            let problem = "this session selects fields, and its options have none for that kind";
+            return Err(Error::InvalidArgument { problem });
+        }
+        self.calls()?
+            .enable(kind, fields.map(|(_, fields)| &fields[..]), dump)?;
+        self.note(Source::Kind(kind));
+        Ok(())
+    }
+
+    fn configure_unified_memory(&self, kinds: &[UnifiedMemoryKind]) -> Result<()> {
+        let counter = |&kind: &UnifiedMemoryKind| CUpti_ActivityUnifiedMemoryCounterConfig {
+            scope: CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_SCOPE_PROCESS_ALL_DEVICES,
+            kind: CUpti_ActivityUnifiedMemoryCounterKind(kind.into()),
+            deviceId: 0,
+            enable: 1,
+        };
+        self.calls()?
+            .configure_unified_memory(&mut Vec::from_iter(kinds.iter().map(counter)))
+    }
+
+    pub(super) fn note(&self, source: Source) {
+        let mut enabled = self.enabled.lock();
+        if !enabled.contains(&source) {
+            enabled.push(source);
+        }
+    }
+
+    fn is_in_consumer(&self) -> bool {
+        self.consumer.thread().id() == thread::current().id()
+    }
+
+    fn flush(&self, is_forced: bool) -> Result<()> {
+        self.calls()?.flush(is_forced)?;
+        if !self.is_in_consumer() {
+            self.pipeline.drain();
+        }
+        self.pipeline.check()
+    }
+
+    fn stop(self) -> Result<(Totals, Subscriber)> {
+        let mut outcome = Ok(());
+        let mut step = |run: &dyn Fn(&Calls) -> Result<()>| {
+            let result = self.calls().and_then(run);
+            outcome = mem::replace(&mut outcome, Ok(())).and(result);
+        };
+        for source in self.enabled.lock().iter().rev() {
+            step(&|calls| match source {
+                Source::Kind(kind) | Source::Filtered(kind) => calls.disable(*kind),
+                Source::KindIn(context, kind) => calls.switch_in(context, *kind, false),
+                Source::Call(function) => calls.switch_call(*function, false),
+            });
+        }
+        step(&|calls| calls.flush(true));
+        step(&|calls| {
+            calls
+                .take_dropped()
+                .map(|count| self.pipeline.add_dropped(count))
+        });
+        self.slot.connect(Weak::new());
+        self.pipeline.close();
+        if self.has_flush_period {
+            step(&|calls| calls.set_flush_period(None));
+        }
+        for &(setting, old, _) in self.settings.iter().rev().filter(|it| !it.0.is_lasting()) {
+            step(&|calls| calls.set(setting, old));
+        }
+
+        // It contains the consumer's panics, so it has none of its own.
+        let _ = self.consumer.join();
+        self.calls.cupti.state().slots.lock().push(self.slot);
+        outcome.and(self.pipeline.check())?;
+        Ok((self.pipeline.totals(), self.subscriber))
+    }
+}
+
+impl<M> Drop for Session<M> {
+    fn drop(&mut self) {
+        // `stop` is there for those who want the error.
+        let _ = self.end();
+    }
+}
+
+impl<M> fmt::Debug for Session<M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session")
+            .field("enabled_kinds", &self.enabled_kinds())
+            .field("health", &self.check())
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Live {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
+}

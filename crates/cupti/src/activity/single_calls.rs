@@ -1,0 +1,93 @@
+//! Recording some functions of the driver and the runtime, and not the rest.
+
+use super::session::{Live, Source};
+use super::{Kind, Session};
+use crate::driver::Driver;
+use crate::{CallbackId, Error, Result, release};
+
+impl<M> Session<M> {
+    /// Starts recording one function of the driver or the runtime. It needs CUPTI 12.5.
+    ///
+    /// Most of a program's calls are of no interest, so this costs far less than all of
+    /// [`Kind::DriverCall`] or [`Kind::RuntimeCall`]. Enabling those afterwards overrides it.
+    ///
+    /// Call it before CUDA starts. After that, releases before 13.5 need the whole kind enabled
+    /// and the other functions disabled. That is done for you, but it saves records and not time,
+    /// and other threads' calls of those functions are recorded for a few milliseconds.
+    #[doc(
+        alias = "cuptiActivityEnableDriverApi",
+        alias = "cuptiActivityEnableRuntimeApi"
+    )]
+    pub fn enable_call(&self, function: impl Into<CallbackId>) -> Result<()> {
+        let (live, function) = (self.live(), function.into());
+        let kind = kind_of(function)?;
+        live.calls()?.switch_call(function, true)?;
+        live.note(Source::Call(function));
+        live.make_effective(kind, function)
+    }
+
+    /// Stops recording one function, even while its whole kind is enabled.
+    pub fn disable_call(&self, function: impl Into<CallbackId>) -> Result<()> {
+        let (live, function) = (self.live(), function.into());
+        kind_of(function)?;
+        live.calls()?.switch_call(function, false)?;
+        live.enabled
+            .lock()
+            .retain(|it| *it != Source::Call(function));
+        Ok(())
+    }
+}
+
+fn kind_of(function: CallbackId) -> Result<Kind> {
+    match function {
+        CallbackId::DriverApi(_) => Ok(Kind::DriverCall),
+        CallbackId::RuntimeApi(_) => Ok(Kind::RuntimeCall),
+        _ => Err(Error::InvalidArgument {
+            problem: "only functions of the driver and the runtime have activity records",
+        }),
+    }
+}
+
+impl Live {
+    /// CUPTI accepts a single function in states where it then records nothing.
+    fn make_effective(&self, kind: Kind, function: CallbackId) -> Result<()> {
+        let (calls, mut enabled) = (self.calls()?, self.enabled.lock());
+        if enabled.contains(&Source::Kind(kind)) || enabled.contains(&Source::Filtered(kind)) {
+            return Ok(());
+        }
+        if calls.version >= const { release::version("13.5") } {
+            // It wakes up with the first kind of any sort. This one gives no records by itself.
+            let silent = Kind::ExternalCorrelation;
+            if !enabled.iter().any(|it| matches!(it, Source::Kind(_))) && self.selections.is_empty()
+            {
+                calls.enable(silent, None, false)?;
+                calls.disable(silent)?;
+            }
+            return Ok(());
+        }
+
+        // These look at the single functions once, when CUDA starts.
+        let mut working = calls.cupti.state().single_calls.lock();
+        let has_started =
+            || calls.cupti.library_path().is_some() && Driver::get().is_ok_and(Driver::has_started);
+        if working.contains(&kind) {
+            return Ok(());
+        }
+        if !has_started() {
+            working.push(kind);
+            return Ok(());
+        }
+        calls.enable(kind, None, false)?;
+        enabled.push(Source::Filtered(kind));
+        // The numbers start at 1, and the first one refused is the end.
+        let functions =
+            (1..u32::from(u16::MAX)).map(|number| CallbackId::new(function.domain(), number));
+        for other in functions.take_while(|&it| calls.cupti.library_callback_name(it).is_ok()) {
+            if !enabled.contains(&Source::Call(other)) {
+                // It refuses the numbers that no function has.
+                let _ = calls.switch_call(other, false);
+            }
+        }
+        Ok(())
+    }
+}

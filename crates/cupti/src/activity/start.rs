@@ -1,0 +1,168 @@
+//! Starting a session.
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
+
+use super::attribute::Setting;
+use super::calls::Calls;
+use super::hooks::Slot;
+use super::pipeline::Pipeline;
+use super::session::Live;
+use super::{Batch, Options, Session, SharedSession};
+use crate::subscribe::SHARING;
+use crate::{Cupti, Error, Result, SubscribeOptions, Subscriber, dispatch, fork};
+
+impl Cupti {
+    /// Subscribes, and starts a trace whose records go to `consumer`.
+    ///
+    /// The consumer runs on a thread of the session's, one batch at a time. If it falls behind,
+    /// records are [counted and discarded](Options::buffers); the program is never held up. If it
+    /// panics it is not called again, and [`Session::stop`] returns the panic's message.
+    ///
+    /// To get callbacks too, or to name the subscriber, use [`Subscriber::trace`].
+    #[doc(
+        alias = "cuptiActivityRegisterCallbacks",
+        alias = "cuptiActivityGetNextRecord"
+    )]
+    pub fn trace(
+        &self,
+        options: &Options,
+        consumer: impl FnMut(Batch<'_>) + Send + 'static,
+    ) -> Result<Session> {
+        fork::check()?;
+        self.subscribe_with(&SubscribeOptions::plain(), |_| {})?
+            .trace(options, consumer)
+    }
+
+    /// As [`trace`](Self::trace), but beside other tools that also share. It needs CUPTI 13.3.
+    ///
+    /// CUPTI can flush only all of them at once, so when one of them stops, the others' work that
+    /// has not ended gets incomplete records.
+    #[doc(alias = "cuptiActivityRegisterCallbacks_v2")]
+    pub fn trace_shared(
+        &self,
+        options: &Options,
+        consumer: impl FnMut(Batch<'_>) + Send + 'static,
+    ) -> Result<SharedSession> {
+        fork::check()?;
+        self.subscribe_with(&SubscribeOptions::new().allow_multiple(true), |_| {})?
+            .trace_shared(options, consumer)
+    }
+}
+
+impl Subscriber {
+    /// As [`Cupti::trace`], with this subscription, which must not allow others. Its callbacks go
+    /// on, and [`Session::subscriber`] gives it back. If the start fails, it is ended.
+    pub fn trace(
+        self,
+        options: &Options,
+        consumer: impl FnMut(Batch<'_>) + Send + 'static,
+    ) -> Result<Session> {
+        if self.allows_multiple() {
+            let problem = "a subscriber that allows others must trace with `trace_shared`";
+            return Err(Error::InvalidArgument { problem });
+        }
+        start(self, options, Box::new(consumer))
+    }
+
+    /// As [`Cupti::trace_shared`], with this subscription, which must
+    /// [allow others](SubscribeOptions::allow_multiple).
+    pub fn trace_shared(
+        self,
+        options: &Options,
+        consumer: impl FnMut(Batch<'_>) + Send + 'static,
+    ) -> Result<SharedSession> {
+        let version = self.cupti().api_version()?;
+        Error::require("a shared session", SHARING, version)?;
+        if !self.allows_multiple() {
+            let problem = "a shared session needs a subscriber that allows others";
+            return Err(Error::InvalidArgument { problem });
+        }
+        start(self, options, Box::new(consumer))
+    }
+}
+
+fn start<M>(
+    subscriber: Subscriber,
+    options: &Options,
+    consumer: Box<dyn FnMut(Batch<'_>) + Send>,
+) -> Result<Session<M>> {
+    fork::check()?;
+    if dispatch::is_inside_handler() {
+        return Err(Error::InsideHandler);
+    }
+    let (cupti, is_shared) = (subscriber.cupti().clone(), subscriber.allows_multiple());
+    options.check(is_shared)?;
+    fork::watch();
+    // SAFETY: the session owns the subscriber, asks after its health before each call, and closes
+    // the pipeline before it unsubscribes.
+    let calls = unsafe { Calls::new(cupti.clone(), is_shared.then(|| subscriber.handle())) }?;
+    let slot = cupti
+        .state()
+        .slots
+        .lock()
+        .pop()
+        .map_or_else(Slot::claim, Ok)?;
+    let pipeline = Arc::new(Pipeline::new(&calls, options));
+    let theirs = pipeline.clone();
+
+    // From here on, a failure drops the session, which undoes what has been done.
+    let mut session = Session::new(Live {
+        consumer: spawn("cupti-consumer", move || theirs.run(consumer))?,
+        subscriber,
+        calls,
+        slot,
+        pipeline,
+        selections: options.selections.clone(),
+        settings: Vec::new(),
+        has_flush_period: options.flush_period.is_some(),
+        enabled: Mutex::default(),
+    });
+    configure(session.live_mut(), options)?;
+    let selected = options.selections.iter().map(|(kind, _)| kind);
+    for &kind in options.kinds.iter().chain(selected) {
+        session.enable(kind)?;
+    }
+    for &function in &options.calls {
+        session.enable_call(function)?;
+    }
+    Ok(session)
+}
+
+fn configure(live: &mut Live, options: &Options) -> Result<()> {
+    let calls = live.calls()?.clone();
+    if !calls.is_shared() {
+        // A call that was under way when the last session stopped can have left a record. This
+        // hands its buffer to whoever lent it. It fails if nobody ever has.
+        let _ = calls.flush(true);
+        calls.take_dropped()?;
+    }
+    calls.register_clock()?;
+    let selects = (!options.selections.is_empty()).then_some((Setting::SELECTED_FIELDS, 1));
+    let ours = [(Setting::ZEROED_BUFFERS, 1)].into_iter().chain(selects);
+    for (setting, new) in ours.chain(options.settings.iter().copied()) {
+        // CUPTI refuses to read one that nobody has set yet.
+        let old = if setting.is_lasting() {
+            0
+        } else {
+            live.setting(setting)?
+        };
+        calls.set(setting, new)?;
+        live.settings.push((setting, old, new));
+    }
+    live.slot.connect(Arc::downgrade(&live.pipeline));
+    calls.register(&live.slot)?;
+    if live.has_flush_period {
+        calls.set_flush_period(options.flush_period)?;
+    }
+    Ok(())
+}
+
+pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let thread = thread::Builder::new().name(name.into()).spawn(run);
+    thread.map_err(|error| Error::Thread {
+        reason: error.to_string(),
+    })
+}

@@ -1,0 +1,74 @@
+//! Keeping account of who holds the counters.
+
+use cupti_sys::*;
+
+use crate::{Cupti, Error, Result, fork, library, request};
+
+/// One holder of CUPTI's handles.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Claim {
+    pub(crate) user: &'static str,
+    /// The device or context of which there can be only one such user, if that is so.
+    place: Option<usize>,
+}
+
+/// While this lives, CUPTI is not detached, and no like user comes to the same place.
+#[derive(Debug)]
+pub(super) struct Lease {
+    pub(super) cupti: Cupti,
+    claim: Claim,
+}
+
+impl Lease {
+    pub(super) fn new(cupti: &Cupti, user: &'static str, place: Option<usize>) -> Result<Self> {
+        fork::check()?;
+        fork::watch();
+        load_companions(cupti);
+        let (claim, mut claims) = (Claim { user, place }, cupti.state().claims.lock());
+        if place.is_some() && claims.contains(&claim) {
+            return Err(Error::InUse { by: user });
+        }
+        claims.push(claim);
+        Ok(Self {
+            cupti: cupti.clone(),
+            claim,
+        })
+    }
+
+    /// As [`new`](Self::new), for a user of the GPU's side of the counters.
+    pub(super) fn on_gpu(cupti: &Cupti, user: &'static str, place: Option<usize>) -> Result<Self> {
+        cupti.require_driver()?;
+        let lease = Self::new(cupti, user, place)?;
+        // It is never undone, which would pull the counters from under any other tool here.
+        // SAFETY: the struct holds only its size.
+        unsafe {
+            request!(
+                cupti, cuptiProfilerInitialize,
+                CUpti_Profiler_Initialize_Params[structSize..=pPriv] {}
+            )
+        }?;
+        Ok(lease)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if fork::is_child() {
+            return;
+        }
+        let mut claims = self.cupti.state().claims.lock();
+        if let Some(index) = claims.iter().position(|claim| *claim == self.claim) {
+            claims.remove(index);
+        }
+    }
+}
+
+fn load_companions(cupti: &Cupti) {
+    let Some(path) = cupti.library_path() else {
+        return;
+    };
+    for name in ["nvperf_host", "nvperf_target"] {
+        // If one is nowhere, CUPTI says so with a status whose text names them.
+        let _ = library::open_companion(Some(path), name, c"NVPW_InitializeTarget");
+    }
+}

@@ -1,0 +1,434 @@
+//! PC sampling: which instructions the warps are at, and why they are not moving on.
+
+use std::collections::BTreeMap;
+use std::ffi::c_char;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use cupti_sys::*;
+use nvkit_core::text;
+
+use super::lease::Lease;
+use super::pc_buffer::PcBuffer;
+use super::values::FunctionNames;
+use super::{Instruction, Running, Stopped};
+use crate::shape::room;
+use crate::{Error, LiveContext, Result, Status, request};
+
+/// Options for a [`PcSampler`].
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct PcOptions {
+    period: Option<u32>,
+    buffer_size: Option<usize>,
+    is_serialized: bool,
+}
+
+impl PcOptions {
+    /// CUPTI's period for the GPU, a buffer of 512 MiB, and kernels that overlap as they like.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The cycles between two samples of a multiprocessor: a power of two, from 32.
+    pub fn period(mut self, cycles: u32) -> Self {
+        self.period = Some(cycles);
+        self
+    }
+
+    /// The bytes of the buffer that samples wait in until CUPTI's thread takes them.
+    pub fn buffer_size(mut self, bytes: usize) -> Self {
+        self.buffer_size = Some(bytes);
+        self
+    }
+
+    /// Runs kernels one at a time, so that samples have a
+    /// [correlation id](InstructionSamples::correlation_id).
+    pub fn serialize(mut self, serialize: bool) -> Self {
+        self.is_serialized = serialize;
+        self
+    }
+}
+
+/// The samples since the last read.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PcSamples {
+    /// Each instruction that was seen, the most sampled first.
+    pub instructions: Vec<InstructionSamples>,
+    /// All the samples, with those of the next two counts.
+    pub total: u64,
+    /// Samples that the hardware had no room for.
+    pub dropped: u64,
+    /// Samples of the driver's own kernels.
+    pub internal: u64,
+    /// Whether the buffer filled, and its samples were lost. Raise the period, or the buffer's
+    /// size.
+    pub has_overflowed: bool,
+}
+
+/// The samples of one instruction.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct InstructionSamples {
+    /// The instruction.
+    pub instruction: Instruction,
+    /// The launch, if kernels were [serialised](PcOptions::serialize). From CUPTI 12.4.
+    pub correlation_id: Option<u32>,
+    /// How often a warp was found at it.
+    pub samples: u64,
+    /// Those samples by what the warp was waiting for, the commonest first. The names are NVIDIA's,
+    /// such as "long_scoreboard" for memory, and "selected" for a warp that was not waiting.
+    pub stalls: Vec<(Arc<str>, u64)>,
+    /// As `stalls`, for the samples at which no other warp issued an instruction either.
+    pub idle_stalls: Vec<(Arc<str>, u64)>,
+}
+
+impl PcSamples {
+    /// The samples of each function, the most sampled first.
+    pub fn by_function(&self) -> Vec<(Arc<str>, u64)> {
+        let mut totals = BTreeMap::new();
+        for it in &self.instructions {
+            *totals.entry(it.instruction.function.clone()).or_default() += it.samples;
+        }
+        ranked(totals)
+    }
+}
+
+fn ranked(counts: BTreeMap<Arc<str>, u64>) -> Vec<(Arc<str>, u64)> {
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    counts
+}
+
+/// Samples the kernels of one context.
+#[must_use]
+pub struct PcSampler<S = Stopped>(Box<Sampler>, PhantomData<S>);
+
+struct Sampler {
+    is_running: bool,
+    /// By CUPTI's index.
+    reasons: BTreeMap<u32, Reason>,
+    /// The one that CUPTI keeps until it is disabled, and the one that we have it fill.
+    buffers: Option<[PcBuffer; 2]>,
+    context: LiveContext,
+    _lease: Lease,
+}
+
+// SAFETY: the buffers belong to no thread, and each call makes the context current.
+unsafe impl Send for Sampler {}
+
+struct Reason {
+    name: Arc<str>,
+    is_idle: bool,
+}
+
+/// A request about the sampler's context.
+macro_rules! ask {
+    ($context:expr, $function:ident, $ty:ident[..=$last:ident] { $($fields:tt)* }) => {
+        $context.as_current(|| request!($context.cupti(), $function, $ty[size..=$last] {
+            ctx: $context.raw(),
+            $($fields)*
+        }))
+    };
+}
+
+impl PcSampler<Stopped> {
+    /// Sets up the sampling of a context.
+    #[doc(
+        alias = "cuptiPCSamplingEnable",
+        alias = "cuptiPCSamplingSetConfigurationAttribute"
+    )]
+    pub fn new(context: &LiveContext, options: &PcOptions) -> Result<Self> {
+        if options
+            .period
+            .is_some_and(|cycles| cycles < 32 || !cycles.is_power_of_two())
+        {
+            let problem = "the period of PC sampling must be a power of two, from 32";
+            return Err(Error::InvalidArgument { problem });
+        }
+        let _lease = Lease::on_gpu(context.cupti(), "a PC sampler", Some(context.raw().addr()))?;
+        // SAFETY: the context is live until sampling is disabled.
+        unsafe { ask!(context, cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams[..=ctx] {}) }?;
+        let (reasons, context) = (BTreeMap::new(), context.clone());
+        let mut sampler = Box::new(Sampler {
+            is_running: false,
+            reasons,
+            buffers: None,
+            context,
+            _lease,
+        });
+        sampler.configure(options)?;
+        Ok(Self(sampler, PhantomData))
+    }
+
+    /// Waits for the context's earlier work, and starts sampling.
+    #[doc(alias = "cuptiPCSamplingStart")]
+    pub fn start(mut self) -> Result<PcSampler<Running>> {
+        self.0.context.synchronize()?;
+        // SAFETY: sampling is enabled and configured.
+        unsafe {
+            ask!(self.0.context, cuptiPCSamplingStart, CUpti_PCSamplingStartParams[..=ctx] {})
+        }?;
+        self.0.is_running = true;
+        Ok(PcSampler(self.0, PhantomData))
+    }
+}
+
+impl PcSampler<Running> {
+    /// Waits for the context's work, and stops sampling. Read before you start again.
+    #[doc(alias = "cuptiPCSamplingStop")]
+    pub fn stop(mut self) -> Result<PcSampler<Stopped>> {
+        self.0.context.synchronize()?;
+        self.0.stop()?;
+        Ok(PcSampler(self.0, PhantomData))
+    }
+}
+
+impl<S> PcSampler<S> {
+    /// What a warp can be waiting for, on this GPU.
+    #[doc(alias = "cuptiPCSamplingGetStallReasons")]
+    pub fn stall_reasons(&self) -> Vec<Arc<str>> {
+        let reasons = self.0.reasons.values().filter(|reason| !reason.is_idle);
+        reasons.map(|reason| reason.name.clone()).collect()
+    }
+
+    /// The cycles between two samples of a multiprocessor.
+    #[doc(alias = "cuptiPCSamplingGetConfigurationAttribute")]
+    pub fn period(&self) -> Result<u32> {
+        let mut info = attribute(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD, 0);
+        // SAFETY: the list has one attribute, whose kind selects the member.
+        let exponent = unsafe {
+            ask!(
+                self.0.context, cuptiPCSamplingGetConfigurationAttribute,
+                CUpti_PCSamplingConfigurationInfoParams[..=pPCSamplingConfigurationInfo] {
+                    numAttributes: 1,
+                    pPCSamplingConfigurationInfo: &raw mut info,
+                }
+            )?;
+            info.attributeData.samplingPeriodData.samplingPeriod
+        };
+        Ok(1 << exponent.min(31))
+    }
+
+    /// Takes the samples that CUPTI has decoded since the last read. After a stop, that is all.
+    #[doc(alias = "cuptiPCSamplingGetData")]
+    pub fn read(&mut self) -> Result<PcSamples> {
+        self.0.read()
+    }
+}
+
+impl LiveContext {
+    /// Samples the kernels that `work` launches in this context.
+    pub fn sample_instructions(&self, work: impl FnOnce()) -> Result<PcSamples> {
+        let sampler = PcSampler::new(self, &PcOptions::new())?.start()?;
+        work();
+        sampler.stop()?.read()
+    }
+}
+
+/// Each attribute that we use is one number or pointer, at the start of the union.
+fn attribute(
+    kind: CUpti_PCSamplingConfigurationAttributeType,
+    value: usize,
+) -> CUpti_PCSamplingConfigurationInfo {
+    let mut info = CUpti_PCSamplingConfigurationInfo {
+        attributeType: kind,
+        ..Default::default()
+    };
+    info.attributeData.invalidData.data = [value as u64, 0, 0];
+    info
+}
+
+impl Sampler {
+    fn configure(&mut self, options: &PcOptions) -> Result<()> {
+        let (version, count) = (self.context.cupti().api_version()?, self.learn_reasons()?);
+        let [kept, _] = self.buffers.insert([
+            PcBuffer::new(version, count)?,
+            PcBuffer::new(version, count)?,
+        ]);
+        let mode = match options.is_serialized {
+            true => CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED,
+            false => CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS,
+        };
+        let period = options.period.map(|cycles| cycles.ilog2() as usize);
+        let settings = [
+            (
+                CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD,
+                period,
+            ),
+            (
+                CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE,
+                options.buffer_size,
+            ),
+            (
+                CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_COLLECTION_MODE,
+                Some(mode.0 as usize),
+            ),
+            (
+                CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL,
+                Some(1),
+            ),
+            (
+                CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER,
+                Some(kept.as_ptr().expose_provenance()),
+            ),
+        ];
+        let mut list = Vec::from_iter(
+            settings
+                .iter()
+                .filter_map(|&(kind, value)| Some(attribute(kind, value?))),
+        );
+        // SAFETY: the list has that length, and the buffer lives until sampling is disabled.
+        unsafe {
+            ask!(
+                self.context, cuptiPCSamplingSetConfigurationAttribute,
+                CUpti_PCSamplingConfigurationInfoParams[..=pPCSamplingConfigurationInfo] {
+                    numAttributes: list.len(),
+                    pPCSamplingConfigurationInfo: list.as_mut_ptr(),
+                }
+            )
+        }?;
+        let function = "cuptiPCSamplingSetConfigurationAttribute";
+        list.iter()
+            .try_for_each(|it| crate::raw::check(function, it.attributeStatus))
+    }
+
+    /// Returns how many CUPTI has, which is more than are reasons.
+    fn learn_reasons(&mut self) -> Result<usize> {
+        const SIZE: usize = CUPTI_STALL_REASON_STRING_SIZE as usize;
+        let mut count = 0;
+        // SAFETY: the function writes one integer.
+        unsafe {
+            ask!(
+                self.context, cuptiPCSamplingGetNumStallReasons,
+                CUpti_PCSamplingGetNumStallReasonsParams[..=numStallReasons] {
+                    numStallReasons: &raw mut count,
+                }
+            )
+        }?;
+        let (mut indices, mut names) = (room(count)?, room::<c_char>(count.saturating_mul(SIZE))?);
+        let mut places = Vec::from_iter(names.chunks_mut(SIZE).map(<[_]>::as_mut_ptr));
+        // SAFETY: there is room for that many indices, and for names of the header's size.
+        unsafe {
+            ask!(
+                self.context, cuptiPCSamplingGetStallReasons,
+                CUpti_PCSamplingGetStallReasonsParams[..=stallReasons] {
+                    numStallReasons: count,
+                    stallReasonIndex: indices.as_mut_ptr(),
+                    stallReasons: places.as_mut_ptr(),
+                }
+            )
+        }?;
+        for (index, name) in indices
+            .into_iter()
+            .zip(names.chunks(SIZE).map(text::from_buffer))
+        {
+            // The list also has the count of all samples, and of the dropped ones.
+            if let Some((_, name)) = name.split_once("_stalled_") {
+                let idle = name.strip_suffix("_not_issued");
+                let reason = Reason {
+                    name: idle.unwrap_or(name).into(),
+                    is_idle: idle.is_some(),
+                };
+                self.reasons.insert(index, reason);
+            }
+        }
+        Ok(count)
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.is_running = false;
+        // SAFETY: sampling is running.
+        unsafe { ask!(self.context, cuptiPCSamplingStop, CUpti_PCSamplingStopParams[..=ctx] {}) }
+            .map(drop)
+    }
+
+    fn read(&mut self) -> Result<PcSamples> {
+        let (mut samples, mut names) = (PcSamples::default(), FunctionNames::default());
+        let mut seen = BTreeMap::<_, [BTreeMap<Arc<str>, u64>; 2]>::new();
+        while let Some([_, buffer]) = &self.buffers {
+            // SAFETY: the buffer is as the header describes it.
+            let filled = unsafe {
+                ask!(
+                    self.context, cuptiPCSamplingGetData,
+                    CUpti_PCSamplingGetDataParams[..=pcSamplingData] {
+                        pcSamplingData: buffer.as_ptr().cast(),
+                    }
+                )
+            };
+            match filled {
+                // This is how it says that the hardware's buffer is full.
+                Err(error) if error.status() == Some(Status::OutOfMemory) => {
+                    samples.has_overflowed = true;
+                    break;
+                }
+                filled => filled?,
+            };
+            // SAFETY: CUPTI fills this buffer only during that call.
+            let (data, entries) = unsafe { buffer.contents() };
+            samples.total += data.totalSamples;
+            samples.dropped += data.droppedSamples;
+            samples.internal += data.nonUsrKernelsTotalSamples;
+            samples.has_overflowed |= data.hardwareBufferFull != 0;
+            for (entry, counts) in entries {
+                // SAFETY: the name is CUPTI's, and shared with its records, so it is not freed.
+                let function = unsafe { names.get(entry.functionName) };
+                let instruction = Instruction {
+                    function,
+                    offset: entry.pcOffset,
+                    cubin_crc: entry.cubinCrc,
+                };
+                let stalls = seen.entry((instruction, entry.correlationId)).or_default();
+                for count in counts.iter().filter(|count| count.samples != 0) {
+                    if let Some(reason) = self.reasons.get(&{ count.pcSamplingStallReasonIndex }) {
+                        let stalls = &mut stalls[usize::from(reason.is_idle)];
+                        *stalls.entry(reason.name.clone()).or_default() += u64::from(count.samples);
+                    }
+                }
+            }
+            if data.totalNumPcs == 0 || (self.is_running && data.remainingNumPcs == 0) {
+                break;
+            }
+        }
+        samples.instructions.extend(seen.into_iter().map(
+            |((instruction, launch), [all, idle])| InstructionSamples {
+                instruction,
+                correlation_id: (launch != 0).then_some(launch),
+                samples: all.values().sum(),
+                stalls: ranked(all),
+                idle_stalls: ranked(idle),
+            },
+        ));
+        samples
+            .instructions
+            .sort_by_key(|it| std::cmp::Reverse(it.samples));
+        Ok(samples)
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        if self.is_running {
+            let _ = self.stop();
+        }
+        // SAFETY: sampling is enabled, and the buffer that this may fill is still there.
+        let disabled = unsafe {
+            ask!(self.context, cuptiPCSamplingDisable, CUpti_PCSamplingDisableParams[..=ctx] {})
+        };
+        if disabled.is_err() {
+            // CUPTI may still write to it.
+            std::mem::forget(self.buffers.take());
+        }
+    }
+}
+
+impl<S> fmt::Debug for PcSampler<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PcSampler")
+            .field("context", &self.0.context)
+            .field("is_running", &self.0.is_running)
+            .finish_non_exhaustive()
+    }
+}

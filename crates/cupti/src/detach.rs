@@ -1,0 +1,83 @@
+//! Taking CUPTI out of the process.
+
+use std::sync::{Arc, OnceLock};
+
+use nvkit_core::call;
+use parking_lot::RwLock;
+
+use crate::driver::Driver;
+use crate::{Cupti, Domain, Error, Event, Result, Site, dispatch, fork};
+
+impl Cupti {
+    /// Finalises CUPTI: it frees its memory, and stops slowing CUDA's calls. Any later use of it
+    /// attaches it again, but counters that have been used do not come back. Nothing else in this
+    /// crate ever finalises.
+    ///
+    /// Other threads may go on using CUDA. As NVIDIA prescribes, CUPTI is finalised from the exit
+    /// callback of a driver call, and every thread that leaves one meanwhile joins in.
+    ///
+    /// It fails, and does nothing, while there is a subscriber, a session, or anything from
+    /// [`counters`](crate::counters).
+    ///
+    /// # Safety
+    ///
+    /// No other thread may call CUPTI meanwhile, through this crate or otherwise. No other code in
+    /// the process, such as a framework's profiler, may be keeping any of CUPTI's handles.
+    #[doc(alias = "cuptiFinalize")]
+    pub unsafe fn detach(&self) -> Result<()> {
+        fork::check()?;
+        if dispatch::is_inside_handler() {
+            return Err(Error::InsideHandler);
+        }
+        if let Some(claim) = self.state().claims.lock().first() {
+            return Err(Error::InUse { by: claim.user });
+        }
+        let (is_armed, outcome) = (Arc::new(RwLock::new(false)), Arc::new(OnceLock::new()));
+        let subscriber = self.subscribe({
+            let (cupti, is_armed, outcome) = (self.clone(), is_armed.clone(), outcome.clone());
+            move |event| {
+                if let Event::Api(call) = event
+                    && call.site() == Site::Exit
+                    && let is_armed = is_armed.read_recursive()
+                    && *is_armed
+                {
+                    // SAFETY: this is an exit callback, and the caller of `detach` promises the
+                    // rest.
+                    let _ = outcome.set(unsafe { call!(cupti.api(), cuptiFinalize()) });
+                }
+            }
+        })?;
+        subscriber.enable_domain(Domain::DriverApi)?;
+        *is_armed.write() = true;
+        // If this fails, CUDA has not started, and there has been no callback.
+        let _ = Driver::get().and_then(Driver::touch);
+        // This waits for every thread that has joined in.
+        *is_armed.write() = false;
+
+        let result = match outcome.get() {
+            Some(Ok(())) => {
+                subscriber.abandon();
+                Ok(())
+            }
+            Some(failure) => subscriber.unsubscribe().and(failure.clone()),
+            None => subscriber.unsubscribe().and_then(|()| {
+                // SAFETY: no thread is using CUDA, and the caller promises the rest.
+                unsafe { call!(self.api(), cuptiFinalize()) }
+            }),
+        };
+        result.inspect(|()| {
+            *self.state().has_clock.lock() = false;
+            *self.state().is_exclusive.lock() = false;
+            self.state().single_calls.lock().clear();
+        })
+    }
+
+    /// Whether any tool in the process has CUPTI attached. It needs CUPTI 13.3, and a driver as
+    /// new.
+    #[doc(alias = "cuptiIsTracingSessionRunning")]
+    pub fn is_attached(&self) -> Result<bool> {
+        // SAFETY: the function writes one byte.
+        crate::shape::get(|to| unsafe { call!(self.api(), cuptiIsTracingSessionRunning(to)) })
+            .map(|is_running| is_running != 0)
+    }
+}

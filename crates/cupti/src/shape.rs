@@ -1,0 +1,104 @@
+//! The ways in which CUPTI's functions take and give their data.
+
+use std::borrow::Cow;
+use std::ffi::c_char;
+use std::slice;
+
+use nvkit_core::text;
+
+use crate::Result;
+
+pub(crate) const fn size_of_field<R, T>(_: fn(*const R) -> *const T) -> usize {
+    size_of::<T>()
+}
+
+/// The bytes of a struct up to the end of one of its fields.
+macro_rules! size_through {
+    ($ty:ty, $field:ident) => {
+        std::mem::offset_of!($ty, $field)
+            + $crate::shape::size_of_field(|raw: *const $ty| &raw const (*raw).$field)
+    };
+}
+pub(crate) use size_through;
+
+/// Calls a function that takes one struct, and gives the struct back. It needs an `unsafe` block.
+///
+/// `Struct[size..=last]` names the field for the size, and the last field that the size covers. A
+/// release refuses a size that it does not know, so that is the oldest one that will do.
+macro_rules! request {
+    (
+        $cupti:expr, $function:ident,
+        $ty:ident[$size:ident..=$last:ident] { $($field:ident: $value:expr),* $(,)? }
+    ) => {{
+        #[allow(clippy::needless_update)]
+        let mut params = $ty {
+            $size: $crate::size_through!($ty, $last),
+            $($field: $value,)*
+            ..Default::default()
+        };
+        $crate::fork::check()
+            .and_then(|()| {
+                // The headers promise nothing about using these from two threads.
+                let _turn = $cupti.state().turn.lock();
+                nvkit_core::call!($cupti.api(), $function(&mut params))
+            })
+            .map(|()| params)
+    }};
+}
+pub(crate) use request;
+
+/// Calls a function that writes one value.
+pub(crate) fn get<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
+    let mut value = T::default();
+    call(&raw mut value).map(|()| value)
+}
+
+/// A C array, which is empty if it is null.
+///
+/// # Safety
+///
+/// `pointer` must be null, or valid for `length` items that stay unchanged for `'a`.
+pub(crate) unsafe fn array<'a, T>(pointer: *const T, length: usize) -> &'a [T] {
+    if pointer.is_null() {
+        return &[];
+    }
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts(pointer, length) }
+}
+
+/// A copy of a C string, which is empty if it is null.
+///
+/// # Safety
+///
+/// `pointer` must be null or a C string.
+pub(crate) unsafe fn string(pointer: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { text::from_ptr(pointer) }
+        .map(Cow::into_owned)
+        .unwrap_or_default()
+}
+
+/// # Safety
+///
+/// As for [`array`], and each item as for [`string`].
+pub(crate) unsafe fn strings(pointer: *const *const c_char, length: usize) -> Vec<String> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        array(pointer, length)
+            .iter()
+            .map(|&item| string(item))
+            .collect()
+    }
+}
+
+/// Room for `length` items that the library is to fill, where the length may be absurd.
+pub(crate) fn room<T: Clone + Default>(length: usize) -> Result<Vec<T>> {
+    // The system would promise more than it has, and kill the process once that is touched.
+    const MOST_BYTES: usize = 8 << 30;
+    let (mut items, bytes) = (Vec::new(), length.saturating_mul(size_of::<T>()));
+    if bytes > MOST_BYTES || items.try_reserve_exact(length).is_err() {
+        return Err(crate::Error::OutOfMemory { bytes });
+    }
+    items.resize(length, T::default());
+    Ok(items)
+}

@@ -1,0 +1,58 @@
+//! What CUPTI can do with a GPU. A device is named by its number in CUDA.
+
+use cupti_sys::*;
+use nvkit_core::{call, open_enum};
+
+use crate::driver::Driver;
+use crate::shape::get;
+use crate::{Cupti, Result};
+
+impl Cupti {
+    /// Whether this release can trace GPUs of that compute capability.
+    #[doc(alias = "cuptiComputeCapabilitySupported")]
+    pub fn supports_compute_capability(&self, major: u32, minor: u32) -> Result<bool> {
+        self.require_driver()?;
+        let (major, minor) = (major.cast_signed(), minor.cast_signed());
+        // SAFETY: the function writes one integer.
+        get(|to| unsafe {
+            call!(
+                self.api(),
+                cuptiComputeCapabilitySupported(major, minor, to)
+            )
+        })
+        .map(|is_supported| is_supported != 0)
+    }
+
+    /// Whether this release can trace that device. This starts CUDA.
+    #[doc(alias = "cuptiDeviceSupported")]
+    pub fn supports_device(&self, device: u32) -> Result<bool> {
+        let device = self.device(device)?;
+        // SAFETY: the device exists, and the function writes one integer.
+        get(|to| unsafe { call!(self.api(), cuptiDeviceSupported(device, to)) })
+            .map(|is_supported| is_supported != 0)
+    }
+
+    /// Whether a device is virtual. This starts CUDA.
+    #[doc(alias = "cuptiDeviceVirtualizationMode")]
+    pub fn virtualization(&self, device: u32) -> Result<Virtualization> {
+        let device = self.device(device)?;
+        // SAFETY: the device exists, and the function writes one integer.
+        get(|to| unsafe { call!(self.api(), cuptiDeviceVirtualizationMode(device, to)) })
+            .map(|mode| mode.0.into())
+    }
+
+    /// The `CUdevice`, once the driver has vouched for the number.
+    pub(crate) fn device(&self, number: u32) -> Result<CUdevice> {
+        self.require_driver()?;
+        Driver::get()?.device(number)
+    }
+}
+
+open_enum! {
+    /// Whether a GPU is virtual.
+    pub enum Virtualization {
+        None = CUPTI_DEVICE_VIRTUALIZATION_MODE_NONE "bare metal",
+        PassThrough = CUPTI_DEVICE_VIRTUALIZATION_MODE_PASS_THROUGH "passed through",
+        VirtualGpu = CUPTI_DEVICE_VIRTUALIZATION_MODE_VIRTUAL_GPU "virtual GPU",
+    }
+}

@@ -1,0 +1,188 @@
+//! One client's activity state, and the buffers that it lends.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cupti::raw::sys::*;
+use parking_lot::Mutex;
+
+use super::library::Library;
+use super::selection::Selection;
+
+/// The key of the client that uses the functions without a subscriber.
+pub(super) const EXCLUSIVE: usize = 0;
+
+#[derive(Debug, Default)]
+pub(super) struct Tracer {
+    pub(super) hooks: Option<Hooks>,
+    pub(super) kinds: BTreeSet<u32>,
+    /// The functions that were switched one by one, by kind and number.
+    pub(super) calls: BTreeMap<(u32, u32), bool>,
+    pub(super) attributes: BTreeMap<u32, u64>,
+    pub(super) selections: BTreeMap<u32, Selection>,
+    pub(super) dropped: usize,
+    /// Each thread's external ids, by kind.
+    pub(super) correlations: Vec<(std::thread::ThreadId, u32, u64)>,
+    loan: Option<Loan>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Hooks {
+    Exclusive(
+        CUpti_BuffersCallbackRequestFunc,
+        CUpti_BuffersCallbackCompleteFunc,
+    ),
+    Shared(
+        CUpti_BuffersCallbackRequestFunc_v2,
+        CUpti_BuffersCallbackCompleteFunc_v2,
+    ),
+}
+
+#[derive(Debug)]
+struct Loan {
+    address: *mut u8,
+    size: usize,
+    used: usize,
+}
+
+// SAFETY: the client lends the buffer to the library, whichever thread that runs on.
+unsafe impl Send for Loan {}
+
+impl Tracer {
+    pub(super) fn wants(&self, record: &[u8]) -> bool {
+        let (kind, number) = (word(record, 0), word(record, 4));
+        self.calls
+            .get(&(kind, number))
+            .copied()
+            .unwrap_or(self.kinds.contains(&kind))
+    }
+
+    pub(super) fn attribute(&self, attribute: CUpti_ActivityAttribute) -> u64 {
+        self.attributes.get(&attribute.0).copied().unwrap_or(0)
+    }
+}
+
+pub(super) fn word(bytes: &[u8], offset: usize) -> u32 {
+    let word = bytes.get(offset..).and_then(<[u8]>::first_chunk);
+    word.copied().map_or(0, u32::from_ne_bytes)
+}
+
+/// The right to write to the clients' buffers. Their hooks call back into the library, so its own
+/// lock is never held across one.
+pub(super) struct Writer<'a>(&'a Mutex<Library>);
+
+impl Writer<'_> {
+    pub(super) fn with<T>(library: &Mutex<Library>, run: impl FnOnce(Writer<'_>) -> T) -> T {
+        let turn = Arc::clone(&library.lock().writing);
+        let _turn = turn.lock();
+        run(Writer(library))
+    }
+
+    /// Adds a record to one client's buffer, which it first hands back if it is full.
+    pub(super) fn write(&self, client: usize, record: &[u8]) {
+        let selected = self.tracer(client, |it| {
+            it.selections
+                .get(&word(record, 0))
+                .map(|it| it.pack(record))
+        });
+        let record = selected
+            .as_ref()
+            .and_then(Option::as_deref)
+            .unwrap_or(record);
+        let fits = |loan: &Loan| loan.size - loan.used >= record.len();
+        if self.tracer(client, |it| it.loan.as_ref().is_some_and(fits)) != Some(true) {
+            self.hand_back(client);
+            self.borrow(client);
+        }
+        self.tracer(client, |tracer| {
+            match tracer.loan.as_mut().filter(|loan| fits(loan)) {
+                Some(loan) => {
+                    // SAFETY: the buffer is ours until it is handed back, and has room.
+                    unsafe {
+                        loan.address
+                            .add(loan.used)
+                            .copy_from(record.as_ptr(), record.len())
+                    };
+                    loan.used += record.len();
+                }
+                None => tracer.dropped += 1,
+            }
+        });
+    }
+
+    pub(super) fn flush(&self) {
+        let clients = Vec::from_iter(self.0.lock().tracers.keys().copied());
+        clients
+            .into_iter()
+            .for_each(|client| self.hand_back(client));
+    }
+
+    fn tracer<T>(&self, client: usize, run: impl FnOnce(&mut Tracer) -> T) -> Option<T> {
+        self.0.lock().tracers.get_mut(&client).map(run)
+    }
+
+    fn borrow(&self, client: usize) {
+        let (mut address, mut size, mut most) = (null_mut(), 0, 0);
+        let mut info = CUpti_BufferCallbackRequestInfo { structSize: 8 };
+        // SAFETY: these are the arguments that the header promises a hook.
+        unsafe {
+            match self.tracer(client, |it| it.hooks).flatten() {
+                Some(Hooks::Exclusive(Some(request), _)) => {
+                    request(&mut address, &mut size, &mut most)
+                }
+                Some(Hooks::Shared(Some(request), _)) => {
+                    request(&mut address, &mut size, &mut most, &mut info);
+                }
+                _ => return,
+            }
+        }
+        let mut library = self.0.lock();
+        if address.is_null() {
+            // Releases before 12.9 can crash on a refusal.
+            return library.misuses += u64::from(library.version < 27);
+        }
+        let is_shared = |it: &Tracer| it.loan.as_ref().is_some_and(|loan| loan.address == address);
+        let mut is_wrong =
+            !address.addr().is_multiple_of(8) || library.tracers.values().any(is_shared);
+        if let Some(tracer) = library.tracers.get_mut(&client) {
+            if tracer.attribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER) != 0 {
+                // SAFETY: the client has lent that many bytes, and says that it has written them.
+                let bytes = unsafe { std::slice::from_raw_parts(address, size) };
+                is_wrong |= bytes != vec![0; size];
+            }
+            tracer.loan = Some(Loan {
+                address,
+                size,
+                used: 0,
+            });
+        }
+        library.misuses += u64::from(is_wrong);
+    }
+
+    fn hand_back(&self, client: usize) {
+        let take = |it: &mut Tracer| Some((it.loan.take()?, it.hooks?, it.selections.clone()));
+        let Some((
+            Loan {
+                address,
+                size,
+                used,
+            },
+            hooks,
+            selections,
+        )) = self.tracer(client, take).flatten()
+        else {
+            return;
+        };
+        // SAFETY: the buffer is the client's own, and what its records point to is valid.
+        unsafe {
+            match hooks {
+                Hooks::Exclusive(_, Some(complete)) => complete(null_mut(), 0, address, size, used),
+                Hooks::Shared(_, Some(complete)) => {
+                    Selection::describe(&selections, |info| complete(address, size, used, info));
+                }
+                _ => {}
+            }
+        }
+    }
+}
