@@ -1,25 +1,18 @@
 //! CUPTI's callbacks on a real GPU. `NVKIT_CUPTI_LIBRARY` picks the release.
 
-use std::ffi::{CString, c_char};
-use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
+use cupti::parameters::Parameters;
 use cupti::{
-    CallbackId, Cupti, Domain, DriverCallback, Error, Event, ResourceCallback, Site, StateCallback,
-    Status, SubscribeOptions, Subscriber, SynchronizeCallback,
+    CallbackId, Domain, DriverCallback, Error, Event, ResourceCallback, Site, StateCallback,
+    Status, StreamAttribute, SubscribeOptions, Subscriber, SynchronizeCallback,
 };
 use nvkit_tests::callbacks::{enabled, handles, watch};
+use nvkit_tests::program::{self, run, step, take_turn};
 use nvkit_tests::workload::{KERNELS, Workload};
-
-/// A process has one subscription, so the tests take turns.
-fn cupti() -> (Cupti, MutexGuard<'static, ()>) {
-    static TURN: Mutex<()> = Mutex::new(());
-    let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    (Cupti::load().unwrap(), turn)
-}
 
 fn launch_from_every_thread(workload: &Workload, launches: impl Fn(usize) -> u32 + Sync) {
     thread::scope(|scope| {
@@ -33,7 +26,7 @@ fn launch_from_every_thread(workload: &Workload, launches: impl Fn(usize) -> u32
 #[test]
 #[ignore = "needs a GPU"]
 fn eight_threads_launches_are_seen_exactly_and_again_after_resubscribing() {
-    let (cupti, _turn) = cupti();
+    let (cupti, _turn) = take_turn();
     println!("{cupti:?}, version {}", cupti.api_version().unwrap());
     let workload = Workload::new().unwrap();
     let mut rounds = Vec::new();
@@ -84,7 +77,7 @@ fn eight_threads_launches_are_seen_exactly_and_again_after_resubscribing() {
 #[test]
 #[ignore = "needs a GPU"]
 fn subscribers_come_and_go_while_threads_launch() {
-    let (cupti, _turn) = cupti();
+    let (cupti, _turn) = take_turn();
     let workload = Workload::new().unwrap();
     let (done, mut counts) = (AtomicBool::new(false), Vec::new());
     let counts = thread::scope(|scope| {
@@ -125,7 +118,7 @@ fn subscribers_come_and_go_while_threads_launch() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_handler_may_end_its_subscription_or_panic() {
-    let (cupti, _turn) = cupti();
+    let (cupti, _turn) = take_turn();
     let workload = Workload::new().unwrap();
     let own = Arc::new(Mutex::new(None::<Subscriber>));
     let inside = own.clone();
@@ -156,7 +149,7 @@ fn a_handler_may_end_its_subscription_or_panic() {
 #[test]
 #[ignore = "needs a GPU"]
 fn streams_and_waits_carry_their_handles() {
-    let (cupti, _turn) = cupti();
+    let (cupti, _turn) = take_turn();
     let context = Workload::new().unwrap().context;
     let describe = |event: Event<'_>| Some(handles(event));
     // cudarc waits for the context when it makes its first stream.
@@ -202,23 +195,8 @@ fn streams_and_waits_carry_their_handles() {
 #[test]
 #[ignore = "needs a GPU and nvcc"]
 fn runtime_and_nvtx_calls_are_decoded() {
-    let (cupti, _turn) = cupti();
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(
-        folder.path().join("program.cu"),
-        include_str!("runtime_program.cu"),
-    )
-    .unwrap();
-    let mut nvcc = Command::new("nvcc");
-    nvcc.current_dir(&folder).args([
-        "-shared",
-        "-Xcompiler=-fPIC",
-        "program.cu",
-        "-o",
-        "program.so",
-    ]);
-    assert!(nvcc.status().expect("this test needs nvcc").success());
-
+    let (cupti, _turn) = take_turn();
+    program::use_nvtx(&cupti);
     let describe = |event: Event<'_>| match event {
         Event::Api(call)
             if call.site() == Site::Exit && call.id().domain() == Domain::RuntimeApi =>
@@ -233,20 +211,8 @@ fn runtime_and_nvtx_calls_are_decoded() {
         Event::Nvtx(call) => Some(format!("{} {:?}", call.function_name(), call.message())),
         _ => None,
     };
-    let path = CString::new(cupti.library_path().unwrap().to_str().unwrap()).unwrap();
-    // SAFETY: the program is ours, and no other test runs while it sets its variable.
-    let calls = watch(
-        &cupti,
-        &cupti.supported_domains().unwrap(),
-        describe,
-        || unsafe {
-            let program = libloading::Library::new(folder.path().join("program.so")).unwrap();
-            program
-                .get::<unsafe extern "C" fn(*const c_char)>("run")
-                .unwrap()(path.as_ptr());
-            std::mem::forget(program);
-        },
-    );
+    let domains = cupti.supported_domains().unwrap();
+    let calls = watch(&cupti, &domains, describe, || run("runtime_calls", 0, 0));
     println!("{calls:#?}");
     for expected in [
         r#"nvtxRangePushA Some("step")"#,
@@ -263,7 +229,7 @@ fn runtime_and_nvtx_calls_are_decoded() {
 #[test]
 #[ignore = "needs a GPU"]
 fn callbacks_are_switched_listed_and_named() {
-    let (cupti, _turn) = cupti();
+    let (cupti, _turn) = take_turn();
     let subscriber = cupti.subscribe(|_| {}).unwrap();
     let domains = cupti.supported_domains().unwrap();
     assert_eq!(domains[..5], Domain::KNOWN[..5]);
@@ -310,7 +276,7 @@ fn callbacks_are_switched_listed_and_named() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_second_subscriber_is_told_who_holds_the_subscription_or_joins_it() {
-    let (cupti, _turn) = cupti();
+    let (cupti, _turn) = take_turn();
     let version = cupti.api_version().unwrap();
     let first = cupti
         .subscribe_with(&SubscribeOptions::new().name("first"), |_| {})
@@ -319,6 +285,11 @@ fn a_second_subscriber_is_told_who_holds_the_subscription_or_joins_it() {
         panic!("the subscription is exclusive");
     };
     assert_eq!(holder.as_deref(), (version >= 130_000).then_some("first"));
+    assert!(
+        cupti
+            .subscribe_with(&SubscribeOptions::new().allow_multiple(true), |_| {})
+            .is_err()
+    );
     drop(first);
 
     let workload = Workload::new().unwrap();
@@ -336,6 +307,151 @@ fn a_second_subscriber_is_told_who_holds_the_subscription_or_joins_it() {
         [first.allows_multiple(), second.is_ok()],
         [version >= 130_300; 2]
     );
+    assert!(matches!(
+        cupti.subscribe(|_| {}),
+        Err(Error::SubscriptionHeld { .. })
+    ));
     workload.launch(0, 5).unwrap();
     assert_eq!(calls.load(Relaxed), if second.is_ok() { 20 } else { 10 });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_runtime_and_the_driver_give_the_same_known_parameters() {
+    let (cupti, _turn) = take_turn();
+    program::prepare(&cupti);
+    let (stream, mut block) = (step("new_stream", 0, 0), 0);
+    let describe = |event: Event<'_>| match event {
+        Event::Api(call) if call.site() == Site::Exit => {
+            Some((call.id().domain(), call.parameters()?))
+        }
+        _ => None,
+    };
+    let calls = watch(
+        &cupti,
+        &[Domain::RuntimeApi, Domain::DriverApi],
+        describe,
+        || {
+            block = step("calls_with_parameters", stream, 0);
+        },
+    );
+    let on = |it: Option<cupti::Stream>| it.map(|it| it.as_ptr().addr() as u64 == stream);
+    let text = |parameters: &Parameters| match *parameters {
+        Parameters::Allocate(it) => format!(
+            "{} {} {}",
+            it.memory_kind,
+            it.bytes,
+            it.address == Some(block)
+        ),
+        Parameters::Memset(it) => format!(
+            "set {} {} {} {:?}",
+            it.address == block,
+            it.value,
+            it.bytes,
+            on(it.stream)
+        ),
+        Parameters::Memcpy(it) => {
+            let ends = [it.source, it.destination].map(|end| end == Some(block));
+            format!(
+                "{} {} {ends:?} {:?}",
+                it.direction.unwrap(),
+                it.bytes,
+                on(it.stream)
+            )
+        }
+        Parameters::Launch(it) => format!(
+            "{} {} {} {:?}",
+            it.grid,
+            it.block,
+            it.shared_memory,
+            on(it.stream)
+        ),
+        Parameters::Free(it) => format!("free {}", it.address == block),
+        other => panic!("{other:?}"),
+    };
+    for domain in [Domain::RuntimeApi, Domain::DriverApi] {
+        let seen = calls
+            .iter()
+            .filter(|call| call.0 == domain)
+            .map(|call| text(&call.1));
+        let expected = [
+            "device 4096 true",
+            "set true 9 100 Some(true)",
+            "host to device 200 [false, true] None",
+            "device to host 300 [true, false] Some(true)",
+            "2x3x4 5x6x7 48 Some(true)",
+            "8x9x1 10x1x1 32 Some(true)",
+            "free true",
+        ];
+        assert_eq!(Vec::from_iter(seen), expected, "{domain}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn modules_graphs_and_stream_attributes_are_decoded() {
+    let (cupti, _turn) = take_turn();
+    program::use_nvtx(&cupti);
+    let (context, _) = program::prepare(&cupti);
+    let (context_id, stream) = (context.id().unwrap(), step("new_stream", 0, 0));
+    let describe = move |event: Event<'_>| {
+        let Event::Resource(resource) = event else {
+            panic!("{event:?}")
+        };
+        let graph = resource.graph();
+        // No callback may crash in giving its ids.
+        let ids = graph.map(|it| {
+            (
+                it.graph_id(),
+                it.node_id(),
+                it.original_node_id(),
+                it.executable_id(),
+            )
+        });
+        Some(match resource.id() {
+            ResourceCallback::ModuleLoaded => {
+                assert_eq!(resource.context_id(), Some(context_id));
+                assert_eq!(resource.device_id(), Some(0));
+                let module = resource.module().unwrap();
+                assert_ne!(module.to_cubin().crc().unwrap(), 0);
+                format!("module {}", String::from_utf8_lossy(&module.bytes()[1..4]))
+            }
+            ResourceCallback::GraphNodeCreateStarting => format!("{} node", graph?.node_kind()?),
+            ResourceCallback::GraphNodeCreated => format!("node {}", ids?.1.is_some()),
+            ResourceCallback::GraphCreated => format!("graph {}", ids?.0.is_some()),
+            ResourceCallback::GraphExecCreated => {
+                format!("executable {}", graph?.executable().is_some())
+            }
+            ResourceCallback::StreamCreated => format!("stream {}", resource.stream_id().is_some()),
+            ResourceCallback::StreamAttributeChanged => match resource.stream_attribute()? {
+                StreamAttribute::AccessPolicyWindow(it) => {
+                    format!("window {} {}", it.bytes, it.hit)
+                }
+                _ => return None,
+            },
+            _ => return None,
+        })
+    };
+    let seen = watch(&cupti, &[Domain::Resource], describe, || {
+        Workload::new().unwrap().launch(0, 1).unwrap();
+        run("graph", stream, 1);
+        run("assortment", 0, 0);
+    });
+    let has_attributes = cupti.api_version().unwrap() >= 20;
+    let expected = [
+        "module ELF",
+        "graph true",
+        "kernel node",
+        "set node",
+        "copy node",
+        "node true",
+        "executable true",
+        "stream true",
+    ];
+    for expected in expected
+        .into_iter()
+        .chain(has_attributes.then_some("window 8192 persisting"))
+    {
+        assert!(seen.iter().any(|it| it == expected), "{expected}: {seen:?}");
+    }
 }

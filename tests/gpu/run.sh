@@ -3,7 +3,7 @@
 #
 #   run.sh [test] [example] [bench]    the named parts, or all three
 #
-# The tests need python3 with nvidia-ml-py, and nvcc. They write nvml-results.tsv here.
+# The tests need python3 with nvidia-ml-py, nvcc and ncu. They write nvml-results.tsv here.
 set -u
 cd "$(dirname "$0")" || exit
 
@@ -21,9 +21,11 @@ for part in "${parts[@]}"; do
     test)
         flags=(--ignored --test-threads=1 --show-output)
         for program in test/*; do step "$program" "${flags[@]}"; done
-        for library in cupti/*/*; do
+        for library in cupti/*/libcupti.*; do
             [ -f "$library" ] || continue
-            step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" test/gpu_cupti "${flags[@]}"
+            for program in test/gpu_cupti*; do
+                step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" "$program" "${flags[@]}"
+            done
         done
         ;;
     example | bench)

@@ -2,8 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-mod child;
-
+use nvkit_tests::child;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;

@@ -9,14 +9,10 @@ use cupti::{
 use nvkit_sim::CuptiSim;
 use nvkit_tests::callbacks::enabled;
 
+use crate::release;
+
 /// CUPTI 12.1, 12.8, 13.0, 13.2 and 13.5.
 const VERSIONS: [u32; 5] = [18, 26, 130_001, 130_202, 130_501];
-
-fn release(version: u32) -> CuptiSim {
-    let sim = CuptiSim::new().unwrap();
-    sim.set_version(version);
-    sim
-}
 
 #[test]
 fn options_work_on_every_release_as_far_as_it_allows() {
@@ -216,4 +212,23 @@ fn statuses_have_our_words_and_the_librarys() {
         1,
         "an error makes no call of its own"
     );
+}
+
+#[test]
+fn an_exclusive_subscriber_is_alone_even_where_the_library_would_let_another_in() {
+    let sim = release(130_501);
+    let (cupti, plain) = (sim.load(), SubscribeOptions::new());
+    let options = [
+        plain.clone(),
+        plain.clone().name("named"),
+        plain.allow_multiple(true),
+    ];
+    let joins = options.each_ref().map(|first| {
+        let _first = cupti.subscribe_with(first, |_| {}).unwrap();
+        options
+            .each_ref()
+            .map(|second| cupti.subscribe_with(second, |_| {}).is_ok())
+    });
+    assert_eq!(joins, [[false; 3], [false; 3], [false, false, true]]);
+    assert_eq!((sim.subscribers(), sim.misuses()), (0, 0));
 }

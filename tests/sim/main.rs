@@ -1,8 +1,13 @@
 //! The safe crates against the simulator.
 
 mod captures;
+mod cupti_activity;
+mod cupti_counters;
+mod cupti_decoding;
 mod cupti_events;
 mod cupti_handlers;
+mod cupti_parameters;
+mod cupti_sessions;
 mod cupti_subscription;
 mod enums;
 mod nvml_decoding;
@@ -19,7 +24,7 @@ mod nvml_snapshot;
 mod nvml_sweep;
 mod simulator;
 
-use nvkit_sim::NvmlSim;
+use nvkit_sim::{CuptiSim, NvmlSim};
 use nvml::Device;
 
 /// The recorded machine, and its GPU.
@@ -32,4 +37,18 @@ fn machine() -> (NvmlSim, Device) {
 /// Scripts an answer of the first GPU.
 fn set(sim: &NvmlSim, query: &str, answer: serde_json::Value) {
     sim.gpu(0).unwrap().set(query, answer).unwrap();
+}
+
+/// A simulated CUPTI of this version.
+fn release(version: u32) -> CuptiSim {
+    let sim = CuptiSim::new().unwrap();
+    sim.set_version(version);
+    sim
+}
+
+/// The same, and its library.
+fn loaded(version: u32) -> (CuptiSim, cupti::Cupti) {
+    let sim = release(version);
+    let cupti = sim.load();
+    (sim, cupti)
 }

@@ -2,9 +2,13 @@
 
 pub mod allocations;
 pub mod bench;
+pub mod buffers;
 pub mod callbacks;
 pub mod catalog;
+pub mod child;
+pub mod program;
 pub mod read_only;
+pub mod records;
 pub mod reference;
 pub mod workload;
 
@@ -13,6 +17,8 @@ pub mod workload;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/nvml.md")]
 #[doc = include_str!("../../docs/cupti.md")]
+#[doc = include_str!("../../docs/activity.md")]
+#[doc = include_str!("../../docs/counters.md")]
 #[doc = include_str!("../../docs/snapshots.md")]
 #[doc = include_str!("../../docs/simulator.md")]
 pub struct Manual;

@@ -1,5 +1,6 @@
-//! Accounting for every function and enumerator of NVML, and writing docs/coverage.md.
+//! Accounting for every function and enumerator of NVML and CUPTI, and writing docs/coverage.md.
 
+mod cupti;
 mod header;
 mod page;
 mod source;
@@ -59,7 +60,12 @@ pub(crate) fn run(root: &Path, vendor: &Vendor, check: bool) -> Result<()> {
 
     let results = read(&root.join("tests/gpu/nvml-results.tsv"))?;
     let setters = source::rows(&read(&root.join("tests/src/catalog/changes.rs"))?);
-    let new = page::render(&header, &accounts, &setters, &results)?;
+    let new = page::render(&header, &accounts, &setters, &results)?
+        + "\n"
+        + &cupti::section(
+            &read_folder(&root.join("crates/cupti-sys/src/generated"))?,
+            &read_files(&root.join("crates/cupti/src"), "")?,
+        )?;
     if check {
         let is_current = read(&root.join(PAGE))? == new;
         ensure!(
@@ -70,7 +76,9 @@ pub(crate) fn run(root: &Path, vendor: &Vendor, check: bool) -> Result<()> {
         fs::write(root.join(PAGE), new).context(PAGE)?;
     }
     let (functions, enumerators) = (accounts.len(), header.enumerators.len());
-    println!("all {functions} functions and {enumerators} enumerators are accounted for");
+    println!(
+        "NVML's {functions} functions and {enumerators} enumerators, and CUPTI's, are accounted for"
+    );
     Ok(())
 }
 
@@ -127,11 +135,25 @@ fn read(path: &Path) -> Result<String> {
 
 /// The text of all the files under a folder.
 fn read_folder(folder: &Path) -> Result<String> {
-    let text = |entry: std::io::Result<fs::DirEntry>| match entry?.path() {
-        path if path.is_dir() => read_folder(&path),
-        path => read(&path),
-    };
-    fs::read_dir(folder)?.map(text).collect()
+    Ok(read_files(folder, "")?.into_values().collect())
+}
+
+/// Each file under a folder, by its path from there, after `prefix`.
+fn read_files(folder: &Path, prefix: &str) -> Result<BTreeMap<String, String>> {
+    let mut files = BTreeMap::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let (path, name) = (
+            entry.path(),
+            format!("{prefix}{}", entry.file_name().display()),
+        );
+        if path.is_dir() {
+            files.extend(read_files(&path, &format!("{name}/"))?);
+        } else {
+            files.insert(name, read(&path)?);
+        }
+    }
+    Ok(files)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The text of docs/coverage.md.
+//! NVML's part of docs/coverage.md.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -131,6 +131,10 @@ pub(super) fn render(
 
 # Coverage
 
+[NVML](#nvml) and [CUPTI](#cupti), function by function.
+
+## NVML
+
 Of NVML's {total} functions, {} are wrapped, {superseded} are superseded by a wrapped version, and \
 {deprecated} are
 deprecated and left to `nvml::raw`.
@@ -140,17 +144,17 @@ Every wrapper runs against the simulator. The GPU is an {machine}.
 | Run on | Functions | Meaning |
 |---|--:|---|
 {summary}
-## Wrapped
+### Wrapped
 
 | Function | Method | Run on |
 |---|---|---|
 {wrapped}
-## Not wrapped
+### Not wrapped
 
 | Function | Why |
 |---|---|
 {others}
-## Enumerators
+### Enumerators
 
 Each of the {enumerators} has a variant or a constant, except for second names of one value, \
 the `_COUNT` and
