@@ -86,7 +86,7 @@ ids! {
     /// The number that records have for a `CUstream`. Null is the current context's null stream.
     #[doc(alias = "cuptiGetStreamIdEx")]
     fn stream_id(stream) -> u32 = |to| cuptiGetStreamIdEx(null_mut(), stream.cast(), 0, to);
-    /// The number that records have for a `CUevent`. It needs CUPTI 13.5.
+    /// The number that records have for a `CUevent`. It needs CUPTI 13.4.
     #[doc(alias = "cuptiGetCudaEventId")]
     fn event_id(event) -> u32 = |to| cuptiGetCudaEventId(event.cast(), to);
     /// The number that records have for a `CUgraph`.
