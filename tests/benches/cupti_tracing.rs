@@ -28,12 +28,12 @@ fn main() -> anyhow::Result<()> {
         println!("{:.0}", repeat(&launch));
         return Ok(());
     }
-    let never = [repeat(&launch), repeat(&idle_call)];
-    let cupti = &Cupti::load()?;
     if case == "traced" {
-        println!("{:.0}", traced(cupti, 9, || repeat(&launch)));
+        println!("{:.0}", traced(&Cupti::load()?, 9, || repeat(&launch)));
         return Ok(());
     }
+    let never = [repeat(&launch), repeat(&idle_call)];
+    let cupti = &Cupti::load()?;
     LIBRARY.get_or_init(|| cupti.clone());
     let ours = || traced(cupti, 1, launch);
 

@@ -70,7 +70,7 @@ fn folders() -> Vec<Folder> {
 /// CUPTI asks the loader for these by their bare names, and has no path of its own to look in. So
 /// it finds the right ones only if they are in the process already.
 pub(crate) fn open_companion(
-    cupti: Option<&Path>,
+    cupti: &Path,
     name: &'static str,
     symbol: &'static CStr,
 ) -> Result<Library, LoadError> {
@@ -84,8 +84,6 @@ pub(crate) fn open_companion(
         files: &[&file],
         folders: Vec::new(),
     };
-    let sibling = cupti
-        .map(|path| path.with_file_name(&file))
-        .filter(|path| path.exists());
-    search.open(sibling.as_deref())
+    let sibling = cupti.with_file_name(&file);
+    search.open(sibling.exists().then_some(&sibling))
 }

@@ -76,9 +76,8 @@ impl Cupti {
     /// and so on, with the update in the last two digits.
     #[doc(alias = "cuptiGetVersion")]
     pub fn api_version(&self) -> Result<u32> {
-        let mut version = 0;
         // SAFETY: the function writes one integer.
-        unsafe { call!(self.api(), cuptiGetVersion(&mut version)) }.map(|()| version)
+        shape::get(|to| unsafe { call!(self.api(), cuptiGetVersion(to)) })
     }
 
     /// The library's name for `status`, which may be newer than this crate.
@@ -178,8 +177,7 @@ impl fmt::Debug for Cupti {
 ///
 /// If `call` succeeds, it must leave null or a pointer to a C string that outlives this call.
 unsafe fn constant(call: impl FnOnce(*mut *const c_char) -> Result<()>) -> Result<String> {
-    let mut pointer = ptr::null();
-    call(&mut pointer)?;
+    let pointer = shape::get(call)?;
     // SAFETY: the caller's promise.
     Ok(unsafe { shape::string(pointer) })
 }

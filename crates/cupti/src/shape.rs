@@ -8,15 +8,27 @@ use nvkit_core::text;
 
 use crate::Result;
 
-pub(crate) const fn size_of_field<R, T>(_: fn(*const R) -> *const T) -> usize {
+pub(crate) const fn size_of_pointee<R, T>(_: fn(*const R) -> *const T) -> usize {
     size_of::<T>()
 }
+
+/// The bytes of one field: `size_of_field!(Struct, member.member)`.
+macro_rules! size_of_field {
+    ($ty:ty, $($field:ident).+) => {{
+        #[allow(unused_unsafe)]
+        const SIZE: usize = $crate::shape::size_of_pointee(|raw: *const $ty| {
+            // SAFETY: this is never called. It names the field's type, even in a union.
+            unsafe { &raw const (*raw)$(.$field)+ }
+        });
+        SIZE
+    }};
+}
+pub(crate) use size_of_field;
 
 /// The bytes of a struct up to the end of one of its fields.
 macro_rules! size_through {
     ($ty:ty, $field:ident) => {
-        std::mem::offset_of!($ty, $field)
-            + $crate::shape::size_of_field(|raw: *const $ty| &raw const (*raw).$field)
+        std::mem::offset_of!($ty, $field) + $crate::shape::size_of_field!($ty, $field)
     };
 }
 pub(crate) use size_through;
@@ -46,6 +58,20 @@ macro_rules! request {
     }};
 }
 pub(crate) use request;
+
+/// As [`request`], for a struct whose `ctx` names a context, which is current for the call.
+macro_rules! request_in {
+    (
+        $context:expr, $function:ident,
+        $ty:ident[$size:ident..=$last:ident] { $($fields:tt)* }
+    ) => {
+        $context.as_current(|| $crate::request!($context.cupti(), $function, $ty[$size..=$last] {
+            ctx: $context.raw(),
+            $($fields)*
+        }))
+    };
+}
+pub(crate) use request_in;
 
 /// Calls a function that writes one value.
 pub(crate) fn get<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {

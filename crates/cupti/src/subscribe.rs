@@ -1,14 +1,13 @@
 //! Taking the subscription, in whichever way this release allows.
 
 use std::ffi::CStr;
-use std::mem::offset_of;
 use std::ptr;
 
 use cupti_sys::*;
 use nvkit_core::{call, text};
 
 use crate::dispatch::{Registration, trampoline};
-use crate::{Cupti, Error, Event, Result, Status, Subscriber, release, teardown};
+use crate::{Cupti, Error, Event, Result, Status, Subscriber, release, size_through, teardown};
 
 /// The first release whose subscribers can share. 13.2 has the flag too, but its list of them must
 /// not change while in use.
@@ -131,9 +130,9 @@ impl Cupti {
             // A release refuses a size that it does not know, and with the older size 13.5 lets
             // other subscribers in.
             structSize: if can_share {
-                offset_of!(CUpti_SubscriberParams, padding) + 7
+                size_through!(CUpti_SubscriberParams, padding)
             } else {
-                offset_of!(CUpti_SubscriberParams, allowMultipleSubscribers)
+                size_through!(CUpti_SubscriberParams, oldSubscriberSize)
             },
             subscriberName: name.map_or(ptr::null(), CStr::as_ptr),
             oldSubscriberName: holder.as_mut_ptr(),

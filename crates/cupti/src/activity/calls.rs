@@ -9,7 +9,7 @@ use nvkit_core::call;
 use super::attribute::Setting;
 use super::hooks::Slot;
 use super::{Field, Kind, clock};
-use crate::{CallbackId, Cupti, Error, LiveContext, Result, Timestamp};
+use crate::{CallbackId, Cupti, Error, LiveContext, Result, Timestamp, shape, size_through};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Calls {
@@ -94,10 +94,9 @@ impl Calls {
     }
 
     pub(super) fn timestamp(&self) -> Result<Timestamp> {
-        let mut now = 0;
         // SAFETY: the function writes one integer.
-        unsafe { either!(self, cuptiGetTimestamp | cuptiGetTimestamp_v2(&mut now)) }?;
-        Ok(Timestamp(now))
+        shape::get(|to| unsafe { either!(self, cuptiGetTimestamp | cuptiGetTimestamp_v2(to)) })
+            .map(Timestamp)
     }
 
     pub(super) fn enable(&self, kind: Kind, fields: Option<&[Field]>, dump: bool) -> Result<()> {
@@ -110,7 +109,7 @@ impl Calls {
                 .map(|field| field.id.cast_signed()),
         );
         let mut config = CUpti_ActivityConfig {
-            structSize: std::mem::offset_of!(CUpti_ActivityConfig, pKindOptions),
+            structSize: size_through!(CUpti_ActivityConfig, fieldSelection),
             fieldSelection: CUpti_ActivityFieldSelection {
                 structSize: size_of::<CUpti_ActivityFieldSelection>(),
                 numFields: ids.len(),
@@ -270,15 +269,14 @@ impl Calls {
 
     /// The records that CUPTI has dropped since the last time that anyone asked.
     pub(super) fn take_dropped(&self) -> Result<u64> {
-        let mut count = 0;
         // SAFETY: the function writes one integer, and a null context means all of them.
-        unsafe {
+        let count = shape::get(|to| unsafe {
             either!(
                 self,
                 cuptiActivityGetNumDroppedRecords
-                    | cuptiActivityGetNumDroppedRecords_v2(null_mut(), 0, &mut count)
+                    | cuptiActivityGetNumDroppedRecords_v2(null_mut(), 0, to)
             )
-        }?;
+        })?;
         Ok(count as u64)
     }
 

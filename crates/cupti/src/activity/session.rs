@@ -163,8 +163,8 @@ impl<M> Session<M> {
     /// session.
     ///
     /// [`Cupti::detach`]: crate::Cupti::detach
-    pub fn stop(mut self) -> Result<Totals> {
-        let (totals, subscriber) = self.end()?.expect("only ending takes it");
+    pub fn stop(self) -> Result<Totals> {
+        let (totals, subscriber) = self.stop_keeping_subscriber()?;
         subscriber.unsubscribe().map(|()| totals)
     }
 

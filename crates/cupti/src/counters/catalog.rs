@@ -75,26 +75,21 @@ impl Catalog {
                 suggestions,
             });
         };
-        let chip = text::to_c("chip name", known)?;
-        Self::of(Target {
+        let host = Host::new(Target {
             cupti: cupti.clone(),
-            chip,
+            chip: text::to_c("chip name", known)?,
             collector,
             availability: Vec::new(),
+        })?;
+        Ok(Self {
+            chip: known.clone(),
+            host,
         })
     }
 
     /// The metrics that `collector` has on a device. This starts CUDA.
     pub fn for_device(cupti: &Cupti, device: u32, collector: Collector) -> Result<Self> {
         Self::new(cupti, &cupti.chip_name(device)?, collector)
-    }
-
-    fn of(target: Target) -> Result<Self> {
-        let chip = target.chip.to_string_lossy().into_owned();
-        Ok(Self {
-            chip,
-            host: Host::new(target)?,
-        })
     }
 
     /// The chip's name.

@@ -72,8 +72,7 @@ impl Checkpoint {
         let _lease = Lease::new(cupti, "a checkpoint", None)?;
         let api = match cupti.library_path() {
             Some(path) => {
-                let library =
-                    library::open_companion(Some(path), "checkpoint", c"cuptiCheckpointSave")?;
+                let library = library::open_companion(path, "checkpoint", c"cuptiCheckpointSave")?;
                 // SAFETY: the library has these functions of CUPTI's, and is never unloaded.
                 Box::new(unsafe { Api::load(|name| library.symbol(name)) })
             }

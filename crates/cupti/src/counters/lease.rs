@@ -69,6 +69,6 @@ fn load_companions(cupti: &Cupti) {
     };
     for name in ["nvperf_host", "nvperf_target"] {
         // If one is nowhere, CUPTI says so with a status whose text names them.
-        let _ = library::open_companion(Some(path), name, c"NVPW_InitializeTarget");
+        let _ = library::open_companion(path, name, c"NVPW_InitializeTarget");
     }
 }

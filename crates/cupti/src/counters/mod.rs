@@ -2,11 +2,11 @@
 //!
 //! ```no_run
 //! # fn run_kernels() {}
-//! # let context: cupti::LiveContext = todo!();
+//! # fn example(context: cupti::LiveContext) -> Result<(), cupti::Error> {
 //! let metrics = ["dram__bytes_read.sum", "smsp__inst_executed.sum"];
 //! let values = context.measure(&metrics, run_kernels)?;
 //! println!("{:?} bytes", values.get("dram__bytes_read.sum"));
-//! # Ok::<(), cupti::Error>(())
+//! # Ok(()) }
 //! ```
 //!
 //! | Question | In one call | Step by step | From |

@@ -13,8 +13,8 @@ use super::lease::Lease;
 use super::pc_buffer::PcBuffer;
 use super::values::FunctionNames;
 use super::{Instruction, Running, Stopped};
-use crate::shape::room;
-use crate::{Error, LiveContext, Result, Status, request};
+use crate::shape::{request_in, room};
+use crate::{Error, LiveContext, Result, Status};
 
 /// Options for a [`PcSampler`].
 #[derive(Debug, Clone, Default)]
@@ -124,16 +124,6 @@ struct Reason {
     is_idle: bool,
 }
 
-/// A request about the sampler's context.
-macro_rules! ask {
-    ($context:expr, $function:ident, $ty:ident[..=$last:ident] { $($fields:tt)* }) => {
-        $context.as_current(|| request!($context.cupti(), $function, $ty[size..=$last] {
-            ctx: $context.raw(),
-            $($fields)*
-        }))
-    };
-}
-
 impl PcSampler<Stopped> {
     /// Sets up the sampling of a context.
     #[doc(
@@ -150,7 +140,9 @@ impl PcSampler<Stopped> {
         }
         let _lease = Lease::on_gpu(context.cupti(), "a PC sampler", Some(context.raw().addr()))?;
         // SAFETY: the context is live until sampling is disabled.
-        unsafe { ask!(context, cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams[..=ctx] {}) }?;
+        unsafe {
+            request_in!(context, cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams[size..=ctx] {})
+        }?;
         let (reasons, context) = (BTreeMap::new(), context.clone());
         let mut sampler = Box::new(Sampler {
             is_running: false,
@@ -169,7 +161,10 @@ impl PcSampler<Stopped> {
         self.0.context.synchronize()?;
         // SAFETY: sampling is enabled and configured.
         unsafe {
-            ask!(self.0.context, cuptiPCSamplingStart, CUpti_PCSamplingStartParams[..=ctx] {})
+            request_in!(
+                self.0.context, cuptiPCSamplingStart,
+                CUpti_PCSamplingStartParams[size..=ctx] {}
+            )
         }?;
         self.0.is_running = true;
         Ok(PcSampler(self.0, PhantomData))
@@ -200,9 +195,9 @@ impl<S> PcSampler<S> {
         let mut info = attribute(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD, 0);
         // SAFETY: the list has one attribute, whose kind selects the member.
         let exponent = unsafe {
-            ask!(
+            request_in!(
                 self.0.context, cuptiPCSamplingGetConfigurationAttribute,
-                CUpti_PCSamplingConfigurationInfoParams[..=pPCSamplingConfigurationInfo] {
+                CUpti_PCSamplingConfigurationInfoParams[size..=pPCSamplingConfigurationInfo] {
                     numAttributes: 1,
                     pPCSamplingConfigurationInfo: &raw mut info,
                 }
@@ -282,9 +277,9 @@ impl Sampler {
         );
         // SAFETY: the list has that length, and the buffer lives until sampling is disabled.
         unsafe {
-            ask!(
+            request_in!(
                 self.context, cuptiPCSamplingSetConfigurationAttribute,
-                CUpti_PCSamplingConfigurationInfoParams[..=pPCSamplingConfigurationInfo] {
+                CUpti_PCSamplingConfigurationInfoParams[size..=pPCSamplingConfigurationInfo] {
                     numAttributes: list.len(),
                     pPCSamplingConfigurationInfo: list.as_mut_ptr(),
                 }
@@ -301,9 +296,9 @@ impl Sampler {
         let mut count = 0;
         // SAFETY: the function writes one integer.
         unsafe {
-            ask!(
+            request_in!(
                 self.context, cuptiPCSamplingGetNumStallReasons,
-                CUpti_PCSamplingGetNumStallReasonsParams[..=numStallReasons] {
+                CUpti_PCSamplingGetNumStallReasonsParams[size..=numStallReasons] {
                     numStallReasons: &raw mut count,
                 }
             )
@@ -312,9 +307,9 @@ impl Sampler {
         let mut places = Vec::from_iter(names.chunks_mut(SIZE).map(<[_]>::as_mut_ptr));
         // SAFETY: there is room for that many indices, and for names of the header's size.
         unsafe {
-            ask!(
+            request_in!(
                 self.context, cuptiPCSamplingGetStallReasons,
-                CUpti_PCSamplingGetStallReasonsParams[..=stallReasons] {
+                CUpti_PCSamplingGetStallReasonsParams[size..=stallReasons] {
                     numStallReasons: count,
                     stallReasonIndex: indices.as_mut_ptr(),
                     stallReasons: places.as_mut_ptr(),
@@ -341,8 +336,13 @@ impl Sampler {
     fn stop(&mut self) -> Result<()> {
         self.is_running = false;
         // SAFETY: sampling is running.
-        unsafe { ask!(self.context, cuptiPCSamplingStop, CUpti_PCSamplingStopParams[..=ctx] {}) }
-            .map(drop)
+        unsafe {
+            request_in!(
+                self.context, cuptiPCSamplingStop,
+                CUpti_PCSamplingStopParams[size..=ctx] {}
+            )
+        }
+        .map(drop)
     }
 
     fn read(&mut self) -> Result<PcSamples> {
@@ -351,9 +351,9 @@ impl Sampler {
         while let Some([_, buffer]) = &self.buffers {
             // SAFETY: the buffer is as the header describes it.
             let filled = unsafe {
-                ask!(
+                request_in!(
                     self.context, cuptiPCSamplingGetData,
-                    CUpti_PCSamplingGetDataParams[..=pcSamplingData] {
+                    CUpti_PCSamplingGetDataParams[size..=pcSamplingData] {
                         pcSamplingData: buffer.as_ptr().cast(),
                     }
                 )
@@ -415,7 +415,10 @@ impl Drop for Sampler {
         }
         // SAFETY: sampling is enabled, and the buffer that this may fill is still there.
         let disabled = unsafe {
-            ask!(self.context, cuptiPCSamplingDisable, CUpti_PCSamplingDisableParams[..=ctx] {})
+            request_in!(
+                self.context, cuptiPCSamplingDisable,
+                CUpti_PCSamplingDisableParams[size..=ctx] {}
+            )
         };
         if disabled.is_err() {
             // CUPTI may still write to it.

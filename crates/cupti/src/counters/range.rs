@@ -70,7 +70,7 @@ pub enum Kernels {}
 /// ```no_run
 /// use cupti::counters::{Progress, RangeOptions, RangeProfiler};
 /// # fn forward() {} fn backward() {}
-/// # let context: cupti::LiveContext = todo!();
+/// # fn example(context: cupti::LiveContext) -> Result<(), cupti::Error> {
 ///
 /// let metrics = ["sm__cycles_active.sum"];
 /// let mut profiler = RangeProfiler::named(&context, &metrics, &RangeOptions::new())?;
@@ -83,7 +83,7 @@ pub enum Kernels {}
 ///         Progress::Done(report) => break report,
 ///     }
 /// };
-/// # Ok::<(), cupti::Error>(())
+/// # Ok(()) }
 /// ```
 ///
 /// Only a pass has ranges, and only the last pass gives a report:

@@ -11,7 +11,7 @@ use super::Instruction;
 use super::lease::Lease;
 use super::suggest::nearest;
 use super::values::FunctionNames;
-use crate::shape::{room, string};
+use crate::shape::{request_in, room, string};
 use crate::{Cupti, Error, LiveContext, Result, heap, release, request};
 
 /// Something that can be counted for each instruction.
@@ -53,16 +53,6 @@ pub struct SassProfiler {
     metrics: Vec<(u64, Arc<str>)>,
     context: LiveContext,
     _lease: Lease,
-}
-
-/// A request about the profiler's context.
-macro_rules! ask {
-    ($context:expr, $function:ident, $ty:ident[..=$last:ident] { $($fields:tt)* }) => {
-        $context.as_current(|| request!($context.cupti(), $function, $ty[structSize..=$last] {
-            ctx: $context.raw(),
-            $($fields)*
-        }))
-    };
 }
 
 impl Cupti {
@@ -165,9 +155,11 @@ impl SassProfiler {
         // Patching at once would miss the kernels that CUDA has not loaded yet.
         // SAFETY: the context is live until counting is disabled.
         unsafe {
-            ask!(
+            request_in!(
                 context, cuptiSassMetricsEnable,
-                CUpti_SassMetricsEnable_Params[..=enableLazyPatching] { enableLazyPatching: 1, }
+                CUpti_SassMetricsEnable_Params[structSize..=enableLazyPatching] {
+                    enableLazyPatching: 1,
+                }
             )
         }?;
         profiler.is_running = true;
@@ -185,9 +177,9 @@ impl SassProfiler {
         self.context.synchronize()?;
         // SAFETY: counting is enabled.
         let sizes = unsafe {
-            ask!(
+            request_in!(
                 self.context, cuptiSassMetricsGetDataProperties,
-                CUpti_SassMetricsGetDataProperties_Params[..=numOfInstances] {}
+                CUpti_SassMetricsGetDataProperties_Params[structSize..=numOfInstances] {}
             )
         }?;
         let (records, instances) = (sizes.numOfPatchedInstructionRecords, sizes.numOfInstances);
@@ -208,9 +200,9 @@ impl SassProfiler {
             );
         // SAFETY: there are that many records, each with room for that many values.
         unsafe {
-            ask!(
+            request_in!(
                 self.context, cuptiSassMetricsFlushData,
-                CUpti_SassMetricsFlushData_Params[..=numOfInstances] {
+                CUpti_SassMetricsFlushData_Params[structSize..=numOfInstances] {
                     numOfPatchedInstructionRecords: records,
                     numOfInstances: instances,
                     pMetricsData: list.as_mut_ptr(),
@@ -257,9 +249,9 @@ impl SassProfiler {
         self.is_running = false;
         // SAFETY: counting is enabled.
         unsafe {
-            ask!(
+            request_in!(
                 self.context, cuptiSassMetricsDisable,
-                CUpti_SassMetricsDisable_Params[..=numOfDroppedRecords] {}
+                CUpti_SassMetricsDisable_Params[structSize..=numOfDroppedRecords] {}
             )
         }
         .map(drop)

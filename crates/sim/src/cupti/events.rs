@@ -95,21 +95,23 @@ impl CuptiSim {
             library.next_correlation = library.next_correlation.wrapping_add(1);
             (library.next_correlation, library.now())
         };
-        let mut point = self.point(call, correlation);
-        self.reach(call, CUPTI_API_ENTER, &mut point);
+        let mut point = self.begin(call, correlation);
         self.reach(call, CUPTI_API_EXIT, &mut point);
         self.emit_call(call, correlation, start);
         correlation
     }
 
-    pub(super) fn point(&self, call: &Call, correlation: u32) -> Point {
+    /// Issues the entry callbacks of a call.
+    pub(super) fn begin(&self, call: &Call, correlation: u32) -> Point {
         let listeners = self.state.lock().listeners(call.id).into_iter();
-        Point {
+        let mut point = Point {
             correlation,
             listeners: listeners
                 .map(|(index, target)| (index, target, 0))
                 .collect(),
-        }
+        };
+        self.reach(call, CUPTI_API_ENTER, &mut point);
+        point
     }
 
     /// Issues the callbacks of one end of a call.

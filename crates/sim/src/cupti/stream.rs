@@ -12,7 +12,6 @@ use cupti::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::events::Point;
 use super::{Call, CuptiSim};
 use crate::Result;
 use crate::format::{Format, damaged};
@@ -236,11 +235,5 @@ impl CuptiSim {
             self.emit_known(record.bytes()?, strings);
         }
         Ok(())
-    }
-
-    fn begin(&self, call: &Call, correlation: u32) -> Point {
-        let mut point = self.point(call, correlation);
-        self.reach(call, CUPTI_API_ENTER, &mut point);
-        point
     }
 }

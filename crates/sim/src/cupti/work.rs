@@ -36,6 +36,7 @@ impl CuptiSim {
             .as_nanos()
             .try_into()
             .unwrap_or(u64::MAX);
+        let name = self.state.lock().intern_c(kernel.into());
         let mut bytes = vec![0; size_of::<CUpti_ActivityKernel13>()];
         put!(
             bytes,
@@ -52,13 +53,7 @@ impl CuptiSim {
                 blockX: 1_u32,
                 blockY: 1_u32,
                 blockZ: 1_u32,
-            }
-        );
-        let name = self.state.lock().intern_c(kernel.into());
-        put!(
-            bytes,
-            CUpti_ActivityKernel13 {
-                name: name.expose_provenance()
+                name: name.expose_provenance(),
             }
         );
         self.emit_known(bytes, []);

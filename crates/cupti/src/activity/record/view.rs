@@ -167,11 +167,7 @@ pub(super) fn id(number: u32) -> Option<u32> {
 /// The value of one field: `field!(view, Struct.member.member)`.
 macro_rules! field {
     ($view:expr, $raw:ident $(.$field:ident)+) => {{
-        #[allow(unused_unsafe)]
-        const SIZE: usize = crate::shape::size_of_field(|raw: *const $raw| {
-            // SAFETY: this is never called. It names the field's type, even in a union.
-            unsafe { &raw const (*raw)$(.$field)+ }
-        });
+        const SIZE: usize = crate::shape::size_of_field!($raw, $($field).+);
         super::view::read::<SIZE, _>($view, std::mem::offset_of!($raw, $($field).+))
     }};
 }
