@@ -1,7 +1,7 @@
 //! What tracing adds to a launch, against a C-style consumer that only counts, and what is left of
 //! that after a session has stopped.
 //!
-//! With the argument `bare` or `traced` it times that one case, for comparing with injected tools.
+//! Given the path of an injection library that traces GPU work, it times that too, in this process.
 
 use std::hint::black_box;
 use std::ptr::null_mut;
@@ -21,34 +21,44 @@ const LAUNCHES: u64 = 20_000;
 const BUFFER_SIZE: usize = 4 << 20;
 
 fn main() -> anyhow::Result<()> {
-    let case = std::env::args().nth(1).unwrap_or_default();
+    // `cargo bench` passes a flag.
+    let injection = std::env::args().skip(1).find(|it| !it.starts_with('-'));
     run("prepare", 0, 0);
     let repeat = |measure: &dyn Fn() -> f64| median((0..9).map(|_| measure()).collect());
-    if case == "bare" {
-        println!("{:.0}", repeat(&launch));
-        return Ok(());
-    }
-    if case == "traced" {
-        println!("{:.0}", traced(&Cupti::load()?, 9, || repeat(&launch)));
-        return Ok(());
-    }
     let never = [repeat(&launch), repeat(&idle_call)];
     let cupti = &Cupti::load()?;
     LIBRARY.get_or_init(|| cupti.clone());
-    let ours = || traced(cupti, 1, launch);
+    let ours = || traced(cupti, launch);
 
     println!(
         "CUPTI {}: median ns, over {ROUNDS} interleaved rounds",
         cupti.api_version()?
     );
     // This lets CUPTI start its threads before any thread is pinned.
-    traced(cupti, 1, || time(1, || run("storm", LAUNCHES, 0)));
-    let [c, again, ours] = interleave(ROUNDS, [&mut count_only, &mut count_only, &mut { ours }]);
+    traced(cupti, || time(1, || run("storm", LAUNCHES, 0)));
+    let [c, again, nvkit] = interleave(ROUNDS, [&mut count_only, &mut count_only, &mut { ours }]);
     println!(
-        "a traced launch: C {c:.0}, nvkit {ours:.0}, ratio {:.3}, C / C {:.3}",
-        ours / c,
+        "a traced launch: C {c:.0}, nvkit {nvkit:.0}, ratio {:.3}, C / C {:.3}",
+        nvkit / c,
         again / c
     );
+    if let Some(path) = injection {
+        // SAFETY: whoever names the library trusts it. It is never unloaded.
+        let start = unsafe {
+            let library = Box::leak(Box::new(libloading::Library::new(&path)?));
+            *library.get::<extern "C" fn() -> i32>(c"InitializeInjection")?
+        };
+        let injected = || launch_under(|| assert_eq!(start(), 1));
+        let [c, again, nvkit] = interleave(
+            3 * ROUNDS,
+            [&mut { injected }, &mut { injected }, &mut { ours }],
+        );
+        println!(
+            "against {path}: C {c:.0}, nvkit {nvkit:.0}, ratio {:.3}, C / C {:.3}",
+            nvkit / c,
+            again / c
+        );
+    }
 
     println!(
         "{:44} {:>8} {:>14}",
@@ -101,8 +111,8 @@ fn idle_call() -> f64 {
     on_threads(1, |_| time(1, || run("idle_calls", LAUNCHES, 0))) / LAUNCHES as f64
 }
 
-/// Runs `measure`, which makes so many `storms`, under a session that reads each kernel.
-fn traced(cupti: &Cupti, storms: u64, measure: impl FnOnce() -> f64) -> f64 {
+/// Runs `measure`, which makes one storm, under a session that reads each kernel.
+fn traced(cupti: &Cupti, measure: impl FnOnce() -> f64) -> f64 {
     let session = cupti.trace(&options(&WORK).buffer_size(BUFFER_SIZE), |batch| {
         for record in batch {
             if let Record::Kernel(it) = record {
@@ -111,7 +121,7 @@ fn traced(cupti: &Cupti, storms: u64, measure: impl FnOnce() -> f64) -> f64 {
         }
     });
     let (session, result) = (session.unwrap(), measure());
-    assert_eq!(session.stop().unwrap().delivered, storms * LAUNCHES);
+    assert_eq!(session.stop().unwrap().delivered, LAUNCHES);
     result
 }
 
@@ -136,15 +146,11 @@ fn count_only() -> f64 {
         }
     }
 
-    let (api, kinds) = (
-        raw::api(LIBRARY.wait()),
-        WORK.map(|kind| CUpti_ActivityKind(kind.into())),
-    );
-    let ok = |status| assert_eq!(status, CUPTI_SUCCESS);
+    let api = raw::api(LIBRARY.wait());
     let (zeroed, mut yes) = (CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, 1_u8);
     // SAFETY: the hooks keep CUPTI's contract, the attribute is one byte, and no session is
     // running.
-    unsafe {
+    let result = launch_under(|| unsafe {
         ok(api.cuptiActivitySetAttribute.unwrap()(
             zeroed,
             &mut 1,
@@ -154,17 +160,34 @@ fn count_only() -> f64 {
             Some(request),
             Some(complete),
         ));
-        kinds
-            .iter()
-            .for_each(|&kind| ok(api.cuptiActivityEnable.unwrap()(kind)));
-        let result = launch();
-        kinds
-            .iter()
-            .for_each(|&kind| ok(api.cuptiActivityDisable.unwrap()(kind)));
+        for kind in WORK {
+            ok(api.cuptiActivityEnable.unwrap()(CUpti_ActivityKind(
+                kind.into(),
+            )));
+        }
+    });
+    assert_eq!(COUNT.swap(0, Relaxed), LAUNCHES);
+    result
+}
+
+/// Times a launch under the C-style tracer that `start` turns on, and turns it off again.
+fn launch_under(start: impl FnOnce()) -> f64 {
+    start();
+    let (result, api) = (launch(), raw::api(LIBRARY.wait()));
+    // SAFETY: they take integers, and no session is running.
+    unsafe {
+        for kind in WORK {
+            ok(api.cuptiActivityDisable.unwrap()(CUpti_ActivityKind(
+                kind.into(),
+            )));
+        }
         ok(api.cuptiActivityFlushAll.unwrap()(
             CUPTI_ACTIVITY_FLAG_FLUSH_FORCED.0,
         ));
-        assert_eq!(COUNT.swap(0, Relaxed), LAUNCHES);
-        result
     }
+    result
+}
+
+fn ok(status: CUptiResult) {
+    assert_eq!(status, CUPTI_SUCCESS);
 }
