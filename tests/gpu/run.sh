@@ -3,7 +3,8 @@
 #
 #   run.sh [test] [example] [bench]    the named parts, or all three
 #
-# The tests need python3 with nvidia-ml-py, nvcc and ncu. They write nvml-results.tsv here.
+# The tests need python3 with nvidia-ml-py, PyTorch, Triton and JAX, and nvcc and ncu. They write
+# nvml-results.tsv here. The benchmarks also need nsys.
 set -u
 cd "$(dirname "$0")" || exit
 
@@ -26,6 +27,7 @@ for part in "${parts[@]}"; do
             for program in test/gpu_cupti*; do
                 step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" "$program" "${flags[@]}"
             done
+            step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" test/gpu_trace "${flags[@]}" cpp_
         done
         ;;
     example | bench)

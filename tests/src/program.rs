@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::{env, fs};
@@ -15,6 +16,7 @@ pub const SOURCE: &str = include_str!("program.cu");
 /// Runs one of the program's steps, and returns what that does.
 pub fn step(name: &str, a: u64, b: u64) -> u64 {
     static LIBRARY: OnceLock<libloading::Library> = OnceLock::new();
+    let build = || build("program.cu", SOURCE, "-shared -Xcompiler=-fPIC -lineinfo");
     // SAFETY: the library is ours, and all its steps have this signature.
     unsafe {
         let library = LIBRARY.get_or_init(|| libloading::Library::new(build()).unwrap());
@@ -27,24 +29,24 @@ pub fn run(name: &str, a: u64, b: u64) {
     assert_eq!(step(name, a, b), 0, "{name}");
 }
 
-/// Builds it beside this executable, unless that has been done.
-fn build() -> std::path::PathBuf {
+/// Builds `source` with nvcc beside this executable, unless that has been done. `file` is its name.
+pub fn build(file: &str, source: &str, flags: &str) -> PathBuf {
     let mut hasher = DefaultHasher::new();
-    SOURCE.hash(&mut hasher);
-    let name = format!("../program-{:x}.so", hasher.finish());
-    let library = env::current_exe().unwrap().with_file_name(name);
-    if !library.exists() {
-        let folder = tempfile::tempdir_in(library.parent().unwrap()).unwrap();
-        fs::write(folder.path().join("program.cu"), SOURCE).unwrap();
-        let flags = "-shared -Xcompiler=-fPIC -arch=native -lineinfo program.cu -o program.so";
+    source.hash(&mut hasher);
+    let name = format!("../{}-{:x}", file.replace('.', "-"), hasher.finish());
+    let product = env::current_exe().unwrap().with_file_name(name);
+    if !product.exists() {
+        let folder = tempfile::tempdir_in(product.parent().unwrap()).unwrap();
+        fs::write(folder.path().join(file), source).unwrap();
         let built = Command::new("nvcc")
             .current_dir(&folder)
-            .args(flags.split(' '))
+            .args(["-arch=native", file, "-o", "product"])
+            .args(flags.split_whitespace())
             .status();
         assert!(built.expect("this needs nvcc").success());
-        fs::rename(folder.path().join("program.so"), &library).unwrap();
+        fs::rename(folder.path().join("product"), &product).unwrap();
     }
-    library
+    product
 }
 
 /// CUPTI, and the turn to use it: a process has one subscription, and a GPU one profiler.

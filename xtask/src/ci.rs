@@ -33,6 +33,11 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     let clients = "test --locked --workspace --test drop_in -- --ignored";
     shell::run(cargo(root, clients).env("NVKIT_TEST_DROP_IN", library))?;
 
+    shell::run(&mut cargo(
+        root,
+        "test --locked --workspace --test trace -- --ignored",
+    ))?;
+
     let releases = "test --locked --workspace --test cupti_releases -- --ignored";
     shell::run(cargo(root, releases).env("NVKIT_TEST_CUPTI_RELEASES", vendor.libraries()?))
 }

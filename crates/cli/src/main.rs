@@ -4,9 +4,12 @@
 
 mod output;
 mod overview;
+#[cfg(target_os = "linux")]
+mod report;
 mod terminal;
+#[cfg(target_os = "linux")]
+mod trace;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -15,6 +18,8 @@ use nvkit_sim::{Identifiers, NvmlSim};
 use nvml::Nvml;
 
 use crate::overview::Overview;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// Shows what the NVIDIA GPUs of this machine are doing.
 #[derive(Parser)]
@@ -43,15 +48,18 @@ enum Command {
         #[arg(long)]
         keep_identifiers: bool,
     },
+    /// Run a CUDA program, and write its timeline to a file that https://ui.perfetto.dev opens
+    #[cfg(target_os = "linux")]
+    #[allow(rustdoc::bare_urls)]
+    Trace(trace::Args),
+    /// Summarise the files of `nvkit trace`
+    #[cfg(target_os = "linux")]
+    Report(report::Args),
 }
 
 fn main() -> ExitCode {
     let problems = run(&Args::parse()).unwrap_or_else(|error| vec![error.to_string()]);
-    for problem in &problems {
-        let lines: Vec<_> = problem.lines().map(terminal::escape).collect();
-        // There is nowhere left to report a failure of stderr.
-        let _ = writeln!(io::stderr(), "nvkit: {}", lines.join("\n"));
-    }
+    problems.iter().for_each(|problem| output::notice(problem));
     if problems.is_empty() {
         ExitCode::SUCCESS
     } else {
@@ -60,7 +68,7 @@ fn main() -> ExitCode {
 }
 
 /// Does what it can, and returns the failures among the rest.
-fn run(args: &Args) -> Result<Vec<String>, Box<dyn std::error::Error>> {
+fn run(args: &Args) -> Result<Vec<String>> {
     let load = |file: &Option<PathBuf>| file.as_ref().map_or_else(NvmlSim::new, NvmlSim::load);
     let sim = args.sim.as_ref().map(load).transpose()?;
     let real = || {
@@ -90,6 +98,10 @@ fn run(args: &Args) -> Result<Vec<String>, Box<dyn std::error::Error>> {
             }
             Ok(Vec::new())
         }
+        #[cfg(target_os = "linux")]
+        (Some(Command::Trace(args)), sim) => trace::run(args, sim).map(|()| Vec::new()),
+        #[cfg(target_os = "linux")]
+        (Some(Command::Report(args)), _) => report::run(args),
         (None, sim) => {
             let (nvml, label) = match sim {
                 Some(sim) => (sim.init()?, label(&sim)),

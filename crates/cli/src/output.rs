@@ -4,6 +4,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
+use crate::terminal::escape_lines;
+
 /// Writes to standard output. A reader that has gone is no failure.
 pub(crate) fn print(text: &str) -> Result<(), String> {
     match io::stdout().write_all(text.as_bytes()) {
@@ -12,6 +14,16 @@ pub(crate) fn print(text: &str) -> Result<(), String> {
         }
         _ => Ok(()),
     }
+}
+
+/// Writes a message of ours to standard error.
+pub(crate) fn notice(text: &str) {
+    print_aside(&format!("nvkit: {}\n", escape_lines(text)));
+}
+
+/// Writes to standard error, of whose failure there is nowhere left to tell.
+pub(crate) fn print_aside(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
 }
 
 /// Writes a file whole or not at all, so that a full disk does not cost the file that was there.

@@ -4,16 +4,25 @@ use comfy_table::{CellAlignment, ColumnConstraint, Row, Table, Width, presets};
 
 /// Spells out control characters, with which a process's name could take over the terminal.
 pub(crate) fn escape(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut escaped = String::new();
     for c in text.chars() {
-        if c.is_control() || reorders(c) {
+        if is_active(c) {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);
         }
     }
     escaped
+}
+
+/// As [`escape`], but line breaks stay.
+pub(crate) fn escape_lines(text: &str) -> String {
+    Vec::from_iter(text.lines().map(escape)).join("\n")
+}
+
+/// Whether a terminal would act on `c`, or reorder the text around it.
+pub(crate) fn is_active(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// How a column holds its cells.

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::mem::offset_of;
+use std::ops::RangeInclusive;
 use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use cupti::activity::{Attribute, Kind, Options, Record};
 use cupti::raw::{self, sys::*};
@@ -12,6 +15,7 @@ use cupti::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::tracer::word;
 use super::{Call, CuptiSim};
 use crate::Result;
 use crate::format::{Format, damaged};
@@ -27,6 +31,26 @@ impl Format for Stream {
     const NAME: &'static str = "nvkit-cupti-stream";
     const VERSION: u32 = 1;
     const FLAT_FROM: usize = 2;
+}
+
+impl Stream {
+    fn embedded() -> Result<Self> {
+        Self::from_json(include_str!("../../recordings/cupti-stream.json"))
+    }
+
+    /// From the start of its first call to the end of its last.
+    fn times(&self) -> Result<RangeInclusive<u64>> {
+        let (mut first, mut last) = (u64::MAX, 0);
+        for record in &self.records {
+            let bytes = record.bytes()?;
+            let time = |at| u64::from(word(&bytes, at)) | u64::from(word(&bytes, at + 4)) << 32;
+            if word(&bytes, 0) == CUPTI_ACTIVITY_KIND_RUNTIME.0 {
+                first = first.min(time(offset_of!(CUpti_ActivityAPI, start)));
+                last = last.max(time(offset_of!(CUpti_ActivityAPI, end)));
+            }
+        }
+        Ok(first..=last.max(first))
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -197,7 +221,27 @@ impl CuptiSim {
     ///
     /// It is four steps of copies, sets and kernels on two streams, in NVTX ranges, and a graph.
     pub fn play(&self) -> Result<()> {
-        let stream = Stream::from_json(include_str!("../../recordings/cupti-stream.json"))?;
+        self.play_stream(&Stream::embedded()?, |_| {})
+    }
+
+    /// As [`play`](Self::play), with all its times moved so that it starts now. It takes as long as
+    /// the program did, which is a few milliseconds.
+    pub fn play_now(&self) -> Result<()> {
+        let (stream, now) = (Stream::embedded()?, self.state.lock().now());
+        let times = stream.times()?;
+        thread::sleep(Duration::from_nanos(times.end() - times.start()));
+        self.play_stream(&stream, |record| {
+            // No other field of the recording comes near those numbers.
+            for word in record.as_chunks_mut().0 {
+                let time = u64::from_ne_bytes(*word);
+                if times.contains(&time) {
+                    *word = now.saturating_add(time - times.start()).to_ne_bytes();
+                }
+            }
+        })
+    }
+
+    fn play_stream(&self, stream: &Stream, edit: impl Fn(&mut [u8])) -> Result<()> {
         let mut open = Vec::new();
         for callback in &stream.callbacks {
             let id = CallbackId::new(callback.domain.into(), callback.number);
@@ -232,7 +276,9 @@ impl CuptiSim {
                 .strings
                 .iter()
                 .map(|(offset, text)| (*offset, text.as_str()));
-            self.emit_known(record.bytes()?, strings);
+            let mut bytes = record.bytes()?;
+            edit(&mut bytes);
+            self.emit_known(bytes, strings);
         }
         Ok(())
     }

@@ -1,0 +1,317 @@
+//! `nvkit report`, and the text of a trace's summary.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use nvkit_trace::Summary;
+use nvkit_trace::summary::{Gpu, Lost, Process, Total, Trace};
+
+use crate::terminal::Column::{Number, Text};
+use crate::terminal::{escape, escape_lines, is_active, table};
+use crate::{Result, output};
+
+pub(crate) const TOP: usize = 10;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Print JSON, with every name in full
+    #[arg(long)]
+    json: bool,
+    /// The rows to show of each table of totals
+    #[arg(long, value_name = "N", default_value_t = TOP, conflicts_with = "json")]
+    top: usize,
+    /// One file, or one from each node of a job
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+/// Returns why any of the files is left out.
+pub(crate) fn run(args: &Args) -> Result<Vec<String>> {
+    let (mut summary, mut problems) = (Summary::default(), Vec::new());
+    for file in &args.files {
+        match Summary::read(file) {
+            Ok(more) => summary.merge(more),
+            Err(error) => problems.push(error.to_string()),
+        }
+    }
+    if !summary.traces.is_empty() {
+        output::print(&if args.json {
+            json(&summary)?
+        } else {
+            text(&summary, args.top)
+        })?;
+    }
+    Ok(problems)
+}
+
+/// JSON allows some characters that a terminal acts on.
+fn json(summary: &Summary) -> Result<String> {
+    let mut json = String::new();
+    for c in serde_json::to_string_pretty(summary)?.chars().chain(['\n']) {
+        match c {
+            c if c != '\n' && is_active(c) => write!(json, "\\u{:04x}", u32::from(c))?,
+            c => json.push(c),
+        }
+    }
+    Ok(json)
+}
+
+pub(crate) fn text(summary: &Summary, top: usize) -> String {
+    let mut parts = Vec::from_iter(summary.traces.iter().flat_map(trace));
+    let all = summary
+        .kernels
+        .iter()
+        .map(|total| total.time_ns as f64)
+        .sum::<f64>();
+    parts.extend(totals(
+        &summary.kernels,
+        top,
+        ["Share", "Kernel"],
+        |total| {
+            [
+                percent(total.time_ns as f64, all),
+                without_namespaces(&total.name),
+            ]
+        },
+    ));
+    parts.extend(totals(
+        &summary.copies,
+        top,
+        ["Bytes and rate", "Transfer"],
+        |total| {
+            let rate = total
+                .bandwidth()
+                .map_or_else(String::new, |rate| format!(" at {}/s", bytes(rate)));
+            [
+                bytes(total.bytes.unwrap_or(0) as f64) + &rate,
+                total.name.clone(),
+            ]
+        },
+    ));
+    parts.extend(totals(
+        &summary.ranges,
+        top,
+        ["Mean", "NVTX range"],
+        |total| [time(total.time_ns / total.count.max(1)), total.name.clone()],
+    ));
+    if summary.traces.iter().any(|trace| !trace.gpus.is_empty()) || summary.lost.total() > 0 {
+        parts.push(lost(summary.lost));
+    }
+    parts.join("\n")
+}
+
+fn trace(trace: &Trace) -> Vec<String> {
+    let mut lines = Vec::from_iter(trace.label.as_deref().map(escape_lines));
+    lines.push(escape(&format!(
+        "{}: {} on {}",
+        trace.file,
+        time(trace.duration_ns),
+        trace.host
+    )));
+    if trace.is_truncated {
+        lines.push("The file is truncated: it ends before the run did, or is damaged.".into());
+    }
+    lines.extend(
+        trace
+            .problems
+            .iter()
+            .map(|text| format!("Problem: {}", escape_lines(text))),
+    );
+    let is_whole = !trace.has_failed && !trace.is_truncated;
+    if is_whole && !trace.processes.iter().any(|process| process.used_cuda) {
+        lines.push("No process started CUDA, so there was nothing to trace.".into());
+    } else if trace.gpus.is_empty() {
+        lines.push("No GPU work was recorded.".into());
+    } else if !trace.has_calls {
+        lines.push("No calls were recorded, so the GPU time of NVTX ranges is unknown.".into());
+    }
+    let mut parts = vec![lines.join("\n") + "\n"];
+    if trace.processes.iter().any(|process| process.used_cuda) {
+        parts.push(processes(&trace.processes));
+    }
+    parts.extend(trace.gpus.iter().map(gpu));
+    parts
+}
+
+fn processes(processes: &[Process]) -> String {
+    const MOST: usize = 32;
+    let mut sorted = Vec::from_iter(processes);
+    sorted.sort_by_key(|process| (process.rank.is_none(), process.rank, process.kernels == 0));
+    let row = |process: &&Process| {
+        let rank = process.rank.map_or("-".into(), |rank| rank.to_string());
+        let mark = if process.is_cut_off { "*" } else { "" };
+        [
+            format!("{mark}{}", process.pid),
+            rank,
+            process.kernels.to_string(),
+            process.name.clone(),
+        ]
+    };
+    let columns = [
+        ("PID", Number),
+        ("Rank", Number),
+        ("Kernels", Number),
+        ("Process", Text(50)),
+    ];
+    let mut text = table(columns, &Vec::from_iter(sorted.iter().take(MOST).map(row)));
+    text += &more(processes.len(), MOST);
+    if processes.iter().any(|process| process.is_cut_off) {
+        text +=
+            "* It was killed or skipped its exit handlers, so its last moments may be missing.\n";
+    }
+    text
+}
+
+fn gpu(gpu: &Gpu) -> String {
+    let name = gpu
+        .name
+        .as_deref()
+        .map_or_else(String::new, |name| format!(", {}", escape(name)));
+    let (busy, span) = (gpu.busy_ns, gpu.span_ns);
+    let gaps = gpu.idle_gaps.iter().take(3).map(|gap| {
+        format!(
+            "{} at {:.4} s",
+            time(gap.duration_ns),
+            gap.offset_ns as f64 / 1e9
+        )
+    });
+    let gaps = Some(Vec::from_iter(gaps).join(", ")).filter(|gaps| !gaps.is_empty());
+    let unknown = || "not measured".to_owned();
+    format!(
+        "GPU {}{name}\n  Busy       {} of the {} from its first work to its last\n  \
+         Idle gaps  {}\n  Energy     {}\n  Throttled  {}\n",
+        gpu.index,
+        percent(busy as f64, span as f64),
+        time(span),
+        gaps.as_deref().unwrap_or("none"),
+        gpu.energy_joules.map_or_else(unknown, |joules| format!(
+            "{joules:.0} J over the whole trace"
+        )),
+        gpu.throttled_ns.map_or_else(unknown, |ns| if ns == 0 {
+            "never".into()
+        } else {
+            time(ns)
+        }),
+    )
+}
+
+/// A table of time and count, and of two columns that are the caller's.
+fn totals(
+    totals: &[Total],
+    top: usize,
+    [third, fourth]: [&str; 2],
+    cells: impl Fn(&Total) -> [String; 2],
+) -> Option<String> {
+    let row = |total: &Total| {
+        let [third, fourth] = cells(total);
+        [time(total.time_ns), total.count.to_string(), third, fourth]
+    };
+    let columns = [
+        ("GPU time", Number),
+        ("Count", Number),
+        (third, Number),
+        (fourth, Text(52)),
+    ];
+    let rows = Vec::from_iter(totals.iter().take(top).map(row));
+    (!totals.is_empty()).then(|| table(columns, &rows) + &more(totals.len(), top))
+}
+
+fn more(count: usize, shown: usize) -> String {
+    match count.saturating_sub(shown) {
+        0 => String::new(),
+        rest => format!("and {rest} more\n"),
+    }
+}
+
+fn lost(lost: Lost) -> String {
+    let counts = [
+        (lost.dropped, "dropped for want of room"),
+        (lost.untimed, "unfinished or with no times"),
+        (lost.impossible, "with impossible times"),
+    ];
+    let counts = counts.iter().filter(|(count, _)| *count > 0);
+    match Vec::from_iter(counts.map(|(count, why)| format!("{count} {why}"))).join(", ") {
+        counts if counts.is_empty() => "Records lost: none\n".into(),
+        counts => format!("Records lost: {counts}\n"),
+    }
+}
+
+/// What tells a framework's kernels apart is far into their names.
+fn without_namespaces(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    let mut short = String::new();
+    for part in name.split_inclusive("::") {
+        let start = part
+            .strip_suffix("::")
+            .map(|it| it.trim_end_matches(|c: char| c == '_' || c.is_alphanumeric()));
+        short += start
+            .filter(|start| start.len() + 2 < part.len())
+            .unwrap_or(part);
+    }
+    short
+}
+
+fn percent(part: f64, whole: f64) -> String {
+    if whole > 0.0 {
+        format!("{:.1}%", 100.0 * part / whole)
+    } else {
+        "-".into()
+    }
+}
+
+fn time(nanoseconds: u64) -> String {
+    scaled(nanoseconds as f64, &["ns", "µs", "ms", "s"])
+}
+
+fn bytes(count: f64) -> String {
+    scaled(count, &["B", "kB", "MB", "GB", "TB"])
+}
+
+/// Three digits, in units that are a thousand times each other.
+fn scaled(mut value: f64, units: &[&str]) -> String {
+    let mut unit = 0;
+    while value >= 999.5 && unit + 1 < units.len() {
+        (value, unit) = (value / 1000.0, unit + 1);
+    }
+    let decimals = if unit == 0 {
+        0
+    } else {
+        usize::from(value < 99.95) + usize::from(value < 9.995)
+    };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_have_three_digits() {
+        let times = [
+            0,
+            999,
+            1000,
+            9996,
+            999_600,
+            12_340_000_000,
+            7_200_000_000_000,
+        ]
+        .map(time);
+        assert_eq!(
+            times,
+            [
+                "0 ns", "999 ns", "1.00 µs", "10.0 µs", "1.00 ms", "12.3 s", "7200 s"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_kernels_name_loses_only_its_namespaces() {
+        let name =
+            "at::native::(anonymous namespace)::map<4, at::Add<float>::Op>(std::array<char*>)";
+        assert_eq!(
+            without_namespaces(name),
+            "map<4, Add<float>::Op>(array<char*>)"
+        );
+    }
+}

@@ -1,0 +1,19 @@
+//! The trace file: Perfetto's packets, a header and then compressed chunks of the rest.
+
+pub(crate) mod note;
+pub(crate) mod read;
+pub(crate) mod schema;
+pub(crate) mod write;
+
+pub(crate) const FORMAT: &str = "nvkit-trace";
+pub(crate) const VERSION: u32 = 1;
+
+/// The most bytes that a chunk may have, before or after it is inflated.
+const LARGEST_CHUNK: usize = 4 << 20;
+
+/// The most times its size that a chunk may inflate to, so that reading a file takes time in
+/// proportion to its size. The writer pads a chunk that would go beyond.
+const MOST_INFLATION: usize = 100;
+
+/// The key of each packet in Perfetto's `Trace` message: field 1, with a length.
+const PACKET_KEY: u8 = 0x0a;

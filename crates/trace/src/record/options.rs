@@ -1,0 +1,91 @@
+//! What to record.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nvml::Nvml;
+
+use super::Notify;
+use crate::Api;
+
+/// Options for a [`Recorder`](crate::Recorder).
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(super) api: Api,
+    pub(super) delay: Duration,
+    pub(super) duration: Duration,
+    pub(super) nvml: Option<Nvml>,
+    pub(super) label: String,
+    pub(super) notify: Notify,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            api: Api::default(),
+            delay: Duration::ZERO,
+            duration: Duration::MAX,
+            nvml: None,
+            label: String::new(),
+            notify: Arc::new(|_| {}),
+        }
+    }
+}
+
+impl Options {
+    /// The whole run, with the key calls and this machine's GPUs.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Which calls to record.
+    pub fn api(mut self, api: Api) -> Self {
+        self.api = api;
+        self
+    }
+
+    /// Leaves out this much of the start of the run.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.delay = delay;
+        self
+    }
+
+    /// Finishes the file after this long. The program goes on.
+    pub fn duration(mut self, duration: Duration) -> Self {
+        self.duration = duration;
+        self
+    }
+
+    /// Samples these GPUs, such as a simulator's, in place of the machine's.
+    pub fn nvml(mut self, nvml: Nvml) -> Self {
+        self.nvml = Some(nvml);
+        self
+    }
+
+    /// A text that the file keeps for its summary, such as that it is simulated. It is cut at 64 KiB.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = label.into();
+        self.label
+            .truncate(self.label.floor_char_boundary(64 << 10));
+        self
+    }
+
+    /// Has `notify` told of each problem as it happens, and of the end of a window.
+    pub fn on_notice(mut self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.notify = Arc::new(notify);
+        self
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("api", &self.api)
+            .field("delay", &self.delay)
+            .field("duration", &self.duration)
+            .field("label", &self.label)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,198 @@
+//! What a trace comes to. It serialises as `nvkit report --json` prints it.
+//!
+//! Its texts are as programs and files gave them, control characters included.
+
+mod analysis;
+mod busy;
+mod gpus;
+mod ranges;
+mod tally;
+mod threads;
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+
+use serde::Serialize;
+
+pub(crate) use self::analysis::Analysis;
+use crate::file::read;
+use crate::{Error, Result};
+
+macro_rules! outputs {
+    ($($(#[$meta:meta])* pub struct $name:ident $body:tt)+) => {$(
+        $(#[$meta])*
+        #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+        #[non_exhaustive]
+        pub struct $name $body
+    )+};
+}
+
+outputs! {
+    /// The totals of one trace, or of several. Each list of totals has the most time first.
+    pub struct Summary {
+        /// What belongs to one trace.
+        pub traces: Vec<Trace>,
+        /// Kernels, by their demangled names.
+        pub kernels: Vec<Total>,
+        /// Copies by their direction, and sets.
+        pub copies: Vec<Total>,
+        /// NVTX ranges, by name. Their time is that of the GPU work that was launched inside them.
+        pub ranges: Vec<Total>,
+        /// The records that are in none of these, nor on the timeline.
+        pub lost: Lost,
+    }
+
+    /// One run of a [`Recorder`](crate::Recorder).
+    pub struct Trace {
+        /// Its file.
+        pub file: String,
+        /// The machine's name.
+        pub host: String,
+        /// Its [label](crate::Options::label).
+        pub label: Option<String>,
+        /// When it began, in nanoseconds since 1970.
+        pub start_ns: u64,
+        /// How long it lasted.
+        pub duration_ns: u64,
+        /// Whether the file ends early, or is damaged from some point on.
+        pub is_truncated: bool,
+        /// Whether tracing could not start or go on in some process. The problems say why.
+        pub has_failed: bool,
+        /// Whether calls were recorded. If not, its ranges have no known GPU time, and no totals.
+        pub has_calls: bool,
+        /// Each process that used CUDA or NVTX.
+        pub processes: Vec<Process>,
+        /// Each GPU that ran work of theirs.
+        pub gpus: Vec<Gpu>,
+        /// What went wrong.
+        pub problems: Vec<String>,
+    }
+
+    /// A process of the traced program.
+    pub struct Process {
+        /// Its id.
+        pub pid: u32,
+        /// Its program, and Python's script.
+        pub name: String,
+        /// Its rank in a parallel job.
+        pub rank: Option<u32>,
+        /// Whether it was seen to start CUDA.
+        pub used_cuda: bool,
+        /// The kernels that it ran.
+        pub kernels: u64,
+        /// Whether it ended with no chance to send its last records, as by a signal or `_exit`.
+        pub is_cut_off: bool,
+    }
+
+    /// What one GPU did.
+    pub struct Gpu {
+        /// NVML's index for it, or failing that, CUDA's.
+        pub index: u32,
+        /// Its product name.
+        pub name: Option<String>,
+        /// Its UUID.
+        pub uuid: Option<String>,
+        /// From the start of its first work to the end of its last.
+        pub span_ns: u64,
+        /// For how much of that it was running a kernel, a copy or a set.
+        pub busy_ns: u64,
+        /// The longest stretches of that in which it was not, longest first.
+        pub idle_gaps: Vec<Gap>,
+        /// What the whole board used over the whole trace.
+        pub energy_joules: Option<f64>,
+        /// For how long its clocks were held down for power or for heat.
+        pub throttled_ns: Option<u64>,
+    }
+
+    /// A time in which a GPU was idle.
+    #[derive(Copy)]
+    pub struct Gap {
+        /// When it began, after the start of the trace.
+        pub offset_ns: u64,
+        /// How long it lasted.
+        pub duration_ns: u64,
+    }
+
+    /// All that went by one name.
+    pub struct Total {
+        /// The name.
+        pub name: String,
+        /// How many there were.
+        pub count: u64,
+        /// The sum of their times on the GPU.
+        pub time_ns: u64,
+        /// The bytes that they wrote, if they are copies or sets.
+        pub bytes: Option<u64>,
+    }
+
+    /// Counts of records that could not be used.
+    #[derive(Copy)]
+    pub struct Lost {
+        /// Those for which there was no room, because they came faster than they were written.
+        pub dropped: u64,
+        /// Those with no times, such as of work that was still running at the end.
+        pub untimed: u64,
+        /// Those whose times lie outside the run.
+        pub impossible: u64,
+    }
+}
+
+impl Summary {
+    /// Reads a trace. One that is cut or damaged is read up to there, and
+    /// [is marked](Trace::is_truncated).
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut analysis) = (path.as_ref(), Analysis::default());
+        let has_more = File::open(path)
+            .and_then(|file| read::packets(BufReader::new(file), |packet| analysis.add(packet)))
+            .map_err(|cause| Error::Read {
+                path: path.into(),
+                cause,
+            })?;
+        Ok(analysis.finish(path, has_more))
+    }
+
+    pub(crate) fn of_failure(path: &Path, why: String) -> Self {
+        let mut summary = Analysis::default().finish(path, true);
+        summary.traces[0].has_failed = true;
+        summary.traces[0].problems.push(why);
+        summary
+    }
+
+    /// Adds another's traces, such as from another node of the job.
+    pub fn merge(&mut self, other: Self) {
+        self.traces.extend(other.traces);
+        tally::merge(&mut self.kernels, other.kernels);
+        tally::merge(&mut self.copies, other.copies);
+        tally::merge(&mut self.ranges, other.ranges);
+        self.lost.add(other.lost);
+    }
+}
+
+impl Total {
+    /// The bytes a second while they ran, if they have bytes and took time.
+    pub fn bandwidth(&self) -> Option<f64> {
+        let bytes = self.bytes.filter(|_| self.time_ns > 0)?;
+        Some(bytes as f64 / self.time_ns as f64 * 1e9)
+    }
+}
+
+impl Lost {
+    /// All of them.
+    pub fn total(&self) -> u64 {
+        self.dropped
+            .saturating_add(self.untimed)
+            .saturating_add(self.impossible)
+    }
+
+    fn add(&mut self, other: Self) {
+        add(&mut self.dropped, other.dropped);
+        add(&mut self.untimed, other.untimed);
+        add(&mut self.impossible, other.impossible);
+    }
+}
+
+/// A file can hold any numbers.
+fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
+}

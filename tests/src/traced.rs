@@ -1,0 +1,118 @@
+//! Running the `nvkit` command on a program, as a user does.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use nvkit_trace::Summary;
+use nvkit_trace::summary::Total;
+use tempfile::TempDir;
+
+/// The command: the bundle's, or else the one that cargo has built for this profile.
+pub fn nvkit() -> Command {
+    let bundled = beside_us("bin/nvkit");
+    Command::new(if bundled.exists() {
+        bundled
+    } else {
+        built("nvkit")
+    })
+}
+
+/// A product of this workspace that cargo does not build for these tests by itself.
+pub fn built(path: &str) -> PathBuf {
+    static BUILD: OnceLock<()> = OnceLock::new();
+    BUILD.get_or_init(|| {
+        let mut cargo = Command::new(env::var_os("CARGO").expect("run this through cargo"));
+        cargo.args("build --quiet --workspace --bin nvkit --example simulated_cuda".split(' '));
+        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+        // Build scripts watch some of these, and would run again.
+        let of_package = env::vars_os().map(|it| it.0).filter(|name| {
+            let name = name.to_string_lossy();
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        });
+        of_package.for_each(|name| _ = cargo.env_remove(name));
+        assert!(cargo.status().unwrap().success());
+    });
+    beside_us(path)
+}
+
+fn beside_us(path: &str) -> PathBuf {
+    env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join(path)
+}
+
+/// A folder for one trace, and for the scripts that its program needs.
+#[derive(Debug)]
+pub struct Run(TempDir);
+
+impl Default for Run {
+    fn default() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+}
+
+impl Run {
+    /// A path in the folder.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// The trace's path.
+    pub fn file(&self) -> PathBuf {
+        self.path("run.pftrace")
+    }
+
+    /// Writes a file in the folder.
+    pub fn put(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        fs::write(self.path(name), contents).unwrap();
+        self.path(name)
+    }
+
+    /// `nvkit trace` with `flags`, ready for the program and its arguments.
+    pub fn command(&self, flags: &str) -> Command {
+        let mut command = nvkit();
+        command
+            .current_dir(&self.0)
+            .args(["trace", "-o", "run.pftrace"]);
+        command.args(flags.split_whitespace()).arg("--");
+        command
+    }
+
+    /// What the trace holds.
+    pub fn summary(&self) -> Summary {
+        Summary::read(self.file()).unwrap()
+    }
+
+    /// Copies the trace to the folder that `NVKIT_TEST_TRACES` names, if any, to be looked at.
+    pub fn keep(&self, name: &str) {
+        if let Some(folder) = env::var_os("NVKIT_TEST_TRACES") {
+            fs::copy(
+                self.file(),
+                Path::new(&folder).join(name).with_extension("pftrace"),
+            )
+            .unwrap();
+        }
+    }
+}
+
+/// A process's standard output and error.
+pub fn text(output: &Output) -> [String; 2] {
+    [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into())
+}
+
+/// The total of this name.
+#[track_caller]
+pub fn total<'a>(totals: &'a [Total], name: &str) -> &'a Total {
+    let found = totals.iter().find(|total| total.name == name);
+    found.unwrap_or_else(|| panic!("no {name} in {totals:?}"))
+}
+
+/// The sum of the counts.
+pub fn count(totals: &[Total]) -> u64 {
+    totals.iter().map(|total| total.count).sum()
+}

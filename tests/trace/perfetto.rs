@@ -1,0 +1,184 @@
+//! The timeline itself, read with the schema in Perfetto's Python package. `cargo xtask ci` runs it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use nvkit_tests::reference::python;
+use nvkit_tests::traced::{Run, text};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{Job, await_kernels, scripted, trace};
+
+#[derive(Debug, Deserialize)]
+struct Timeline {
+    tracks: Vec<String>,
+    slices: Vec<Slice>,
+    counters: BTreeMap<String, Vec<f64>>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Slice {
+    name: String,
+    category: String,
+    track: String,
+    lane: u64,
+    duration: u64,
+    parent: Option<String>,
+    /// The slice at which its arrow starts.
+    from: Option<usize>,
+    args: Value,
+}
+
+impl Timeline {
+    fn of(file: &Path) -> Self {
+        let output = python()
+            .args(["-c", include_str!("draw.py")])
+            .arg(file)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", text(&output)[1]);
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    fn named(&self, name: &str) -> Vec<&Slice> {
+        self.slices
+            .iter()
+            .filter(|slice| slice.name == name)
+            .collect()
+    }
+
+    fn work(&self) -> impl Iterator<Item = &Slice> {
+        self.slices
+            .iter()
+            .filter(|slice| slice.track.starts_with("cuda:"))
+    }
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
+fn the_recorded_program_has_its_tracks_details_and_arrows() {
+    let (run, ..) = trace("", "init, play, sleep 500");
+    let timeline = Timeline::of(&run.file());
+    for track in [
+        "simulated_program",
+        "cuda:0 stream 13",
+        "cuda:0 stream 14",
+        "GPU 0 NVIDIA H100 80GB HBM3",
+    ] {
+        assert!(
+            timeline.tracks.iter().any(|it| it == track),
+            "{:?}",
+            timeline.tracks
+        );
+    }
+    let hot = timeline.named("hot")[0];
+    assert_eq!(
+        hot.args,
+        json!({"grid": "264x1x1", "block": "256x1x1", "registers": 16, "shared_memory": 0})
+    );
+    assert_eq!(
+        timeline.named("copy host to device")[0].args,
+        json!({"bytes": 4 << 20})
+    );
+    assert_eq!(
+        timeline.named("cudaMalloc")[0].args,
+        json!({"bytes": 1 << 20})
+    );
+    assert_eq!(timeline.named("forward")[0].parent.as_deref(), Some("step"));
+    assert_eq!(
+        timeline.slices[hot.from.unwrap()].parent.as_deref(),
+        Some("forward")
+    );
+
+    let mut arrows = BTreeMap::<_, u32>::new();
+    for work in timeline.work() {
+        *arrows
+            .entry((&*timeline.slices[work.from.unwrap()].name, &*work.category))
+            .or_default() += 1;
+    }
+    let expected = [
+        (("cudaGraphLaunch", "copy"), 2),
+        (("cudaGraphLaunch", "kernel"), 4),
+        (("cudaGraphLaunch", "set"), 2),
+        (("cudaLaunchKernel", "kernel"), 16),
+        (("cudaMemcpyAsync", "copy"), 8),
+        (("cudaMemsetAsync", "set"), 4),
+    ];
+    assert_eq!(arrows, expected.into());
+    let first = ["power", "SM clock", "throttled"].map(|name| timeline.counters[name][0]);
+    assert_eq!(first, [144.727, 1980.0, 0.0]);
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
+fn api_picks_the_calls() {
+    for (flags, script, expected) in [
+        ("--api none", "init", &[][..]),
+        ("", "init", &["cuLaunchKernel"]),
+        ("", "version 18, init", &["cuLaunchKernel"]),
+        ("--api all", "init", &["cuCtxGetDevice", "cuLaunchKernel"]),
+    ] {
+        let timeline = Timeline::of(
+            &trace(flags, &format!("{script}, query, launch k 1"))
+                .0
+                .file(),
+        );
+        let calls = timeline
+            .slices
+            .iter()
+            .filter(|slice| slice.category == "call");
+        assert_eq!(Vec::from_iter(calls.map(|call| &call.name)), expected);
+        assert_eq!(timeline.work().count(), 1);
+    }
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
+fn slices_that_overlap_each_keep_their_length() {
+    let script = "init, kernel 20 10 30 1, kernel 25 15 40 2, kernel 5 30 35 3, kernel 10 0 10 4, kernel 0 30 30 5, \
+                  start 1 0 1 21, start 1 10 2 32, end 1 21 1, start 1 22 3 4, start 1 22 4 2, end 1 24 4, \
+                  end 1 26 3, end 1 42 2, start 1 50 5 9, call 1 55 70 9, end 2 59 5, call 1 60 75 10, mark 1 80 6 0";
+    let timeline = Timeline::of(&trace("", script).0.file());
+    assert_eq!(timeline.slices.len(), 13);
+    for slice in &timeline.slices {
+        assert_eq!(
+            slice.duration,
+            1000 * slice.name.parse().unwrap_or(15),
+            "{slice:?}"
+        );
+    }
+    assert_eq!(
+        BTreeSet::from_iter(timeline.work().map(|slice| slice.lane)).len(),
+        3
+    );
+    assert_eq!(timeline.named("4")[0].parent.as_deref(), Some("32"));
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
+fn the_file_of_a_job_that_was_killed_whole_is_well_formed() {
+    let run = Run::default();
+    let job = Job::start(&mut scripted(
+        &run,
+        "",
+        "init, start 1 0 99 open, play, say ready, read",
+    ));
+    await_kernels(&run, 20);
+    job.signal_group(libc::SIGKILL);
+    job.finish();
+    assert_eq!(Timeline::of(&run.file()).named("cold").len(), 4);
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
+fn each_piece_of_work_in_the_real_sample_has_an_arrow_from_its_call() {
+    let run = Run::default();
+    let timeline = Timeline::of(&run.put("sample", crate::files::SAMPLE));
+    assert!(
+        timeline
+            .work()
+            .all(|work| timeline.slices[work.from.unwrap()].category == "call")
+    );
+    assert_eq!(timeline.work().count(), 21);
+}

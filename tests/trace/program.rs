@@ -1,0 +1,229 @@
+//! The program keeps its streams, signals and exit code, and the trace outlives any end of it.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Command;
+
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSEGV, SIGSTOP, SIGTERM, SIGUSR1};
+use nvkit_tests::traced::{Run, count, text, total};
+
+use crate::{Job, PROGRAM, await_kernels, launcher, scripted, trace};
+
+#[test]
+fn it_keeps_its_input_its_output_and_its_exit_code() {
+    let run = Run::default();
+    let mut job = Job::start(&mut scripted(
+        &run,
+        "",
+        "init, say ready, read, play, exit 3",
+    ));
+    job.0.stdin.as_mut().unwrap().write_all(b"typed\n").unwrap();
+    let output = job.finish();
+    assert_eq!(
+        (output.status.code(), &*text(&output)[0]),
+        (Some(3), "typed\n")
+    );
+    assert_eq!(count(&run.summary().kernels), 20);
+}
+
+#[test]
+fn it_inherits_no_descriptor_and_no_change_of_signals() {
+    let run = Run::default();
+    for probe in [
+        &["grep", "^Sig[BI]", "/proc/self/status"][..],
+        &["ls", "/proc/self/fd"],
+    ] {
+        let [bare, traced] = [Command::new("env"), launcher(&run, "")].map(|mut command| {
+            // SAFETY: the call is safe between fork and exec.
+            unsafe {
+                command.pre_exec(|| {
+                    for signal in [SIGHUP, libc::SIGCHLD] {
+                        libc::signal(signal, libc::SIG_IGN);
+                    }
+                    Ok(())
+                })
+            };
+            let output = command.args(probe).output().unwrap();
+            (output.status.code(), text(&output)[0].clone())
+        });
+        assert!(bare.0 == Some(0) && bare == traced, "{bare:?} {traced:?}");
+    }
+}
+
+#[test]
+fn a_signal_arrives_once_whether_sent_to_the_launcher_or_the_group() {
+    for signal in [SIGINT, SIGTERM, SIGHUP, SIGUSR1] {
+        for send in [Job::signal_launcher, Job::signal_group] {
+            let (run, script) = (
+                Run::default(),
+                format!("init, catch {signal}, say ready, sleep 1000, caught"),
+            );
+            let job = Job::start(&mut scripted(&run, "", &script));
+            send(&job, signal);
+            let output = job.finish();
+            assert_eq!((output.status.code(), &*text(&output)[0]), (Some(0), "1\n"));
+        }
+    }
+}
+
+#[test]
+fn ctrl_c_ends_both_by_that_signal_with_a_whole_file_and_a_summary() {
+    let run = Run::default();
+    let mut job = Job::start(&mut scripted(&run, "", "init, play, say ready, read"));
+    await_kernels(&run, 20);
+    job.signal_group(SIGINT);
+    let _input = job.0.stdin.take();
+    let output = job.finish();
+    assert_eq!(output.status.signal(), Some(SIGINT));
+    assert!(text(&output)[1].contains("4  52.9%  cold"), "{output:?}");
+    assert!(!run.summary().traces[0].is_truncated);
+}
+
+#[test]
+fn a_sudden_end_keeps_what_came_before_and_the_ranges_that_were_open() {
+    for (end, code, signal) in [
+        ("_exit 5", Some(5), None),
+        ("raise 9", None, Some(SIGKILL)),
+        ("raise 11", None, Some(SIGSEGV)),
+    ] {
+        let run = Run::default();
+        let script = format!(
+            "init, start 1 0 99 epoch, kernel k 3 9 1, call 1 1 2 1, say ready, read, {end}"
+        );
+        let job = Job::start(&mut scripted(&run, "", &script));
+        await_kernels(&run, 1);
+        let (output, summary) = (job.finish(), run.summary());
+        assert_eq!(
+            (output.status.code(), output.status.signal()),
+            (code, signal)
+        );
+        assert!(summary.traces[0].processes[0].is_cut_off && !summary.traces[0].is_truncated);
+        assert!(text(&output)[1].contains("its last moments may be missing"));
+        let epoch = total(&summary.ranges, "epoch");
+        assert_eq!((epoch.count, epoch.time_ns), (1, 6000));
+    }
+}
+
+#[test]
+fn if_the_launcher_is_killed_the_program_goes_on_and_the_file_is_read_as_far_as_it_goes() {
+    let run = Run::default();
+    let script =
+        "init, play, say ready, read, launch k 5000, sleep 300, launch k 5000, say survived";
+    let mut job = Job::start(&mut scripted(&run, "", script));
+    await_kernels(&run, 20);
+    let input = job.0.stdin.take();
+    job.signal_launcher(SIGKILL);
+    job.0.wait().unwrap();
+    drop(input);
+    assert_eq!(text(&job.finish())[0], "survived\n");
+    let summary = run.summary();
+    assert!(summary.traces[0].is_truncated && count(&summary.kernels) == 20);
+}
+
+#[test]
+fn a_stuck_launcher_holds_nothing_up_and_the_loss_is_counted() {
+    const LAUNCHES: u64 = 150_000;
+    let run = Run::default();
+    let script = format!("init, say ready, read, launch k {LAUNCHES}, say done");
+    let mut job = Job::start(&mut scripted(&run, "--api none", &script));
+    job.signal_launcher(SIGSTOP);
+    drop(job.0.stdin.take());
+    std::io::Read::read_exact(job.0.stdout.as_mut().unwrap(), &mut [0; 5]).unwrap();
+    job.signal_launcher(SIGCONT);
+    let (output, summary) = (job.finish(), run.summary());
+    assert!(summary.lost.dropped > 0 && text(&output)[1].contains("dropped for want of room"));
+    assert_eq!(count(&summary.kernels) + summary.lost.dropped, LAUNCHES);
+}
+
+#[test]
+fn children_land_in_one_file_under_their_ranks() {
+    let run = Run::default();
+    let job = "RANK=0 $0 init 'launch a 3' & RANK=1 $0 fork init 'launch b 4' join init 'launch b 5' wait; wait";
+    assert!(
+        launcher(&run, "")
+            .args(["sh", "-c", job, PROGRAM])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    let summary = run.summary();
+    let mut processes = Vec::from_iter(
+        summary.traces[0]
+            .processes
+            .iter()
+            .map(|it| (&*it.name, it.rank, it.kernels)),
+    );
+    processes.sort();
+    assert_eq!(
+        processes,
+        [(0, 3), (1, 4), (1, 5)].map(|(rank, kernels)| ("simulated_program", Some(rank), kernels))
+    );
+    assert_eq!(summary.traces[0].gpus.len(), 1);
+}
+
+#[test]
+fn a_child_that_is_forked_after_the_start_neither_repeats_records_nor_holds_up_the_end() {
+    let (_, summary, _) = trace("", "init, launch k 3, fork, join, wait, launch k 4");
+    assert_eq!(
+        (summary.traces[0].processes.len(), count(&summary.kernels)),
+        (1, 7)
+    );
+
+    // This one has the socket open, and lives until the launcher has ended.
+    let run = Run::default();
+    let mut job = Job::start(&mut scripted(
+        &run,
+        "",
+        "init, fork, say ready, read, join, _exit 0",
+    ));
+    let input = job.0.stdin.take();
+    assert!(job.0.wait().unwrap().success() && !run.summary().traces[0].is_truncated);
+    drop(input);
+}
+
+#[test]
+fn a_forked_childs_nvtx_stays_out_of_cupti() {
+    let run = Run::default();
+    let output = scripted(
+        &run,
+        "",
+        "init, nvtx, fork, push child, join, wait, push parent",
+    )
+    .output();
+    assert_eq!(text(&output.unwrap())[0], "NVTX is off\n");
+    assert_eq!(total(&run.summary().ranges, "parent").count, 1);
+}
+
+#[test]
+fn a_process_that_outlives_the_program_sends_what_it_has_and_goes_on() {
+    let run = Run::default();
+    let script =
+        "fork, init, launch k 6, say ready, sleep 4000, launch k 1, say survived, join, read";
+    let output = Job::start(&mut scripted(&run, "", script)).finish();
+    let summary = run.summary();
+    assert_eq!(
+        (&*text(&output)[0], count(&summary.kernels)),
+        ("survived\n", 6)
+    );
+    assert!(!summary.traces[0].processes[0].is_cut_off);
+}
+
+#[test]
+fn a_file_that_takes_the_agents_descriptor_gets_nothing_from_it() {
+    let (run, summary, _) = trace("", "init, sleep 50, close, create own, play, sleep 300");
+    assert_eq!(fs::read(run.path("own")).unwrap(), b"");
+    assert!(summary.traces[0].processes[0].is_cut_off);
+}
+
+#[test]
+fn the_agent_holds_the_subscription() {
+    let output = scripted(&Run::default(), "", "init, subscribe")
+        .output()
+        .unwrap();
+    assert_eq!(
+        text(&output)[0],
+        "Err(Some(MultipleSubscribersNotSupported))\n"
+    );
+}

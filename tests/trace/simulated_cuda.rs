@@ -1,0 +1,310 @@
+//! The simulator as `libcuda.so.1` and `libcupti.so.13` in one, with a program that follows a script.
+//!
+//! Each of the process's arguments is a step: a word, and its operands after spaces. Times are in
+//! microseconds from the start of the process.
+
+#![allow(non_snake_case, clippy::missing_safety_doc, missing_docs)]
+
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::mem::transmute;
+use std::os::unix::ffi::OsStringExt;
+use std::ptr::null_mut;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::time::{Duration, SystemTime};
+use std::{env, io, process, slice, thread};
+
+use cupti::activity::Kind;
+use cupti::raw::sys::*;
+use cupti::{Cupti, DriverCallback, StateCallback};
+use nvkit_sim::{Call, CuptiSim};
+
+static SIM: LazyLock<CuptiSim> = LazyLock::new(|| CuptiSim::new().unwrap());
+static CUPTI: LazyLock<Cupti> = LazyLock::new(|| SIM.load());
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+static SIGNALS: AtomicU32 = AtomicU32::new(0);
+
+macro_rules! forward {
+    ($($name:ident($($argument:ident: $ty:ty),*);)+) => {$(
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name($($argument: $ty),*) -> CUptiResult {
+            match cupti::raw::api(&CUPTI).$name {
+                // SAFETY: the caller keeps the function's contract.
+                Some(function) => unsafe { function($($argument),*) },
+                None => CUPTI_ERROR_API_NOT_IMPLEMENTED,
+            }
+        }
+    )+};
+}
+
+forward! {
+    cuptiGetVersion(to: *mut u32);
+    cuptiGetCallbackName(domain: CUpti_CallbackDomain, id: u32, to: *mut *const c_char);
+    cuptiSubscribe(to: *mut CUpti_SubscriberHandle, handler: CUpti_CallbackFunc, data: *mut c_void);
+    cuptiUnsubscribe(handle: CUpti_SubscriberHandle);
+    cuptiEnableCallback(on: u32, handle: CUpti_SubscriberHandle, of: CUpti_CallbackDomain, id: u32);
+    cuptiEnableAllDomains(on: u32, handle: CUpti_SubscriberHandle);
+    cuptiSetThreadIdType(kind: CUpti_ActivityThreadIdType);
+    cuptiGetThreadIdType(to: *mut CUpti_ActivityThreadIdType);
+    cuptiActivityFlushAll(flags: u32);
+    cuptiActivityRegisterCallbacks(
+        request: CUpti_BuffersCallbackRequestFunc, complete: CUpti_BuffersCallbackCompleteFunc
+    );
+    cuptiActivityEnable(kind: CUpti_ActivityKind);
+    cuptiActivityDisable(kind: CUpti_ActivityKind);
+    cuptiActivityEnableDriverApi(id: u32, on: u8);
+    cuptiActivityEnableRuntimeApi(id: u32, on: u8);
+    cuptiActivityGetNextRecord(buffer: *mut u8, used: usize, to: *mut *mut CUpti_Activity);
+    cuptiActivityGetNumDroppedRecords(context: CUcontext, stream: u32, to: *mut usize);
+    cuptiActivityGetAttribute(of: CUpti_ActivityAttribute, size: *mut usize, to: *mut c_void);
+    cuptiActivitySetAttribute(of: CUpti_ActivityAttribute, size: *mut usize, from: *mut c_void);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuDriverGetVersion(to: &mut c_int) -> u32 {
+    *to = 13_000;
+    0
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuDeviceGetCount(_: &mut c_int) -> u32 {
+    const NOT_INITIALIZED: u32 = 3;
+    if HAS_STARTED.load(Relaxed) {
+        0
+    } else {
+        NOT_INITIALIZED
+    }
+}
+
+/// NVTX's variables for its functions that take a domain.
+static NVTX: [AtomicPtr<c_void>; 16] = [const { AtomicPtr::new(null_mut()) }; _];
+const PUSH: usize = 4;
+
+extern "C" fn nvtx_export_table(_: u32) -> *const [usize; 2] {
+    extern "C" fn get_table(
+        _: c_int,
+        table: &mut *const *mut *mut c_void,
+        count: &mut u32,
+    ) -> c_int {
+        *table = Vec::from_iter(NVTX.iter().map(AtomicPtr::as_ptr))
+            .leak()
+            .as_ptr();
+        *count = 16;
+        1
+    }
+    Box::into_raw(Box::new([16, get_table as *const () as usize]))
+}
+
+/// Here a domain is its name, and a range's attributes are its name. As in CUPTI, a range with a
+/// null domain has no record.
+#[unsafe(no_mangle)]
+pub extern "C" fn InitializeInjectionNvtx2(_: *const c_void) -> c_int {
+    extern "C" fn create(name: *const c_char) -> *const c_char {
+        name
+    }
+    unsafe extern "C" fn push(domain: *const c_char, name: *const c_char) -> c_int {
+        if !domain.is_null() {
+            let record = marker(
+                CUPTI_ACTIVITY_FLAG_MARKER_START,
+                1,
+                now(),
+                name.addr() as u32,
+            );
+            // SAFETY: the script never frees the two.
+            unsafe {
+                emit(
+                    Kind::Marker,
+                    CUpti_ActivityMarker2 {
+                        name,
+                        domain,
+                        ..record
+                    },
+                )
+            };
+        }
+        0
+    }
+    NVTX.iter()
+        .for_each(|variable| variable.store(create as _, Relaxed));
+    NVTX[PUSH].store(push as _, Relaxed);
+    1
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64
+}
+
+fn marker(
+    flags: CUpti_ActivityFlag,
+    thread: u32,
+    timestamp: u64,
+    id: u32,
+) -> CUpti_ActivityMarker2 {
+    let (kind, objectKind) = (CUPTI_ACTIVITY_KIND_MARKER, CUPTI_ACTIVITY_OBJECT_THREAD);
+    let mut record = CUpti_ActivityMarker2 {
+        kind,
+        flags,
+        objectKind,
+        timestamp,
+        id,
+        ..Default::default()
+    };
+    record.objectId.pt.threadId = thread;
+    record
+}
+
+/// Loads the library that `variable` names, if there is one, as CUDA and NVTX do.
+fn inject<F: Copy>(variable: &str, function: &str) -> Option<F> {
+    // SAFETY: it is the agent, whose function is an `F`.
+    unsafe {
+        let library = libloading::Library::new(env::var_os(variable)?).ok()?;
+        Some(*Box::leak(Box::new(library)).get(function).unwrap())
+    }
+}
+
+/// # Safety
+///
+/// `record` must be that of `kind`, and its strings must never be freed.
+unsafe fn emit<T>(kind: Kind, record: T) {
+    let size = CUPTI.record_size(kind).unwrap().min(size_of::<T>());
+    // SAFETY: the caller's promise, and records have no implicit padding.
+    unsafe { SIM.emit(slice::from_raw_parts((&raw const record).cast(), size)) };
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn run_script() {
+    let zero = now().cast_signed();
+    let mut steps = env::args_os().skip(1);
+    while let Some(step) = steps.next() {
+        let step = step.into_vec();
+        let words = Vec::from_iter(step.split(|&byte| byte == b' '));
+        let word = |index: usize| str::from_utf8(words[index]).unwrap();
+        let number = |index| word(index).parse::<u32>().unwrap();
+        let time = |index| (zero + 1000 * word(index).parse::<i64>().unwrap()).cast_unsigned();
+        let text = |index: usize| CString::new(words[index]).unwrap();
+        let optional = |index| {
+            words
+                .get(index)
+                .map_or(null_mut(), |_| text(index).into_raw())
+        };
+        // SAFETY: each record is of its kind, and the C functions take plain values.
+        unsafe {
+            match word(0) {
+                "init" => {
+                    let start = inject::<extern "C" fn() -> c_int>(
+                        "CUDA_INJECTION64_PATH",
+                        "InitializeInjection",
+                    );
+                    assert!(start.is_none_or(|start| start() == 1));
+                    HAS_STARTED.store(true, Relaxed);
+                }
+                "nvtx" => {
+                    // Each time it is a new copy.
+                    NVTX.iter()
+                        .for_each(|variable| variable.store(null_mut(), Relaxed));
+                    type Greet = extern "C" fn(*const c_void) -> c_int;
+                    let greet =
+                        inject::<Greet>("NVTX_INJECTION64_PATH", "InitializeInjectionNvtx2");
+                    assert_eq!(greet.unwrap()(nvtx_export_table as _), 1);
+                }
+                // NAME [DOMAIN]
+                "push" => {
+                    type Push = extern "C" fn(*const c_char, *const c_char) -> c_int;
+                    let push = transmute::<*mut c_void, Option<Push>>(NVTX[PUSH].load(Relaxed));
+                    match push {
+                        Some(push) => _ = push(optional(2), text(1).into_raw()),
+                        None => println!("NVTX is off"),
+                    }
+                }
+                "play" => SIM.play_now().unwrap(),
+                // NAME COUNT
+                "launch" => (0..number(2)).for_each(|_| SIM.launch(&text(1), Some(Duration::ZERO))),
+                "unfinished" => SIM.launch(c"unfinished", None),
+                "query" => SIM.call(&Call::new(DriverCallback::cuCtxGetDevice)),
+                // NAME START END CORRELATION
+                "kernel" => emit(
+                    Kind::Kernel,
+                    CUpti_ActivityKernel13 {
+                        kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                        name: text(1).into_raw(),
+                        start: time(2),
+                        end: time(3),
+                        correlationId: number(4),
+                        ..Default::default()
+                    },
+                ),
+                // THREAD START END CORRELATION
+                "call" => emit(
+                    Kind::DriverCall,
+                    CUpti_ActivityAPI {
+                        kind: CUPTI_ACTIVITY_KIND_DRIVER,
+                        cbid: DriverCallback::cuLaunchKernel.into(),
+                        threadId: number(1),
+                        start: time(2),
+                        end: time(3),
+                        correlationId: number(4),
+                        ..Default::default()
+                    },
+                ),
+                // THREAD TIME ID [NAME]
+                step @ ("start" | "end" | "mark") => {
+                    let flags = match step {
+                        "start" => CUPTI_ACTIVITY_FLAG_MARKER_START,
+                        "end" => CUPTI_ACTIVITY_FLAG_MARKER_END,
+                        _ => CUPTI_ACTIVITY_FLAG_MARKER_INSTANTANEOUS,
+                    };
+                    let record = marker(flags, number(1), time(2), number(3));
+                    emit(
+                        Kind::Marker,
+                        CUpti_ActivityMarker2 {
+                            name: optional(4),
+                            ..record
+                        },
+                    );
+                }
+
+                "version" => SIM.set_version(number(1)),
+                "rival" => SIM.attach_other_tool("a debugger"),
+                "fail" => SIM.fail(word(1), number(2).into()).unwrap(),
+                "fatal" => SIM.problem(StateCallback::FatalError, cupti::Status::OutOfMemory, None),
+                "drop" => SIM.drop_records(number(1) as usize),
+                "subscribe" => println!(
+                    "{:?}",
+                    CUPTI.subscribe(|_| {}).map(drop).map_err(|it| it.status())
+                ),
+
+                "sleep" => thread::sleep(Duration::from_millis(number(1).into())),
+                "say" => println!("{}", word(1)),
+                "read" => print!(
+                    "{}",
+                    io::stdin()
+                        .lines()
+                        .next()
+                        .map_or(String::new(), |it| it.unwrap() + "\n")
+                ),
+                "exit" => process::exit(number(1).cast_signed()),
+                "_exit" => libc::_exit(number(1).cast_signed()),
+                "raise" => {
+                    libc::signal(number(1).cast_signed(), libc::SIG_DFL);
+                    libc::raise(number(1).cast_signed());
+                }
+                "catch" => {
+                    extern "C" fn count(_: c_int) {
+                        SIGNALS.fetch_add(1, Relaxed);
+                    }
+                    libc::signal(number(1).cast_signed(), count as *const () as usize);
+                }
+                "caught" => println!("{}", SIGNALS.load(Relaxed)),
+                "close" => (3..64).for_each(|descriptor| _ = libc::close(descriptor)),
+                "create" => std::mem::forget(std::fs::File::create(word(1)).unwrap()),
+                // The parent skips the steps up to `join`, and goes on at once.
+                "fork" if libc::fork() != 0 => _ = steps.find(|step| step == "join"),
+                "fork" => {}
+                "join" => process::exit(0),
+                "wait" => _ = libc::wait(&mut 0),
+                other => panic!("there is no step {other}"),
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+"""Takes training steps when the benchmark asks, so that several tools can take turns.
+
+The arguments are the benchmark's socket, a CPU, and "profile" to run under torch.profiler.
+"""
+
+import contextlib
+import os
+import pathlib
+import socket
+import sys
+import time
+
+import torch
+from frameworks import training_step
+
+
+def main(address: str, cpu: int, is_profiled: bool) -> None:
+    step = training_step()
+    for _ in range(20):
+        step(contextlib.nullcontext)
+    profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+    if is_profiled:
+        profiler.start()
+    step(contextlib.nullcontext)
+    # These two take turns. A tool's own threads keep the other CPUs.
+    for task in pathlib.Path("/proc/self/task").iterdir():
+        if int(task.name) == os.getpid() or (task / "comm").read_text().startswith("pt_autograd"):
+            os.sched_setaffinity(int(task.name), {cpu})
+
+    with socket.socket(socket.AF_UNIX) as link:
+        link.connect(address)
+        link.sendall(f"{os.getpid()}\n".encode())
+        for line in link.makefile():
+            times = []
+            for _ in range(int(line)):
+                start = time.perf_counter()
+                step(contextlib.nullcontext)
+                times.append(time.perf_counter() - start)
+            link.sendall((" ".join(map(str, times)) + "\n").encode())
+    if is_profiled:
+        profiler.stop()
+        profiler.export_chrome_trace("out/profile.json")
+
+
+main(sys.argv[1], int(sys.argv[2]), sys.argv[3:] == ["profile"])
