@@ -1,4 +1,6 @@
-//! The timeline itself, read with the schema in Perfetto's Python package. `cargo xtask ci` runs it.
+//! The timeline itself, read with the schema in Perfetto's Python package.
+//!
+//! `cargo xtask ci` runs these.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -136,9 +138,11 @@ fn api_picks_the_calls() {
 #[test]
 #[ignore = "needs Perfetto's Python package"]
 fn slices_that_overlap_each_keep_their_length() {
-    let script = "init, kernel 20 10 30 1, kernel 25 15 40 2, kernel 5 30 35 3, kernel 10 0 10 4, kernel 0 30 30 5, \
-                  start 1 0 1 21, start 1 10 2 32, end 1 21 1, start 1 22 3 4, start 1 22 4 2, end 1 24 4, \
-                  end 1 26 3, end 1 42 2, start 1 50 5 9, call 1 55 70 9, end 2 59 5, call 1 60 75 10, mark 1 80 6 0";
+    // Each is named for its length in microseconds.
+    let script = "init, kernel 20 10 30 1, kernel 25 15 40 2, kernel 5 30 35 3, kernel 10 0 10 4, \
+                  kernel 0 30 30 5, start 1 0 1 21, start 1 10 2 32, end 1 21 1, start 1 22 3 4, \
+                  start 1 22 4 2, end 1 24 4, end 1 26 3, end 1 42 2, start 1 50 5 9, \
+                  call 1 55 70 9, end 2 59 5, call 1 60 75 10, mark 1 80 6 0";
     let timeline = Timeline::of(&trace("", script).0.file());
     assert_eq!(timeline.slices.len(), 13);
     for slice in &timeline.slices {

@@ -139,7 +139,8 @@ fn a_stuck_launcher_holds_nothing_up_and_the_loss_is_counted() {
 #[test]
 fn children_land_in_one_file_under_their_ranks() {
     let run = Run::default();
-    let job = "RANK=0 $0 init 'launch a 3' & RANK=1 $0 fork init 'launch b 4' join init 'launch b 5' wait; wait";
+    let job = "RANK=0 $0 init 'launch a 3' & \
+               RANK=1 $0 fork init 'launch b 4' join init 'launch b 5' wait; wait";
     assert!(
         launcher(&run, "")
             .args(["sh", "-c", job, PROGRAM])

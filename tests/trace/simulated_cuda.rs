@@ -1,4 +1,4 @@
-//! The simulator as `libcuda.so.1` and `libcupti.so.13` in one, with a program that follows a script.
+//! The simulator as `libcuda.so.1` and `libcupti.so.13` in one, with a scripted program.
 //!
 //! Each of the process's arguments is a step: a word, and its operands after spaces. Times are in
 //! microseconds from the start of the process.

@@ -127,7 +127,8 @@ fn records_that_cannot_be_drawn_are_counted() {
                   start 1 9 1 backwards, end 1 8 1, kernel reversed 9 8 4, unfinished, drop 7";
     let (_, summary, stderr) = trace("", script);
     assert_eq!((count(&summary.kernels), summary.ranges.len()), (1, 0));
-    let line = "Records lost: 7 dropped for want of room, 2 unfinished or with no times, 3 with impossible times\n";
+    let line = "Records lost: 7 dropped for want of room, 2 unfinished or with no times, \
+                3 with impossible times\n";
     assert!(stderr.ends_with(line), "{stderr}");
 }
 
@@ -164,13 +165,13 @@ fn names_are_text_in_the_file_and_harmless_on_a_terminal() {
 #[test]
 fn a_window_leaves_out_the_rest_and_its_file_is_finished_while_the_program_runs() {
     let run = Run::default();
-    let script = "init, start 1 0 1 before, end 1 1 1, start 1 2 2 across, launch early 1, sleep 3000, \
-                  launch inside 1, say ready, read, launch late 1, say survived";
+    let script = "init, start 1 0 1 before, end 1 1 1, start 1 2 2 across, launch early 1, \
+                  sleep 3000, launch inside 1, say ready, read, launch late 1, say alive";
     let job = Job::start(&mut scripted(&run, "--delay 2 --duration 2500ms", script));
     await_file(&run, |summary| !summary.traces[0].is_truncated);
     let ([stdout, stderr], summary) = (text(&job.finish()), run.summary());
     assert!(
-        stdout == "survived\n" && stderr.contains("the window has ended"),
+        stdout == "alive\n" && stderr.contains("the window has ended"),
         "{stderr}"
     );
     let names = Vec::from_iter(

@@ -16,6 +16,7 @@
 #![cfg_attr(not(feature = "launcher"), allow(dead_code, unreachable_pub))]
 
 mod agent;
+mod sync;
 mod wire;
 
 #[cfg(feature = "launcher")]

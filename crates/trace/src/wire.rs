@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -58,6 +58,15 @@ impl Settings {
 pub(crate) fn now() -> u64 {
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     time.as_nanos() as u64
+}
+
+/// For how long to sleep, to wake after `period` or at the window's next edge.
+pub(crate) fn pause(window: &Range<u64>, period: Duration) -> Duration {
+    let now = now();
+    let edges = [window.start, window.end]
+        .into_iter()
+        .filter_map(|edge| edge.checked_sub(now));
+    edges.map(Duration::from_nanos).fold(period, Duration::min)
 }
 
 /// A start and an end, if CUPTI has them.

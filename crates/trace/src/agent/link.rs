@@ -12,7 +12,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, send};
 use nix::sys::stat::fstat;
 
-use super::lock;
+use crate::sync::lock;
 use crate::wire::{Frame, Message};
 
 pub(super) struct Link {

@@ -8,18 +8,19 @@ mod library;
 mod link;
 mod nvtx;
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, mem, thread};
 
-use cupti::activity::{Attribute, Kind, Options, Session};
+use cupti::activity::{Attribute, Kind, Options, Session, Totals};
 use cupti::{Cupti, Event, StateCallback, Status, SubscribeOptions};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use self::calls::Functions;
 use self::encode::Encoder;
 use self::link::Link;
-use crate::wire::{Api, Message, Settings, now};
+use crate::sync::{Flag, lock};
+use crate::wire::{Api, Message, Settings, now, pause};
 
 /// A flush takes each thread's buffer from it, and the next one delivers that, once its work has
 /// ended. So a process that is killed loses two periods at most.
@@ -30,6 +31,9 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
 /// With the session's spares, at most 28 MiB of records are held.
 const POOL_BYTES: usize = 12 << 20;
+
+/// The first release with a buffer for each thread.
+const CUPTI_12_3: u32 = 21;
 
 const WORK: [Kind; 5] = [
     Kind::Kernel,
@@ -48,8 +52,8 @@ pub(crate) struct Agent {
     complaints: Arc<Mutex<Vec<String>>>,
     state: Mutex<State>,
     /// Apart from the state, which is locked during a flush that can block.
-    phase: Mutex<Phase>,
-    phase_changed: Condvar,
+    is_exiting: Flag,
+    has_ended: Flag,
 }
 
 struct State {
@@ -61,13 +65,6 @@ struct State {
     complaints: usize,
     dropped: u64,
     lost: u64,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Running,
-    Exiting,
-    Ended,
 }
 
 impl Agent {
@@ -148,8 +145,8 @@ impl Agent {
                 dropped: 0,
                 lost: 0,
             }),
-            phase: Mutex::new(Phase::Running),
-            phase_changed: Condvar::new(),
+            is_exiting: Flag::default(),
+            has_ended: Flag::default(),
         })
     }
 
@@ -192,30 +189,16 @@ impl Agent {
 
     /// Sends all that is left, and leaves the session as it is: CUDA may be half torn down.
     pub(crate) fn process_is_exiting(&self) {
-        let mut phase = lock(&self.phase);
-        if *phase == Phase::Running {
-            *phase = Phase::Exiting;
-            self.phase_changed.notify_all();
-        }
-        let is_busy = |phase: &mut Phase| *phase != Phase::Ended;
-        drop(
-            self.phase_changed
-                .wait_timeout_while(phase, EXIT_PATIENCE, is_busy),
-        );
+        self.is_exiting.set();
+        self.has_ended.wait(EXIT_PATIENCE);
     }
 
     fn run(&self) {
         let is_exiting = loop {
-            let is_running = |phase: &mut Phase| *phase == Phase::Running;
-            let pause = self.settings.window.start.checked_sub(now());
-            let pause = pause.map_or(FLUSH_PERIOD, |it| {
-                Duration::from_nanos(it).min(FLUSH_PERIOD)
-            });
-            drop(
-                self.phase_changed
-                    .wait_timeout_while(lock(&self.phase), pause, is_running),
-            );
-            if *lock(&self.phase) == Phase::Exiting {
+            if self
+                .is_exiting
+                .wait(pause(&self.settings.window, FLUSH_PERIOD))
+            {
                 break true;
             }
             // The launcher ends a trace, for whatever reason, by hanging up.
@@ -228,17 +211,25 @@ impl Agent {
         if let Some(session) = state.session.take() {
             let totals = if is_exiting {
                 let session = mem::ManuallyDrop::new(session);
-                session.force_flush().and_then(|()| session.totals())
+                let flushed = session.force_flush().and_then(|()| session.totals());
+                flushed.inspect_err(|error| self.fail(error))
             } else {
                 session.stop()
             };
+            if let Ok(Totals {
+                unreadable_bytes: bytes @ 1..,
+                ..
+            }) = totals
+            {
+                lock(&self.complaints)
+                    .push(format!("CUPTI cannot read {bytes} bytes of its records"));
+            }
             let lost = totals.map_or(state.lost, |totals| totals.lost());
             self.pass_on_complaints(&mut state);
             self.link
                 .send_all(&[Message::Flushed { lost }, Message::End]);
         }
-        *lock(&self.phase) = Phase::Ended;
-        self.phase_changed.notify_all();
+        self.has_ended.set();
     }
 
     fn tick(&self) -> cupti::Result<()> {
@@ -291,9 +282,6 @@ impl Agent {
     }
 }
 
-/// The first release with a buffer for each thread.
-const CUPTI_12_3: u32 = 21;
-
 fn explain(cupti: &Cupti, error: &cupti::Error) -> String {
     let advice = match error.status() {
         // This is what a release says of a GPU that came after it.
@@ -305,9 +293,4 @@ fn explain(cupti: &Cupti, error: &cupti::Error) -> String {
         .library_path()
         .map_or("CUPTI".into(), |it| it.to_string_lossy());
     format!("{error}. {library} {advice}: install the CUPTI of the driver's CUDA release")
-}
-
-/// No lock here guards anything that a panic could leave half done.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,8 +5,8 @@
 //!
 //! - CUPTI ignores the calls whose domain is null, although that means the default one, and is what
 //!   `nvtx3::scoped_range` passes. So those get a domain of ours.
-//! - In a forked child, CUPTI's locks may be held by threads that are gone, and nothing collects its
-//!   buffers. So there NVTX is turned off.
+//! - In a forked child, CUPTI's locks may be held by threads that are gone, and nothing collects
+//!   its buffers. So there NVTX is turned off.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
 use std::mem::{MaybeUninit, transmute};

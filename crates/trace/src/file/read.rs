@@ -107,7 +107,8 @@ fn check_header(packet: Option<&TracePacket>) -> io::Result<&TracePacket> {
         ) if format == FORMAT => {
             if *version > VERSION {
                 return Err(invalid(format!(
-                    "its format is version {version}, and this nvkit reads up to {VERSION}; upgrade nvkit"
+                    "its format is version {version}, and this nvkit reads up to {VERSION}; \
+                     upgrade nvkit"
                 )));
             }
             Ok(packet)

@@ -192,6 +192,9 @@ impl Key {
     }
 }
 
+/// The most arrows that start at one call. Those to any further nodes of a graph form chains.
+pub(crate) const MOST_ARROWS: usize = 1 << u16::BITS;
+
 /// The id of the arrow from a call to one `part` of its work. Perfetto chains the slices that
 /// share an id, so each node of a graph needs its own.
 pub(crate) fn flow_id(process: u32, part: usize, correlation: u32) -> u64 {

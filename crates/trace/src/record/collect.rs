@@ -88,7 +88,7 @@ impl<'a> Collector<'a> {
             .for_each(|agent| _ = agent.socket.shutdown(Shutdown::Write));
         let deadline = Instant::now() + PATIENCE;
         while !self.agents.is_empty() {
-            // A forked child keeps a dead parent's socket open. What has been sent can still be read.
+            // A forked child keeps a dead parent's socket open. What was sent can still be read.
             let is_over = |agent: &&Agent| {
                 Instant::now() > deadline || kill(agent.pid, None) == Err(Errno::ESRCH)
             };

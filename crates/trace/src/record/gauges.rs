@@ -2,18 +2,18 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use nvml::{Clock, Device, FieldId, Nvml, TemperatureSensor, ThrottleReasons};
 
 use super::output::Output;
-use crate::agent::lock;
 use crate::file::note::{self, Fact, Gauge, GaugeTrack};
 use crate::file::schema::{CounterDescriptor, TrackDescriptor};
-use crate::wire::now;
+use crate::sync::Flag;
+use crate::wire::{now, pause};
 
 /// The driver refreshes its readings about this often.
 const PERIOD: Duration = Duration::from_millis(100);
@@ -36,26 +36,14 @@ enum News {
 /// Each GPU has a thread, which nothing waits for, since a call into the driver can hang.
 pub(super) struct Gauges {
     news: Receiver<News>,
-    stop: Arc<Stop>,
+    stop: Arc<Flag>,
     groups: HashMap<u32, u64>,
     tracks: HashMap<(u32, Gauge), u64>,
 }
 
-#[derive(Default)]
-struct Stop(Mutex<bool>, Condvar);
-
-impl Stop {
-    /// Returns whether it is time to stop.
-    fn wait(&self, time: Duration) -> bool {
-        self.1
-            .wait_timeout_while(lock(&self.0), time, |stop| !*stop)
-            .map_or(true, |it| *it.0)
-    }
-}
-
 impl Gauges {
     pub(super) fn start(init: Init, window: Range<u64>) -> Self {
-        let ((sender, news), stop) = (mpsc::channel(), Arc::<Stop>::default());
+        let ((sender, news), stop) = (mpsc::channel(), Arc::<Flag>::default());
         let theirs = stop.clone();
         spawn(sender, move |sender| {
             let nvml = init()?;
@@ -83,21 +71,15 @@ impl Gauges {
 
     /// Has each GPU read once more.
     pub(super) fn stop(&self) {
-        *lock(&self.stop.0) = true;
-        self.stop.1.notify_all();
+        self.stop.set();
     }
 
     pub(super) fn finish(mut self, patience: Duration, output: &mut Output) {
         self.stop();
         let deadline = Instant::now() + patience;
-        loop {
-            match self
-                .news
-                .recv_timeout(deadline.saturating_duration_since(Instant::now()))
-            {
-                Ok(news) => self.add(news, output),
-                Err(RecvTimeoutError::Timeout | RecvTimeoutError::Disconnected) => return,
-            }
+        let left = || deadline.saturating_duration_since(Instant::now());
+        while let Ok(news) = self.news.recv_timeout(left()) {
+            self.add(news, output);
         }
     }
 
@@ -172,7 +154,7 @@ fn sample(
     device: &Device,
     gpu: u32,
     window: &Range<u64>,
-    stop: &Stop,
+    stop: &Flag,
     sender: &Sender<News>,
 ) -> nvml::Result<()> {
     let _ = sender.send(News::Gpu(note::Gpu {
@@ -193,7 +175,7 @@ fn sample(
         if sender.send(News::Readings { gpu, time, values }).is_err() || is_last {
             break;
         }
-        is_last = stop.wait(PERIOD.min(Duration::from_nanos(window.end.saturating_sub(now()))));
+        is_last = stop.wait(pause(window, PERIOD));
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod options;
 mod output;
 mod process;
 mod program;
+mod streams;
 mod thread;
 
 use std::fs::{self, File, TryLockError};
@@ -38,7 +39,8 @@ use crate::{Api, Error, Result, Summary};
 type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// The variables by which CUDA and NVTX load a profiler.
-const INJECTIONS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
+const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
+const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
 
 /// For how long the end waits for NVML's last readings.
 const LAST_READINGS: Duration = Duration::from_millis(150);
@@ -110,13 +112,13 @@ impl Recorder {
         };
         let signals = Signals::hold().map_err(refuse)?;
         let mut stage = self.stage();
-        if let Some(rival) = INJECTIONS.iter().find(|name| is_set(&command, name)) {
+        if is_set(&command, CUDA_INJECTION) {
             stage.home = Err(format!(
-                "{rival} is set, so another profiler is attached; run without it"
+                "{CUDA_INJECTION} is set, so another profiler is attached; run without it"
             ));
         }
         if let Ok((home, _)) = &stage.home {
-            command.envs(INJECTIONS.map(|name| (name, home.agent())));
+            command.envs([CUDA_INJECTION, NVTX_INJECTION].map(|name| (name, home.agent())));
             command.env(SETTINGS, stage.settings.encode());
         }
         let witness = Witness::start();

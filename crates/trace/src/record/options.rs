@@ -64,7 +64,7 @@ impl Options {
         self
     }
 
-    /// A text that the file keeps for its summary, such as that it is simulated. It is cut at 64 KiB.
+    /// Up to 64 KiB of text that the file keeps for its summary, such as that it is simulated.
     pub fn label(mut self, label: impl Into<String>) -> Self {
         self.label = label.into();
         self.label

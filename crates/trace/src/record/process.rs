@@ -7,35 +7,31 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::demangle::demangle;
-use super::lanes::Lanes;
 use super::output::{Output, event};
+use super::streams::{Streams, Timed};
 use super::thread::{Owner, Thread};
 use crate::file::note::{self, Fact, Loss, OpenRange};
-use crate::file::schema::{Category, Key, ProcessDescriptor, TrackDescriptor, TrackEvent, flow_id};
-use crate::wire::{Api, Call, Detail, Marker, Message, Settings, Step, Times, Work, now};
+use crate::file::schema::{
+    Category, Key, MOST_ARROWS, ProcessDescriptor, TrackDescriptor, TrackEvent, flow_id,
+};
+use crate::wire::{Api, Call, Marker, Message, Settings, Step, Times, now};
 
 /// By how much a time may lie outside the run. CUPTI's conversion of the GPU's times is rough.
 const LEEWAY: u64 = 5_000_000_000;
 
-/// The most work that waits for its call, and ranges that wait for their other end.
+/// The most ranges that wait for their other end.
 const MOST_WAITING: usize = 1 << 18;
-
-/// The most arrows that start at one call. Those to any further nodes of a graph form chains.
-const MOST_ARROWS: usize = 1 << 16;
 
 pub(super) struct Process {
     owner: Owner,
     title: String,
-    has_calls: bool,
     window: Range<u64>,
     /// The times that a record can have.
     possible: Range<u64>,
     /// The interned number of each of the agent's names.
     names: Vec<u64>,
-    streams: FxHashMap<(u32, u32), (Option<String>, Lanes)>,
+    streams: Streams,
     threads: FxHashMap<u32, Thread>,
-    /// Work comes just before its call, which must list the arrows to it.
-    waiting: Waiting,
     /// By id, which is the order of their starts.
     ranges: BTreeMap<u32, Started>,
     /// The ends that came before their starts, which are on other threads.
@@ -44,35 +40,6 @@ pub(super) struct Process {
     latest: u64,
     loss: Loss,
     noted_loss: Loss,
-}
-
-type Timed = (Work, Range<u64>);
-
-/// Work by its correlation id. A flush can come between it and its call, so it waits for two.
-#[derive(Default)]
-struct Waiting {
-    old: FxHashMap<u32, Vec<Timed>>,
-    new: FxHashMap<u32, Vec<Timed>>,
-    /// About how much is in `new`.
-    count: usize,
-}
-
-impl Waiting {
-    fn take(&mut self, correlation: u32) -> Vec<Timed> {
-        let mut work = self.new.remove(&correlation).unwrap_or_default();
-        self.count = self.count.saturating_sub(work.len());
-        work.extend(self.old.remove(&correlation).into_iter().flatten());
-        work
-    }
-
-    /// Takes what has waited long enough.
-    fn age(&mut self) -> Vec<Timed> {
-        self.count = 0;
-        let old = mem::replace(&mut self.old, mem::take(&mut self.new));
-        let mut work = Vec::from_iter(old.into_values().flatten());
-        work.sort_by_key(|(_, times)| times.start);
-        work
-    }
 }
 
 struct Started {
@@ -106,16 +73,15 @@ impl Process {
             ..Default::default()
         };
         let track = output.new_track(track, Some((number, Fact::Process(note))));
+        let owner = Owner { number, pid, track };
         Self {
-            owner: Owner { number, pid, track },
+            owner,
             title,
-            has_calls: settings.api != Api::None,
             window: settings.window.clone(),
             possible: began.saturating_sub(LEEWAY)..0,
             names: Vec::new(),
-            streams: FxHashMap::default(),
+            streams: Streams::new(owner, settings.api != Api::None),
             threads: FxHashMap::default(),
-            waiting: Waiting::default(),
             ranges: BTreeMap::new(),
             early_ends: FxHashMap::default(),
             latest: 0,
@@ -132,7 +98,20 @@ impl Process {
     pub(super) fn add(&mut self, message: Message<'_>, output: &mut Output) {
         let number = self.owner.number;
         match message {
-            Message::Work(work) => self.work(work, output),
+            // Work that was launched in the window is drawn, even if it ran after.
+            Message::Work(work) => {
+                if let Some(times) = self.check(work.times) {
+                    let name_iid = self.name(work.name);
+                    self.streams.add(
+                        Timed {
+                            work,
+                            times,
+                            name_iid,
+                        },
+                        output,
+                    );
+                }
+            }
             Message::Call(call) => self.call(call, output),
             Message::Marker(marker) => self.marker(marker, output),
             Message::Name(name) => self.names.push(output.intern(&demangle(name))),
@@ -141,14 +120,7 @@ impl Process {
                 device,
                 stream,
                 name,
-            } => {
-                let (own, lanes) = self.streams.entry((device, stream)).or_default();
-                *own = Some(name.into());
-                for uuid in lanes.tracks() {
-                    let track = stream_track(self.owner, device, stream, own);
-                    output.describe(TrackDescriptor { uuid, ..track }, None);
-                }
-            }
+            } => self.streams.rename(device, stream, name, output),
             Message::Device {
                 ordinal,
                 uuid,
@@ -180,7 +152,8 @@ impl Process {
             let thread = range.thread;
             self.close_range(id, range, (self.latest, thread), false, output);
         }
-        self.release_waiting(output);
+        // Twice in all, which leaves no work waiting.
+        self.streams.release(output);
         self.catch_up(output);
         if is_cut_off {
             output.note(self.owner.number, Fact::CutOff(()));
@@ -189,7 +162,7 @@ impl Process {
 
     /// Writes what a file that is cut after this needs.
     fn catch_up(&mut self, output: &mut Output) {
-        self.release_waiting(output);
+        self.streams.release(output);
         for range in self.ranges.values_mut().filter(|range| !range.is_noted) {
             // One from before the window counts only if it lasts into it.
             if self.window.contains(&self.latest) {
@@ -245,37 +218,11 @@ impl Process {
         self.names.get(number as usize).copied().unwrap_or(0)
     }
 
-    fn work(&mut self, work: Work, output: &mut Output) {
-        // Work that was launched in the window is drawn, even if it ran after.
-        let Some(times) = self.check(work.times) else {
-            return;
-        };
-        if !self.has_calls {
-            return self.draw_work(&work, times, None, output);
-        }
-        self.waiting
-            .new
-            .entry(work.correlation)
-            .or_default()
-            .push((work, times));
-        self.waiting.count += 1;
-        if self.waiting.count > MOST_WAITING {
-            self.release_waiting(output);
-        }
-    }
-
-    /// Draws the work whose call came before it, or has no record.
-    fn release_waiting(&mut self, output: &mut Output) {
-        for (work, times) in self.waiting.age() {
-            self.draw_work(&work, times, Some(0), output);
-        }
-    }
-
     fn call(&mut self, call: Call, output: &mut Output) {
         let Some(times) = self.check(call.times).filter(|times| self.shows(times)) else {
             return;
         };
-        let work = self.waiting.take(call.correlation);
+        let work = self.streams.take(call.correlation);
         let arrows = work.len().clamp(call.starts_work.into(), MOST_ARROWS);
         let bytes = call.bytes.map(|bytes| Key::Bytes.number(bytes));
         let status = (call.status != 0).then(|| Key::Status.number(call.status));
@@ -291,54 +238,9 @@ impl Process {
         let nests = thread.advance(times.clone());
         let track = thread.track_for(&times, nests, output);
         output.slice(track, times, event);
-        for (part, (work, times)) in work.into_iter().enumerate() {
-            self.draw_work(&work, times, Some(part), output);
+        for (part, work) in work.into_iter().enumerate() {
+            self.streams.draw(work, Some(part), output);
         }
-    }
-
-    fn draw_work(
-        &mut self,
-        work: &Work,
-        times: Range<u64>,
-        part: Option<usize>,
-        output: &mut Output,
-    ) {
-        let (category, mut debug_annotations) = match work.detail {
-            Detail::Kernel {
-                grid,
-                block,
-                registers,
-                shared_memory,
-            } => (
-                Category::Kernel,
-                vec![
-                    output.shape(Key::Grid, grid),
-                    output.shape(Key::Block, block),
-                    Key::Registers.number(registers),
-                    Key::SharedMemory.number(shared_memory),
-                ],
-            ),
-            Detail::Copy { bytes } => (Category::Copy, vec![Key::Bytes.number(bytes)]),
-            Detail::Set { bytes } => (Category::Set, vec![Key::Bytes.number(bytes)]),
-        };
-        debug_annotations.extend(work.graph.map(|graph| Key::Graph.number(graph)));
-        let event = TrackEvent {
-            name_iid: self.name(work.name),
-            flow_ids: Vec::from_iter(
-                part.map(|part| flow_id(self.owner.number, part, work.correlation)),
-            ),
-            debug_annotations,
-            ..event(category)
-        };
-        let (name, lanes) = self.streams.entry((work.device, work.stream)).or_default();
-        let track = lanes.place(&times, || {
-            let fact = (self.owner.number, Fact::StreamTrack(work.device));
-            output.new_track(
-                stream_track(self.owner, work.device, work.stream, name),
-                Some(fact),
-            )
-        });
-        output.slice(track, times, event);
     }
 
     fn marker(&mut self, marker: Marker<'_>, output: &mut Output) {
@@ -406,18 +308,6 @@ impl Process {
             let track = self.thread(range.thread).track_for(&times, nests, output);
             output.slice(track, times, event);
         }
-    }
-}
-
-fn stream_track(owner: Owner, device: u32, stream: u32, name: &Option<String>) -> TrackDescriptor {
-    let name = name
-        .as_ref()
-        .map_or_else(String::new, |name| format!(": {name}"));
-    let name = format!("cuda:{device} stream {stream}{name}");
-    TrackDescriptor {
-        name,
-        parent_uuid: owner.track,
-        ..Default::default()
     }
 }
 

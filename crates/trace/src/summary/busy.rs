@@ -95,6 +95,7 @@ impl<const MOST_GAPS: usize> Busy<MOST_GAPS> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -104,7 +105,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn work_in_any_order_gives_the_union(work in prop::collection::vec((0..500_u64, 1..30_u64), 1..60)) {
+        fn work_in_any_order_gives_the_union(work in vec((0..500_u64, 1..30_u64), 1..60)) {
             let (mut busy, mut cells) = (<Busy>::default(), [false; 530]);
             for &(start, length) in &work {
                 busy.add(start..start + length);
@@ -117,7 +118,8 @@ mod tests {
             prop_assert_eq!(busy.times(), Some((used + gaps.iter().sum::<u64>(), used)));
             gaps.sort_by_key(|&length| Reverse(length));
             gaps.truncate(LONGEST);
-            prop_assert_eq!(Vec::from_iter(busy.longest_gaps().iter().map(|it| it.end - it.start)), gaps);
+            let longest = busy.longest_gaps().into_iter().map(|it| it.end - it.start);
+            prop_assert_eq!(Vec::from_iter(longest), gaps);
         }
     }
 
