@@ -226,8 +226,8 @@ fn on_a_full_disk_the_program_goes_on_and_the_summary_is_whole() {
     );
     // The agent has to fit.
     let limit = libc::rlimit {
-        rlim_cur: 1 << 20,
-        rlim_max: 1 << 20,
+        rlim_cur: 3 << 19,
+        rlim_max: 3 << 19,
     };
     // SAFETY: the call is safe between fork and exec.
     unsafe { command.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_FSIZE, &limit))) };

@@ -30,6 +30,8 @@ fn launcher(run: &Run, flags: &str) -> Command {
     command
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
+        // A launcher that is killed leaves its agent there.
+        .env("XDG_RUNTIME_DIR", run.path(""))
         .env("LD_LIBRARY_PATH", libraries);
     command
 }

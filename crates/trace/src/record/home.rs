@@ -85,7 +85,8 @@ impl Home {
 /// Fails if another user could rename what is ours in `folder`.
 fn check_ancestor(folder: &Path) -> io::Result<()> {
     let found = fs::metadata(folder)?;
-    let is_trusted = [0, geteuid().as_raw()].contains(&found.uid());
+    // In a user namespace, root has another number.
+    let is_trusted = [0, fs::metadata("/")?.uid(), geteuid().as_raw()].contains(&found.uid());
     let (is_shared, is_sticky) = (found.mode() & 0o022 != 0, found.mode() & 0o1000 != 0);
     if is_trusted && (!is_shared || is_sticky) {
         return Ok(());
