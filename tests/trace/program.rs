@@ -30,15 +30,17 @@ fn it_keeps_its_input_its_output_and_its_exit_code() {
 #[test]
 fn it_inherits_no_descriptor_and_no_change_of_signals() {
     let run = Run::default();
-    for probe in [
-        &["grep", "^Sig[BI]", "/proc/self/status"][..],
-        &["ls", "/proc/self/fd"],
+    let signals = &["grep", "^Sig[BI]", "/proc/self/status"][..];
+    for (probe, ignored) in [
+        (signals, &[][..]),
+        (signals, &[SIGHUP, libc::SIGCHLD, libc::SIGPIPE]),
+        (&["ls", "/proc/self/fd"], &[]),
     ] {
         let [bare, traced] = [Command::new("env"), launcher(&run, "")].map(|mut command| {
             // SAFETY: the call is safe between fork and exec.
             unsafe {
-                command.pre_exec(|| {
-                    for signal in [SIGHUP, libc::SIGCHLD] {
+                command.pre_exec(move || {
+                    for &signal in ignored {
                         libc::signal(signal, libc::SIG_IGN);
                     }
                     Ok(())

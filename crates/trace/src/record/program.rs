@@ -4,8 +4,10 @@ use std::fmt::Display;
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io, mem, ptr, thread};
 
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
@@ -17,6 +19,25 @@ use nix::unistd::{Pid, getpgid, getpgrp};
 
 /// Those by which people and schedulers end a job, or ask something of it.
 const PASSED_ON: [Signal; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+
+/// Whether this process began with SIGPIPE ignored, as a systemd service does. Rust ignores it
+/// before `main` whatever it was, and resets it in each child.
+static BEGAN_IGNORING_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn look() {
+        // SAFETY: zeros are a valid action, and the call only reads the current one into it.
+        let action = unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(libc::SIGPIPE, ptr::null(), &mut action);
+            action
+        };
+        BEGAN_IGNORING_SIGPIPE.store(action.sa_sigaction == libc::SIG_IGN, Relaxed);
+    }
+    look
+};
 
 /// Holds signals back from this thread, and those that it starts, until it is dropped.
 pub(super) struct Signals {
@@ -45,8 +66,12 @@ impl Signals {
 
     pub(super) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         let (mask, was_deaf) = (self.old_mask, self.was_deaf);
-        // SAFETY: both of its calls are safe between fork and exec.
-        unsafe { command.pre_exec(move || Ok(restore(mask, was_deaf)?)) }.spawn()
+        let prepare = move || {
+            ignore_if(BEGAN_IGNORING_SIGPIPE.load(Relaxed), SIGPIPE)?;
+            Ok(restore(mask, was_deaf)?)
+        };
+        // SAFETY: all of its calls are safe between fork and exec.
+        unsafe { command.pre_exec(prepare) }.spawn()
     }
 
     pub(super) fn wait(
@@ -71,7 +96,7 @@ impl Signals {
             // A sender may need a moment to reach every process of the job.
             thread::sleep(Duration::from_millis(20));
             received.extend(self.take());
-            let seen = std::mem::replace(&mut witness, Witness::start());
+            let seen = mem::replace(&mut witness, Witness::start());
             let is_in_our_group = getpgid(Some(pid)) == Ok(getpgrp());
             for signal in PASSED_ON {
                 let Some(&(_, code)) = received.iter().find(|it| it.0 == signal) else {
@@ -113,11 +138,16 @@ impl Drop for Signals {
 }
 
 fn restore(mask: SigSet, was_deaf: bool) -> nix::Result<()> {
-    if was_deaf {
-        // SAFETY: ignoring runs no code.
-        unsafe { signal(SIGCHLD, SigHandler::SigIgn) }?;
-    }
+    ignore_if(was_deaf, SIGCHLD)?;
     mask.thread_set_mask()
+}
+
+fn ignore_if(was_ignored: bool, which: Signal) -> nix::Result<()> {
+    if was_ignored {
+        // SAFETY: ignoring runs no code.
+        unsafe { signal(which, SigHandler::SigIgn) }?;
+    }
+    Ok(())
 }
 
 /// Whether one of the sets in a process's status has `signal`.
