@@ -22,4 +22,5 @@ pub mod workload;
 #[doc = include_str!("../../docs/counters.md")]
 #[doc = include_str!("../../docs/snapshots.md")]
 #[doc = include_str!("../../docs/simulator.md")]
+#[doc = include_str!("../../docs/trace.md")]
 pub struct Manual;
