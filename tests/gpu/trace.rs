@@ -28,13 +28,7 @@ struct Traced {
     summary: Summary,
 }
 
-fn trace(run: Run, command: Command) -> Traced {
-    let traced = trace_with_loss(run, command);
-    assert_eq!(traced.summary.lost.dropped, 0);
-    traced
-}
-
-fn trace_with_loss(run: Run, mut command: Command) -> Traced {
+fn trace(run: Run, mut command: Command) -> Traced {
     let output = command.output().unwrap();
     let ([stdout, stderr], summary) = (text(&output), run.summary());
     println!("{stderr}");
@@ -43,7 +37,7 @@ fn trace_with_loss(run: Run, mut command: Command) -> Traced {
         !trace.is_truncated && trace.problems.is_empty(),
         "{trace:?}"
     );
-    assert_eq!(summary.lost.impossible, 0);
+    assert_eq!((summary.lost.dropped, summary.lost.impossible), (0, 0));
     Traced {
         run,
         status: output.status,
@@ -52,15 +46,10 @@ fn trace_with_loss(run: Run, mut command: Command) -> Traced {
     }
 }
 
-fn cpp_command(flags: &str, arguments: &str) -> (Run, Command) {
+fn cpp(flags: &str, arguments: &str) -> Traced {
     let run = Run::default();
     let mut command = run.command(flags);
     command.arg(cpp_program()).args(arguments.split(' '));
-    (run, command)
-}
-
-fn cpp(flags: &str, arguments: &str) -> Traced {
-    let (run, command) = cpp_command(flags, arguments);
     trace(run, command)
 }
 
@@ -121,20 +110,8 @@ fn ten_million_launches_lose_none() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn cpp_kernels_as_fast_as_graphs_run_them_are_all_accounted_for() {
-    const KERNELS: u64 = 3_000_000;
-    const CUPTI_12_1: u32 = 18;
-    if cupti::Cupti::load().unwrap().api_version().unwrap() > CUPTI_12_1 {
-        return storm("", "graphs", KERNELS);
-    }
-    // That release drops most of them by itself, and counts some other records too.
-    let (run, command) = cpp_command("", &format!("graphs {KERNELS}"));
-    let Traced { summary, .. } = trace_with_loss(run, command);
-    let known = count(&summary.kernels) + summary.lost.dropped;
-    assert!(
-        (KERNELS..KERNELS + KERNELS / 100).contains(&known),
-        "{known}"
-    );
+fn cpp_kernels_as_fast_as_graphs_run_them_lose_none() {
+    storm("", "graphs", 3_000_000);
 }
 
 #[test]

@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use cupti::activity::{Attribute, Field, Kind, Options, Record, Session, set_timestamp_source};
+use cupti::activity::{
+    Attribute, Batch, Field, Kind, Options, Record, Session, set_timestamp_source,
+};
 use cupti::{Cupti, DriverCallback, Error, StateCallback, Status};
 use nvkit_sim::CuptiSim;
 use nvkit_tests::child::alone;
@@ -80,6 +82,30 @@ fn a_stuck_consumer_bounds_memory_and_is_told_of_the_loss_and_no_buffer_is_refus
         (losses.iter().sum::<u64>(), sim.misuses()),
         (totals.lost(), 0)
     );
+}
+
+#[test]
+fn buffers_that_cupti_kept_and_returns_at_once_all_reach_the_consumer() {
+    let (sim, cupti) = loaded(18);
+    let ((open, gate), (arrive, arrival)) = (mpsc::channel::<()>(), mpsc::channel());
+    let options = options(&[77.into()]).buffer_size(64 << 10).buffers(2);
+    let record = [&77_u32.to_ne_bytes()[..], &[1; (32 << 10) - 4]].concat();
+    // SAFETY: it has no pointer.
+    let emit = || unsafe { sim.emit(&record) };
+    emit();
+    let consumer = move |_: Batch<'_>| _ = (arrive.send(()), gate.recv());
+    let session = cupti.trace(&options, consumer).unwrap();
+    sim.hoard_buffers();
+    (0..1000).for_each(|_| emit());
+    thread::scope(|scope| {
+        scope.spawn(|| session.flush().unwrap());
+        arrival.recv().unwrap();
+        // This waits until the flush has returned every buffer.
+        emit();
+        drop(open);
+    });
+    let totals = session.stop().unwrap();
+    assert_eq!((totals.delivered, totals.lost()), (1001, 0));
 }
 
 #[test]

@@ -77,8 +77,9 @@ impl Options {
 
     /// The most buffers that the session allocates, which it does as they are needed.
     ///
-    /// While all are in use, CUPTI gets spares of 64 KiB. Up to 256 of those wait for the consumer;
-    /// the records of any more are counted as [discarded](super::Totals::discarded).
+    /// While all are in use, CUPTI gets spares of 64 KiB. Up to 256 of those wait for the consumer,
+    /// or as many as CUPTI has held at once. The records of any more are counted as
+    /// [discarded](super::Totals::discarded).
     pub fn buffers(mut self, count: usize) -> Self {
         self.buffers = count;
         self

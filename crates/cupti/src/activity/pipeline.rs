@@ -14,9 +14,9 @@ use super::{Batch, Options};
 use crate::dispatch::Health;
 use crate::{Error, Result, release};
 
-/// The spares that may wait for the consumer. They keep a burst whole, such as the flush of more
-/// threads than the pool has buffers.
-const MOST_WAITING_SPARES: usize = 256;
+/// The spares that may always wait for the consumer. They keep a burst whole, such as the flush of
+/// more threads than the pool has buffers.
+const WAITING_SPARES: usize = 256;
 
 /// The spares that CUPTI may hold, where it can be refused. It holds one for each thread.
 const MOST_LENT_SPARES: usize = 1024;
@@ -60,6 +60,9 @@ struct State {
     /// The pool's buffers, wherever they are.
     allocated: usize,
     lent_spares: usize,
+    /// The most spares that CUPTI has held at once. As many may wait, since it can return them all
+    /// at once: 12.1 keeps the records of graphs for as long as more are launched.
+    peak_lent_spares: usize,
     waiting_spares: usize,
     queue: VecDeque<Buffer>,
     /// How many buffers have entered the queue, and how many the consumer is done with.
@@ -98,7 +101,10 @@ impl Pipeline {
         if self.may_refuse && state.lent_spares >= MOST_LENT_SPARES {
             return None;
         }
-        Buffer::spare().inspect(|_| state.lent_spares += 1)
+        let spare = Buffer::spare()?;
+        state.lent_spares += 1;
+        state.peak_lent_spares = state.peak_lent_spares.max(state.lent_spares);
+        Some(spare)
     }
 
     /// Takes a buffer back from CUPTI.
@@ -127,7 +133,7 @@ impl Pipeline {
         state.totals.unreadable_bytes += unreadable as u64;
         if buffer.is_spare {
             state.lent_spares -= 1;
-            if state.waiting_spares == MOST_WAITING_SPARES {
+            if state.waiting_spares == WAITING_SPARES.max(state.peak_lent_spares) {
                 state.totals.discarded += records;
                 return;
             }

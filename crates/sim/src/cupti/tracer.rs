@@ -24,7 +24,10 @@ pub(super) struct Tracer {
     pub(super) dropped: usize,
     /// Each thread's external ids, by kind.
     pub(super) correlations: Vec<(std::thread::ThreadId, u32, u64)>,
+    /// Whether full buffers wait for a flush.
+    pub(super) hoards: bool,
     loan: Option<Loan>,
+    full: Vec<Loan>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -92,7 +95,10 @@ impl Writer<'_> {
             .unwrap_or(record);
         let fits = |loan: &Loan| loan.size - loan.used >= record.len();
         if self.tracer(client, |it| it.loan.as_ref().is_some_and(fits)) != Some(true) {
-            self.hand_back(client);
+            self.tracer(client, |it| it.full.extend(it.loan.take()));
+            if self.tracer(client, |it| it.hoards) != Some(true) {
+                self.hand_back(client);
+            }
             self.borrow(client);
         }
         self.tracer(client, |tracer| {
@@ -161,27 +167,26 @@ impl Writer<'_> {
     }
 
     fn hand_back(&self, client: usize) {
-        let take = |it: &mut Tracer| Some((it.loan.take()?, it.hooks?, it.selections.clone()));
-        let Some((
-            Loan {
-                address,
-                size,
-                used,
-            },
-            hooks,
-            selections,
-        )) = self.tracer(client, take).flatten()
-        else {
+        let take = |it: &mut Tracer| {
+            let loans = Vec::from_iter(it.full.drain(..).chain(it.loan.take()));
+            Some((loans, it.hooks?, it.selections.clone()))
+        };
+        let Some((loans, hooks, selections)) = self.tracer(client, take).flatten() else {
             return;
         };
-        // SAFETY: the buffer is the client's own, and what its records point to is valid.
-        unsafe {
-            match hooks {
-                Hooks::Exclusive(_, Some(complete)) => complete(null_mut(), 0, address, size, used),
-                Hooks::Shared(_, Some(complete)) => {
-                    Selection::describe(&selections, |info| complete(address, size, used, info));
+        for loan in loans {
+            let (address, size, used) = (loan.address, loan.size, loan.used);
+            // SAFETY: the buffer is the client's own, and what its records point to is valid.
+            unsafe {
+                match hooks {
+                    Hooks::Exclusive(_, Some(complete)) => {
+                        complete(null_mut(), 0, address, size, used);
+                    }
+                    Hooks::Shared(_, Some(complete)) => {
+                        Selection::describe(&selections, |it| complete(address, size, used, it));
+                    }
+                    _ => {}
                 }
-                _ => {}
             }
         }
     }

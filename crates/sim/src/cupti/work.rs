@@ -84,6 +84,13 @@ impl CuptiSim {
             .for_each(|tracer| tracer.dropped += records);
     }
 
+    /// Has CUPTI keep the running sessions' full buffers until a flush, as it does while the work
+    /// in them is unfinished.
+    pub fn hoard_buffers(&self) {
+        let mut library = self.state.lock();
+        (library.tracers.values_mut()).for_each(|tracer| tracer.hoards = true);
+    }
+
     /// Gives out a record that has no pointer but to `strings`, in the simulated release's size.
     pub(super) fn emit_known<'a>(
         &self,
