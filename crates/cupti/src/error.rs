@@ -2,7 +2,7 @@
 
 use nvkit_core::error::LibraryError;
 
-use crate::{CallError, LoadError, MissingSymbol, NulError, Status, release};
+use crate::{CallError, LoadError, MissingSymbol, NulError, Release, Status};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -79,8 +79,8 @@ pub enum Error {
     /// The loaded release is older than the feature.
     #[error(
         "{subject} needs CUPTI {}, and the loaded one is {}",
-        release::name(*needs),
-        release::name(*version)
+        Release::of(*needs),
+        Release::of(*version)
     )]
     #[non_exhaustive]
     TooOld {

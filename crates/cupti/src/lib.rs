@@ -67,6 +67,7 @@ pub use crate::id::{
     CallbackId, Domain, DriverCallback, NvtxCallback, ResourceCallback, RuntimeCallback,
     StateCallback, SynchronizeCallback,
 };
+pub use crate::release::Release;
 pub use crate::resource::{GraphChange, Module, NodeKind, Resource, StreamAttribute};
 pub use crate::session::{Builder, Cupti};
 use crate::shape::{array, request, size_through};

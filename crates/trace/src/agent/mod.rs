@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{io, mem, thread};
 
 use cupti::activity::{Attribute, Kind, Options, Session, Totals};
-use cupti::{Cupti, Event, StateCallback, Status, SubscribeOptions};
+use cupti::{Cupti, Event, Release, StateCallback, Status, SubscribeOptions};
 use nix::sys::signal::{SigSet, SigmaskHow};
 
 use self::calls::Functions;
@@ -29,11 +29,8 @@ const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 /// For how long a program's exit waits for a launcher that has stopped reading.
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
-/// With the session's spares, at most 28 MiB of records are held.
+/// With the session's spares, at most 28 MiB of records are held, unless CUPTI itself keeps more.
 const POOL_BYTES: usize = 12 << 20;
-
-/// The first release with a buffer for each thread.
-const CUPTI_12_3: u32 = 21;
 
 const WORK: [Kind; 5] = [
     Kind::Kernel,
@@ -120,12 +117,11 @@ impl Agent {
             .enable(Kind::Marker)
             .enable(Kind::Name);
         // A flush never takes a shared buffer while the GPU is busy, so that has to fill quickly.
-        let (options, size) = match cupti.api_version()? {
-            CUPTI_12_3.. => (
-                options.attribute(Attribute::PER_THREAD_BUFFERS, true),
-                128 << 10,
-            ),
-            _ => (options, 8 << 10),
+        let (options, size) = if cupti.release()? >= Release::new(12, 3) {
+            let options = options.attribute(Attribute::PER_THREAD_BUFFERS, true);
+            (options, 128 << 10)
+        } else {
+            (options, 8 << 10)
         };
         let options = options.buffer_size(size).buffers(POOL_BYTES / size);
         let functions = Arc::new(Functions::new(cupti, settings.api));
