@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use nvkit_sim::NvmlSim;
-use nvml::snapshot::{Metrics, Missing, Sampler, Snapshot};
+use nvml::snapshot::{Metrics, Missing, Reading, Sampler, Snapshot};
 use nvml::*;
 use serde_json::json;
 
@@ -301,4 +301,53 @@ fn a_snapshot_survives_serialising_and_leaves_out_what_was_not_asked() {
     assert!(matches!(back.serial, Err(Missing::Failed { status, .. }) if u32::from(status) == 999));
     snapshot.serial.clone_from(&back.serial);
     assert_eq!(back, snapshot);
+}
+
+#[test]
+fn an_extra_reading_keeps_state_for_each_device_until_that_is_lost() {
+    for deadline in [Some(PATIENT), None] {
+        let sim = NvmlSim::with_gpus(3).unwrap();
+        let builder = Sampler::builder(Metrics::empty()).deadline(deadline);
+        let builder = builder.extra(|gpu| {
+            let mut polls = 0;
+            move |snapshot| {
+                assert_eq!(snapshot.status, Ok(()));
+                polls += 1;
+                Ok((gpu.minor_number()?, polls))
+            }
+        });
+        let mut sampler = builder.gpus(&sim.init().unwrap(), [2, 0]);
+        let mut poll = || {
+            let polled = sampler.poll_with_extra().into_iter();
+            Vec::from_iter(polled.map(|(gpu, extra)| (gpu.index, gpu.status, extra)))
+        };
+        let up = |index, polls| (index, Ok(()), Ok((index, polls)));
+        assert_eq!(poll(), [up(2, 1), up(0, 1)]);
+        sim.gpu(2).unwrap().lose();
+        let lost = (2, Err(Missing::Lost), Err(Missing::Lost));
+        assert_eq!(poll(), [lost, up(0, 2)]);
+        sim.gpu(2).unwrap().recover();
+        assert_eq!(poll(), [up(2, 1), up(0, 3)]);
+    }
+}
+
+#[test]
+fn an_extra_reading_is_under_the_deadline_and_its_panic_stays_on_its_thread() {
+    let sim = NvmlSim::new().unwrap();
+    let nvml = sim.init().unwrap();
+    let builder = Sampler::builder(Metrics::empty());
+    let gpu = sim.gpu(0).unwrap();
+    let hang = gpu.hang_in("nvmlDeviceGetSerial").unwrap();
+    let stuck = builder.clone().extra(|gpu| move |_| Ok(gpu.serial()?));
+    let mut sampler = stuck.deadline(BRIEF).gpus(&nvml, [0]);
+    assert_eq!(sampler.poll_with_extra()[0].1, Err(Missing::Hung));
+    drop(hang);
+    while sampler.poll_with_extra()[0].1.is_err() {
+        thread::sleep(BRIEF);
+    }
+
+    let gpu = nvml.device_by_index(0).unwrap();
+    let broken = builder.extra(|_| |_| -> Reading<()> { panic!("on purpose") });
+    let polled = broken.deadline(PATIENT).devices([gpu]).poll_with_extra();
+    assert_eq!(polled[0].1, Err(Missing::NoThread));
 }

@@ -38,7 +38,7 @@ macro_rules! metrics {
         #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         #[non_exhaustive]
         pub struct Snapshot {
-            /// The device's position in the sampler, which for all GPUs is NVML's index.
+            /// NVML's index of the GPU, or the position of a device that was passed in.
             pub index: u32,
             /// When the poll began to read it.
             pub time: SystemTime,

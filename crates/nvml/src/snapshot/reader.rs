@@ -1,9 +1,10 @@
 //! Reading one device, and deciding what need not be read again.
 
+use std::mem;
 use std::time::Instant;
 
 use super::rates::Rates;
-use super::{Metrics, Missing, SamplerBuilder, Snapshot};
+use super::{Extra, Metrics, Missing, Options, Reading, Snapshot};
 use crate::prelude::*;
 
 /// How often the driver samples utilisation.
@@ -19,10 +20,12 @@ pub(super) enum Source {
 }
 
 #[derive(Debug)]
-pub(super) struct Reader {
+pub(super) struct Reader<T> {
     pub(super) source: Source,
-    pub(super) options: SamplerBuilder,
+    pub(super) options: Options,
     pub(super) latest: Snapshot,
+    extra: Option<Extra<T>>,
+    latest_extra: Reading<T>,
     open: Option<Open>,
 }
 
@@ -51,24 +54,38 @@ impl Timer {
     }
 }
 
-impl Reader {
-    pub(super) fn new(index: u32, source: Source, options: SamplerBuilder) -> Self {
+impl<T> Reader<T> {
+    pub(super) fn new(
+        index: u32,
+        source: Source,
+        options: Options,
+        extra: Option<Extra<T>>,
+    ) -> Self {
         Self {
             latest: Snapshot::new(index, options.metrics, &options.gpm),
             source,
             options,
+            extra,
+            latest_extra: Err(Missing::NotRequested),
             open: None,
         }
     }
 
-    pub(super) fn read(&mut self) -> &Snapshot {
+    pub(super) fn read(&mut self) {
         self.latest.time = SystemTime::now();
         self.latest.status = self.update();
         if let Err(why) = self.latest.status {
             self.open = None;
+            self.extra.iter_mut().for_each(Extra::forget);
             self.latest.fail(self.options.metrics, why);
+            self.latest_extra = Err(why);
         }
-        &self.latest
+    }
+
+    /// What the last `read` found.
+    pub(super) fn take(&mut self) -> (Snapshot, Reading<T>) {
+        let extra = mem::replace(&mut self.latest_extra, Err(Missing::NotRequested));
+        (self.latest.clone(), extra)
     }
 
     fn update(&mut self) -> Result<(), Missing> {
@@ -116,6 +133,12 @@ impl Reader {
         open.known_constants |= (due & Metrics::CONSTANTS) - missing;
         if !is_lost {
             is_lost = open.rates.update(&open.device, latest);
+        }
+        if !is_lost && let Some(extra) = &mut self.extra {
+            // The reading must not see the status of the poll before.
+            latest.status = Ok(());
+            self.latest_extra = extra.read(&open.device, latest);
+            is_lost = matches!(self.latest_extra, Err(Missing::Lost));
         }
         if is_lost {
             constants.inspect(|earlier| latest.keep_constants_of(earlier));

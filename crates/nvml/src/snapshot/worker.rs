@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::reader::{Reader, Source};
-use super::{Metrics, Missing, Snapshot};
+use super::{Metrics, Missing, Reading, Snapshot};
 
 /// A library, and the index or the handle of a device in it.
 type Key = (usize, Result<u32, usize>);
@@ -17,10 +17,10 @@ type Key = (usize, Result<u32, usize>);
 static ABANDONED: Mutex<Vec<(Key, JoinHandle<()>)>> = Mutex::new(Vec::new());
 
 #[derive(Debug)]
-pub(super) struct Worker {
+pub(super) struct Worker<T> {
     key: Key,
     metrics: Metrics,
-    mailbox: Arc<Mailbox>,
+    mailbox: Arc<Mailbox<T>>,
     thread: Option<JoinHandle<()>>,
     /// The constants to show while the device does not answer.
     known: Snapshot,
@@ -30,46 +30,50 @@ pub(super) struct Worker {
 
 /// A pair of channels would do, but their hand-over takes twice as long, and is most of what a
 /// poll adds to the driver's time.
-#[derive(Debug, Default)]
-struct Mailbox {
-    mail: Mutex<Mail>,
+#[derive(Debug)]
+struct Mailbox<T> {
+    mail: Mutex<Mail<T>>,
     changed: Condvar,
 }
 
-#[derive(Debug, Default)]
-struct Mail {
+#[derive(Debug)]
+struct Mail<T> {
     /// The reader, with its latest snapshot, except while the thread is using it.
-    reader: Option<Box<Reader>>,
+    reader: Option<Box<Reader<T>>>,
     /// From a request until its answer.
     is_busy: bool,
     is_dismissed: bool,
     has_ended: bool,
 }
 
-impl Mailbox {
+impl<T> Mailbox<T> {
     /// Wakes the other side only once the lock is free, or it would go back to sleep on that.
-    fn post(&self, change: impl FnOnce(&mut Mail)) {
+    fn post(&self, change: impl FnOnce(&mut Mail<T>)) {
         change(&mut lock(&self.mail));
         self.changed.notify_one();
     }
 
-    fn wait_while(&self, most: Duration, is_early: impl Fn(&Mail) -> bool) -> MutexGuard<'_, Mail> {
-        let is_early = |mail: &mut Mail| is_early(mail) && !mail.has_ended;
+    fn wait_while(
+        &self,
+        most: Duration,
+        is_early: impl Fn(&Mail<T>) -> bool,
+    ) -> MutexGuard<'_, Mail<T>> {
+        let is_early = |mail: &mut Mail<T>| is_early(mail) && !mail.has_ended;
         let waited = (self.changed).wait_timeout_while(lock(&self.mail), most, is_early);
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 
     /// The thread's whole life.
     fn serve(&self) {
-        struct End<'a>(&'a Mailbox);
-        impl Drop for End<'_> {
+        struct End<'a, T>(&'a Mailbox<T>);
+        impl<T> Drop for End<'_, T> {
             fn drop(&mut self) {
                 self.0.post(|mail| mail.has_ended = true);
             }
         }
         let _end = End(self);
         loop {
-            let is_idle = |mail: &mut Mail| !mail.is_busy && !mail.is_dismissed;
+            let is_idle = |mail: &mut Mail<T>| !mail.is_busy && !mail.is_dismissed;
             let woken = self.changed.wait_while(lock(&self.mail), is_idle);
             let mut mail = woken.unwrap_or_else(PoisonError::into_inner);
             let (reader, is_dismissed) = (mail.reader.take(), mail.is_dismissed);
@@ -84,24 +88,33 @@ impl Mailbox {
     }
 }
 
-impl Worker {
-    pub(super) fn new(reader: Reader) -> Self {
-        let worker = Self {
+impl<T> Worker<T> {
+    pub(super) fn new(reader: Reader<T>) -> Self {
+        Self {
             key: match &reader.source {
                 Source::Index(nvml, index) => (nvml.library_id(), Ok(*index)),
                 Source::Device(device) => (device.key().0, Err(device.key().1)),
             },
             metrics: reader.options.metrics,
-            mailbox: Arc::default(),
             thread: None,
             known: reader.latest.clone(),
             obstacle: None,
-        };
-        lock(&worker.mailbox.mail).reader = Some(Box::new(reader));
-        worker
+            mailbox: Arc::new(Mailbox {
+                mail: Mutex::new(Mail {
+                    reader: Some(Box::new(reader)),
+                    is_busy: false,
+                    is_dismissed: false,
+                    has_ended: false,
+                }),
+                changed: Condvar::new(),
+            }),
+        }
     }
 
-    pub(super) fn ask(&mut self) {
+    pub(super) fn ask(&mut self)
+    where
+        T: Send + 'static,
+    {
         self.obstacle = self.spawn().err();
         if self.obstacle.is_none() {
             self.mailbox.post(|mail| {
@@ -112,20 +125,20 @@ impl Worker {
         }
     }
 
-    pub(super) fn answer(&mut self, start: Instant, deadline: Duration) -> Snapshot {
+    pub(super) fn answer(&mut self, start: Instant, deadline: Duration) -> (Snapshot, Reading<T>) {
         if self.obstacle.is_none() {
             let patience = deadline.saturating_sub(start.elapsed());
-            let mail = self.mailbox.wait_while(patience, |mail| mail.is_busy);
-            if let (Some(reader), false) = (&mail.reader, mail.is_busy) {
+            let mail = &mut *self.mailbox.wait_while(patience, |mail| mail.is_busy);
+            if let (Some(reader), false) = (&mut mail.reader, mail.is_busy) {
                 self.known.keep_constants_of(&reader.latest);
-                return reader.latest.clone();
+                return reader.take();
             }
         }
         self.unanswered()
     }
 
     #[cold]
-    fn unanswered(&self) -> Snapshot {
+    fn unanswered(&self) -> (Snapshot, Reading<T>) {
         let why = match lock(&self.mailbox.mail).has_ended {
             true => Missing::NoThread,
             false => self.obstacle.unwrap_or(Missing::Hung),
@@ -134,7 +147,7 @@ impl Worker {
         snapshot.time = SystemTime::now();
         snapshot.fail(self.metrics, why);
         snapshot.status = Err(why);
-        snapshot
+        (snapshot, Err(why))
     }
 
     /// Tells the thread to end.
@@ -156,7 +169,10 @@ impl Worker {
         }
     }
 
-    fn spawn(&mut self) -> Result<(), Missing> {
+    fn spawn(&mut self) -> Result<(), Missing>
+    where
+        T: Send + 'static,
+    {
         if self.thread.is_none() {
             if abandoned().iter().any(|(key, _)| *key == self.key) {
                 return Err(Missing::Hung);
