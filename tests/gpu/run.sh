@@ -3,8 +3,8 @@
 #
 #   run.sh [test] [example] [bench]    the named parts, or all three
 #
-# The tests need python3 with nvidia-ml-py, PyTorch, Triton and JAX, and nvcc and ncu. They write
-# nvml-results.tsv here. The benchmarks also need nsys.
+# The tests need python3 with nvidia-ml-py, PyTorch, Triton and JAX, and nvcc, ncu and nvidia-smi.
+# They write nvml-results.tsv here. The benchmarks also need nsys and nvitop-exporter.
 set -u
 cd "$(dirname "$0")" || exit
 

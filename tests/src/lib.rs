@@ -10,6 +10,7 @@ pub mod program;
 pub mod read_only;
 pub mod records;
 pub mod reference;
+pub mod served;
 pub mod traced;
 pub mod workload;
 

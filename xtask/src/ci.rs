@@ -38,6 +38,10 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
         "test --locked --workspace --test trace -- --ignored",
     ))?;
 
+    // Optimised, for the sake of 100,000 scrapes.
+    let exporter = "test --locked --release --workspace --test serve -- --ignored --show-output";
+    shell::run(&mut cargo(root, exporter))?;
+
     let releases = "test --locked --workspace --test cupti_releases -- --ignored";
     shell::run(cargo(root, releases).env("NVKIT_TEST_CUPTI_RELEASES", vendor.libraries()?))
 }

@@ -2,22 +2,29 @@
 
 #![forbid(unsafe_code)]
 
+mod doctor;
+mod machine;
+mod mig;
 mod output;
 mod overview;
+mod processes;
+mod query;
 #[cfg(target_os = "linux")]
 mod report;
+mod serve;
 mod terminal;
+mod time;
 #[cfg(target_os = "linux")]
 mod trace;
 
-use std::path::PathBuf;
-use std::process::ExitCode;
+use std::path::{Path, PathBuf};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use nvkit_sim::{Identifiers, NvmlSim};
-use nvml::Nvml;
 
+use crate::machine::{Machine, START_PATIENCE};
 use crate::overview::Overview;
+use crate::terminal::Colour;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -39,6 +46,13 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print chosen fields as CSV, as `nvidia-smi --query-gpu` does, or as JSON
+    Query(query::Args),
+    /// Export the GPUs' metrics to Prometheus
+    Serve(serve::Args),
+    /// Check the driver, NVML and CUPTI, and say what to do about each problem
+    #[command(after_help = "The exit code is 1 if there is an error, and 0 with only warnings.")]
+    Doctor,
     /// Record every read-only NVML answer as JSON, for `nvkit --sim=FILE` and for tests
     Capture {
         /// The file to write [default: standard output]
@@ -55,65 +69,71 @@ enum Command {
     /// Summarise the files of `nvkit trace`
     #[cfg(target_os = "linux")]
     Report(report::Args),
+    /// Print a script that completes nvkit's arguments in a shell
+    Completions {
+        /// The shell that will run it
+        shell: clap_complete::Shell,
+    },
 }
 
-fn main() -> ExitCode {
-    let problems = run(&Args::parse()).unwrap_or_else(|error| vec![error.to_string()]);
-    problems.iter().for_each(|problem| output::notice(problem));
-    if problems.is_empty() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    }
+fn main() {
+    let mut arguments = Vec::from_iter(std::env::args_os());
+    query::respell(&mut arguments);
+    let code = run(&Args::parse_from(arguments)).unwrap_or_else(|error| tell(&[error.to_string()]));
+    // With no exit handlers: NVML's could wait for a thread that is stuck in the driver.
+    signal_hook::low_level::exit(code.into());
 }
 
-/// Does what it can, and returns the failures among the rest.
-fn run(args: &Args) -> Result<Vec<String>> {
+/// Does what it can, and returns the exit code.
+fn run(args: &Args) -> Result<u8> {
     let load = |file: &Option<PathBuf>| file.as_ref().map_or_else(NvmlSim::new, NvmlSim::load);
     let sim = args.sim.as_ref().map(load).transpose()?;
-    let real = || {
-        let hint = |error| format!("{error}\nTo try nvkit without a GPU, run `nvkit --sim`.");
-        Nvml::init().map_err(hint)
-    };
-    match (&args.command, sim) {
-        (
-            Some(Command::Capture {
-                output,
-                keep_identifiers,
-            }),
-            sim,
-        ) => {
-            let identifiers = if *keep_identifiers {
-                Identifiers::Keep
-            } else {
-                Identifiers::Replace
-            };
-            let json = match sim {
-                Some(sim) => sim.capture(identifiers)?,
-                None => nvkit_sim::capture(&real()?, identifiers)?,
-            };
-            match output {
-                Some(path) => output::save(path, &json)?,
-                None => output::print(&json)?,
-            }
-            Ok(Vec::new())
-        }
+    let machine = Machine { sim };
+    match &args.command {
+        None => overview(&machine),
+        Some(Command::Query(args)) => Ok(query::run(args, &machine)),
+        Some(Command::Serve(args)) => serve::run(args, machine).map(|()| 0),
+        Some(Command::Doctor) => doctor::run(&machine),
+        Some(Command::Capture {
+            output,
+            keep_identifiers,
+        }) => capture(&machine, output.as_deref(), *keep_identifiers).map(|()| 0),
         #[cfg(target_os = "linux")]
-        (Some(Command::Trace(args)), sim) => trace::run(args, sim).map(|()| Vec::new()),
+        Some(Command::Trace(args)) => trace::run(args, machine.sim).map(|()| 0),
         #[cfg(target_os = "linux")]
-        (Some(Command::Report(args)), _) => report::run(args),
-        (None, sim) => {
-            let (nvml, label) = match sim {
-                Some(sim) => (sim.init()?, label(&sim)),
-                None => (real()?, String::new()),
-            };
-            let Overview { text, problems } = Overview::of(&nvml);
-            output::print(&(label + &text))?;
-            Ok(problems)
+        Some(Command::Report(args)) => Ok(tell(&report::run(args)?)),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Args::command(), "nvkit", &mut script);
+            Ok(output::print(&String::from_utf8(script)?).map(|()| 0)?)
         }
     }
 }
 
-fn label(sim: &NvmlSim) -> String {
-    String::from_iter(sim.label().iter().map(|line| terminal::escape(line) + "\n"))
+/// Prints the problems, and returns the exit code.
+fn tell(problems: &[String]) -> u8 {
+    problems.iter().for_each(|problem| output::notice(problem));
+    u8::from(!problems.is_empty())
+}
+
+fn overview(machine: &Machine) -> Result<u8> {
+    let overview = machine.start(START_PATIENCE, Overview::of)?;
+    let (text, problems) = overview.show(Colour::of_stdout());
+    output::print(&(machine.heading() + &text))?;
+    Ok(tell(&problems))
+}
+
+fn capture(machine: &Machine, path: Option<&Path>, keeps_identifiers: bool) -> Result<()> {
+    let identifiers = match keeps_identifiers {
+        true => Identifiers::Keep,
+        false => Identifiers::Replace,
+    };
+    let json = match &machine.sim {
+        Some(sim) => sim.capture(identifiers)?,
+        None => nvkit_sim::capture(&machine.start(START_PATIENCE, Ok)?, identifiers)?,
+    };
+    match path {
+        Some(path) => Ok(output::save(path, &json)?),
+        None => Ok(output::print(&json)?),
+    }
 }

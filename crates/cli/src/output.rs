@@ -3,17 +3,38 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use crate::terminal::escape_lines;
 
 /// Writes to standard output. A reader that has gone is no failure.
 pub(crate) fn print(text: &str) -> Result<(), String> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write the output: {error}"))
-        }
-        _ => Ok(()),
+    write(&mut io::stdout(), text).map(drop)
+}
+
+/// Returns whether anyone still reads.
+pub(crate) fn write(out: &mut dyn Write, text: &str) -> Result<bool, String> {
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(format!("cannot write the output: {error}")),
     }
+}
+
+/// Sleeps, unless the reader of standard output goes: a loop may have nothing to write for long.
+pub(crate) fn is_read_after(time: Duration) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::event::{PollFd, PollFlags, poll};
+        let stdout = io::stdout();
+        // A pipe's end is reported without being asked for.
+        let watched = &mut [PollFd::new(&stdout, PollFlags::empty())];
+        if let Ok(events) = poll(watched, time.try_into().ok().as_ref()) {
+            return events == 0;
+        }
+    }
+    std::thread::sleep(time);
+    true
 }
 
 /// Writes a message of ours to standard error.
@@ -23,6 +44,10 @@ pub(crate) fn notice(text: &str) {
 
 /// Writes to standard error, of whose failure there is nowhere left to tell.
 pub(crate) fn print_aside(text: &str) {
+    if cfg!(test) {
+        // The test harness captures only this.
+        return eprint!("{text}");
+    }
     let _ = io::stderr().write_all(text.as_bytes());
 }
 

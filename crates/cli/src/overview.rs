@@ -1,147 +1,216 @@
-//! The table of GPUs and their processes.
+//! The tables of GPUs, their MIG devices and their processes.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use nvml::{Device, Nvml, Status, TemperatureSensor};
+use anstyle::Style;
+use nvml::snapshot::{Metrics, Missing, Reading, Sampler, Snapshot};
+use nvml::{CudaVersion, Device, MemoryInfo, Nvml, ThrottleReasons};
 
+use crate::machine::{GPU_PATIENCE, explain, word};
+use crate::mig::Part;
+use crate::processes::{self, Process};
 use crate::terminal::Column::{Number, Text};
-use crate::terminal::{escape, table};
+use crate::terminal::{Colour, FAULT, PLAIN, WARNING, escape, styled_table};
+
+const METRICS: Metrics = Metrics::NAME
+    .union(Metrics::TEMPERATURE)
+    .union(Metrics::PERFORMANCE_STATE)
+    .union(Metrics::POWER)
+    .union(Metrics::ENFORCED_POWER_LIMIT)
+    .union(Metrics::UTILIZATION)
+    .union(Metrics::MEMORY)
+    .union(Metrics::THROTTLE_REASONS)
+    .union(processes::METRICS);
+
+/// The reasons that are no part of a healthy GPU's work.
+const DISTRESS: ThrottleReasons = ThrottleReasons::HW_SLOWDOWN
+    .union(ThrottleReasons::HW_THERMAL_SLOWDOWN)
+    .union(ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN)
+    .union(ThrottleReasons::SW_THERMAL_SLOWDOWN);
+
+type Row<const N: usize> = (Style, [String; N]);
 
 /// What could be read, and why the rest could not. One failure hides nothing else.
 pub(crate) struct Overview {
-    pub(crate) text: String,
-    pub(crate) problems: Vec<String>,
+    driver: Reading<String>,
+    cuda: Reading<CudaVersion>,
+    gpus: Vec<(Snapshot, Reading<Contents>)>,
+}
+
+struct Contents {
+    parts: Reading<Vec<(Part, Reading<MemoryInfo>)>>,
+    processes: Vec<Process>,
+}
+
+impl Contents {
+    fn of(gpu: &Device, snapshot: &Snapshot) -> Self {
+        let with_memory = |part: Part| {
+            let memory = part.device.memory_info().map_err(Missing::from);
+            (part, memory)
+        };
+        let parts = Part::all(gpu).map_err(Missing::from);
+        Self {
+            parts: parts.map(|parts| parts.into_iter().map(with_memory).collect()),
+            processes: processes::of(gpu.nvml(), snapshot),
+        }
+    }
 }
 
 impl Overview {
-    pub(crate) fn of(nvml: &Nvml) -> Self {
-        let mut problems = Vec::new();
-        let mut system = Cells::new("driver", &mut problems);
-        let driver = escape(&system.show(nvml.driver_version()));
-        let cuda = system.show(nvml.cuda_driver_version());
-        let mut text = format!("Driver {driver}, CUDA {cuda}\n\n");
-        let count = match nvml.device_count() {
-            Ok(count) => count,
-            Err(error) => {
-                problems.push(error.to_string());
-                return Self { text, problems };
-            }
-        };
+    pub(crate) fn of(nvml: Nvml) -> nvml::Result<Self> {
+        let builder = Sampler::builder(METRICS).deadline(GPU_PATIENCE);
+        let builder = builder.extra(|gpu| move |snapshot| Ok(Contents::of(&gpu, snapshot)));
+        Ok(Self {
+            driver: nvml.driver_version().map_err(Missing::from),
+            cuda: nvml.cuda_driver_version().map_err(Missing::from),
+            gpus: builder.all_gpus(&nvml)?.poll_with_extra(),
+        })
+    }
 
-        let (mut gpus, mut processes) = (Vec::new(), Vec::new());
-        for index in 0..count {
-            let mut cells = Cells::new(format_args!("GPU {index}"), &mut problems);
-            match nvml.device_by_index(index) {
-                Ok(gpu) => {
-                    gpus.push(gpu_row(index, &gpu, &mut cells));
-                    processes.extend(process_rows(index, &gpu, &mut cells));
-                }
-                Err(error) => gpus.push(partial_row([index.to_string(), cells.word(&error)])),
+    /// The text, and the problems.
+    pub(crate) fn show(&self, colour: Colour) -> (String, Vec<String>) {
+        let mut system = Cells::default();
+        let (driver, cuda) = (escape(&system.show(&self.driver)), system.show(&self.cuda));
+        let mut text = format!("Driver {driver}, CUDA {cuda}\n\n");
+        let mut problems = Vec::from_iter(system.faults.iter().map(|why| format!("driver: {why}")));
+
+        let (mut gpus, mut parts, mut processes) = (Vec::new(), Vec::new(), Vec::new());
+        for (gpu, contents) in &self.gpus {
+            let mut cells = Cells::default();
+            gpus.push(gpu_row(gpu, &mut cells));
+            if let Ok(contents) = contents {
+                parts.extend(part_rows(gpu.index, contents, &mut cells));
+                processes.extend(process_rows(gpu, contents, &mut cells));
             }
+            problems.extend(cells.faults.into_iter().map(|why| explain(gpu.index, why)));
+        }
+        if gpus.is_empty() {
+            return (text + "No GPUs.\n", problems);
         }
         let gpu_columns = [
             ("GPU", Number),
-            ("Name", Text(24)),
+            ("Name", Text(32)),
             ("Temp", Number),
             ("Perf", Number),
             ("Power", Number),
             ("Util", Number),
             ("Memory", Number),
         ];
+        let part_columns = [
+            ("MIG", Number),
+            ("Profile", Text(16)),
+            ("Memory", Number),
+            ("UUID", Text(40)),
+        ];
         let process_columns = [
             ("GPU", Number),
             ("PID", Number),
             ("Type", Text(16)),
             ("Memory", Number),
-            ("Process", Text(36)),
+            ("Process", Text(48)),
         ];
-        text += &match (gpus.is_empty(), processes.is_empty()) {
-            (true, _) => "No GPUs.\n".to_owned(),
-            (_, true) => table(gpu_columns, &gpus) + "\nNo processes.\n",
-            _ => table(gpu_columns, &gpus) + "\n" + &table(process_columns, &processes),
+        text += &(styled_table(gpu_columns, gpus, colour) + "\n");
+        if !parts.is_empty() {
+            text += &(styled_table(part_columns, parts, colour) + "\n");
+        }
+        text += &match processes.is_empty() {
+            true => "No processes.\n".into(),
+            false => styled_table(process_columns, processes, colour),
         };
-        Self { text, problems }
+        (text, problems)
     }
 }
 
-fn gpu_row(index: u32, gpu: &Device, cells: &mut Cells<'_>) -> [String; 7] {
-    let mut watts = |power: nvml::Result<nvml::Milliwatts>| {
-        power
-            .map(|power| format!("{:.0}", power.watts()))
-            .map_err(|error| cells.word(&error))
+fn gpu_row(gpu: &Snapshot, cells: &mut Cells) -> Row<7> {
+    if let Err(why) = gpu.status {
+        let row = partial_row([gpu.index.to_string(), cells.word(why)]);
+        return (
+            if cells.faults.is_empty() {
+                PLAIN
+            } else {
+                FAULT
+            },
+            row,
+        );
+    }
+    let mut watts = |power: Reading<nvml::Milliwatts>| {
+        let watts = power.map(|power| format!("{:.0}", power.watts()));
+        watts.map_err(|why| cells.word(why))
     };
-    let power = match (watts(gpu.power_usage()), watts(gpu.enforced_power_limit())) {
+    let power = match (watts(gpu.power), watts(gpu.enforced_power_limit)) {
         (Ok(draw), Ok(limit)) => format!("{draw} / {limit} W"),
         (Ok(draw), Err(_)) => format!("{draw} W"),
         (Err(word), _) => word,
     };
-    let memory = gpu.memory_info();
-    [
-        index.to_string(),
-        cells.show(gpu.name()),
-        cells.show(gpu.temperature(TemperatureSensor::Gpu)),
-        cells.show(gpu.performance_state()),
+    let row = [
+        gpu.index.to_string(),
+        cells.show(&gpu.name),
+        cells.show(&gpu.temperature),
+        cells.show(&gpu.performance_state),
         power,
-        cells.show(gpu.utilization_rates().map(|rates| rates.gpu)),
-        cells.show(memory.map(|m| format!("{} / {} MiB", mib(m.used), mib(m.total)))),
-    ]
+        cells.show(&gpu.utilization.map(|rates| rates.gpu)),
+        cells.show(&gpu.memory.map(share)),
+    ];
+    match gpu.throttle_reasons {
+        _ if !cells.faults.is_empty() => (FAULT, row),
+        Ok(reasons) if reasons.intersects(DISTRESS) => (WARNING, row),
+        _ => (PLAIN, row),
+    }
 }
 
-fn process_rows(index: u32, gpu: &Device, cells: &mut Cells<'_>) -> Vec<[String; 5]> {
-    let mut rows = Vec::new();
-    // A process can be in both lists, and once for each MIG instance that it uses.
-    let mut kinds = BTreeMap::<_, (Vec<_>, _)>::new();
-    for (kind, list) in [
-        ("compute", gpu.running_compute_processes()),
-        ("graphics", gpu.running_graphics_processes()),
-    ] {
-        match list {
-            Ok(list) => list.into_iter().for_each(|process| {
-                let key = (
-                    process.pid,
-                    process.gpu_instance_id,
-                    process.compute_instance_id,
-                );
-                kinds
-                    .entry(key)
-                    .or_insert((Vec::new(), process))
-                    .0
-                    .push(kind);
-            }),
-            Err(error) => rows.push(partial_row([
-                index.to_string(),
-                cells.word(&error),
-                kind.into(),
-            ])),
-        }
-    }
-    rows.extend(kinds.into_values().map(|(kinds, process)| {
-        // The process may have ended since, or be in another PID namespace.
-        let name = gpu
-            .nvml()
-            .process_name(process.pid)
-            .unwrap_or_else(|_| "?".into());
-        // Only a path loses its folders: a title such as "worker 1/4" is kept whole.
-        let file = name
-            .rsplit_once(['/', '\\'])
-            .filter(|_| !name.contains(' '));
+fn part_rows(index: u32, contents: &Contents, cells: &mut Cells) -> Vec<Row<4>> {
+    let parts = match &contents.parts {
+        Ok(parts) => parts,
+        Err(why) => return vec![(PLAIN, partial_row([index.to_string(), cells.word(*why)]))],
+    };
+    let row = |(part, memory): &(Part, Reading<MemoryInfo>)| {
         [
-            index.to_string(),
-            process.pid.to_string(),
-            kinds.join("+"),
-            process
-                .used_memory
-                .map_or("n/a".into(), |bytes| format!("{} MiB", mib(bytes))),
-            file.map_or(&*name, |(_, file)| file).to_owned(),
+            place(index, Some(part.gpu_instance), Some(part.compute_instance)),
+            part.profile.clone(),
+            cells.show(&memory.map(share)),
+            part.uuid.clone(),
         ]
-    }));
-    rows
+    };
+    parts.iter().map(row).map(|row| (PLAIN, row)).collect()
+}
+
+fn process_rows(gpu: &Snapshot, contents: &Contents, cells: &mut Cells) -> Vec<Row<5>> {
+    let unlisted = processes::lists(gpu)
+        .into_iter()
+        .filter_map(|(kind, list)| {
+            let word = cells.word(*list.as_ref().err()?);
+            Some(partial_row([gpu.index.to_string(), word, kind.into()]))
+        });
+    let listed = contents
+        .processes
+        .iter()
+        .map(|Process { info, kinds, name }| {
+            [
+                place(gpu.index, info.gpu_instance_id, info.compute_instance_id),
+                info.pid.to_string(),
+                kinds.join("+"),
+                (info.used_memory).map_or("n/a".into(), |bytes| format!("{} MiB", mib(bytes))),
+                name.as_deref().unwrap_or("?").into(),
+            ]
+        });
+    unlisted.chain(listed).map(|row| (PLAIN, row)).collect()
+}
+
+/// A GPU's index, and under MIG the ids of the GPU instance and the compute instance.
+fn place(index: u32, gpu_instance: Option<u32>, compute_instance: Option<u32>) -> String {
+    match gpu_instance.zip(compute_instance) {
+        Some((outer, inner)) => format!("{index}/{outer}/{inner}"),
+        None => index.to_string(),
+    }
 }
 
 fn partial_row<const N: usize>(cells: impl IntoIterator<Item = String>) -> [String; N] {
     let mut cells = cells.into_iter();
     std::array::from_fn(|_| cells.next().unwrap_or_default())
+}
+
+fn share(memory: MemoryInfo) -> String {
+    format!("{} / {} MiB", mib(memory.used), mib(memory.total))
 }
 
 /// Rounded up, so that a little is never shown as none.
@@ -150,38 +219,30 @@ fn mib(bytes: u64) -> u64 {
 }
 
 /// Turns the readings of one subject into cells, and notes each cause of failure once.
-struct Cells<'a> {
-    subject: String,
-    noted: Vec<Option<Status>>,
-    problems: &'a mut Vec<String>,
+#[derive(Default)]
+struct Cells {
+    faults: Vec<Missing>,
 }
 
-impl<'a> Cells<'a> {
-    fn new(subject: impl Display, problems: &'a mut Vec<String>) -> Self {
-        Self {
-            subject: subject.to_string(),
-            noted: Vec::new(),
-            problems,
-        }
+impl Cells {
+    fn show(&mut self, reading: &Reading<impl Display>) -> String {
+        (reading.as_ref()).map_or_else(|&why| self.word(why), ToString::to_string)
     }
 
-    fn show(&mut self, reading: nvml::Result<impl Display>) -> String {
-        reading.map_or_else(|error| self.word(&error), |value| value.to_string())
-    }
-
-    fn word(&mut self, error: &nvml::Error) -> String {
-        let word = match error.status() {
-            _ if error.is_unsupported() => return "n/a".into(),
-            // Routine under MIG and in containers.
-            Some(Status::NoPermission) => return "denied".into(),
-            Some(Status::GpuLost) => "lost",
-            _ => "error",
+    fn word(&mut self, why: Missing) -> String {
+        // The second is routine under MIG and in containers.
+        let is_routine = matches!(why, Missing::Unsupported | Missing::Denied);
+        let is_alike = |noted: &Missing| match (*noted, why) {
+            (Missing::Failed { status, .. }, Missing::Failed { status: new, .. }) => status == new,
+            (noted, why) => noted == why,
         };
-        if !self.noted.contains(&error.status()) {
-            self.noted.push(error.status());
-            self.problems.push(format!("{}: {error}", self.subject));
+        if !is_routine && !self.faults.iter().any(is_alike) {
+            self.faults.push(why);
         }
-        word.into()
+        match why {
+            Missing::Unsupported => "n/a".into(),
+            _ => word(why).into(),
+        }
     }
 }
 
@@ -194,7 +255,9 @@ mod tests {
 
     /// The overview's lines with single spaces, and its problems.
     fn overview(sim: &NvmlSim) -> (Vec<String>, Vec<String>) {
-        let Overview { text, problems } = Overview::of(&sim.init().unwrap());
+        let (text, problems) = Overview::of(sim.init().unwrap())
+            .unwrap()
+            .show(Colour(false));
         assert!(
             text.lines().all(|line| line.chars().count() <= 80),
             "{text}"
@@ -239,7 +302,8 @@ mod tests {
         let sim = NvmlSim::new().unwrap();
         let process = |pid: u32, bytes: u64| {
             json!({
-                "pid": pid, "usedGpuMemory": bytes, "gpuInstanceId": 0, "computeInstanceId": 0,
+                "pid": pid, "usedGpuMemory": bytes,
+                "gpuInstanceId": u32::MAX, "computeInstanceId": u32::MAX,
             })
         };
         let gpu = sim.gpu(0).unwrap();
@@ -280,5 +344,72 @@ mod tests {
             "{lines:#?}"
         );
         assert_eq!(problems, [""; 0]);
+    }
+
+    #[test]
+    fn the_widest_readings_still_fit() {
+        let sim = NvmlSim::new().unwrap();
+        let gpu = sim.gpu(0).unwrap();
+        let memory = json!({ "total": 288_u64 << 30, "used": 200_u64 << 30 });
+        for (query, answer) in [
+            ("nvmlDeviceGetName", json!("显卡".repeat(15))),
+            ("nvmlDeviceGetTemperatureV(0)", json!({ "error": 4 })),
+            ("nvmlDeviceGetPerformanceState", json!(32)),
+            ("nvmlDeviceGetPowerUsage", json!(1_350_000)),
+            ("nvmlDeviceGetEnforcedPowerLimit", json!(1_400_000)),
+            ("nvmlDeviceGetUtilizationRates", json!({ "error": 4 })),
+            ("nvmlDeviceGetMemoryInfo_v2", memory),
+        ] {
+            gpu.set(query, answer).unwrap();
+        }
+        let (lines, _) = overview(&sim);
+        let (name, rest) = lines[3].split_once(" denied Unknown ").unwrap();
+        assert_eq!(rest, "1350 / 1400 W denied 204800 / 294912 MiB");
+        // 16 columns are left, and each of these characters takes two.
+        assert_eq!(name, "0 显卡显卡显卡…");
+    }
+
+    #[test]
+    fn mig_devices_are_listed_and_processes_say_which_they_use() {
+        let sim = NvmlSim::new().unwrap();
+        let gpu = sim.gpu(0).unwrap();
+        gpu.split(&["3g.40gb", "1g.10gb+me"]).unwrap();
+        let process = json!([{ "pid": 7, "gpuInstanceId": 1, "computeInstanceId": 0 }]);
+        gpu.set("nvmlDeviceGetComputeRunningProcesses", process)
+            .unwrap();
+        let parts = Part::all(&sim.init().unwrap().device_by_index(0).unwrap()).unwrap();
+        let (lines, problems) = overview(&sim);
+        let expected = [
+            "MIG Profile Memory UUID".into(),
+            format!("0/1/0 3g.40gb 0 / 40448 MiB {}", parts[0].uuid),
+            format!("0/2/0 1g.10gb+me 0 / 9984 MiB {}", parts[1].uuid),
+        ];
+        assert_eq!((&lines[5..8], &problems[..]), (&expected[..], &[][..]));
+        assert_eq!(lines[10], "0/1/0 7 compute 0 MiB ?");
+    }
+
+    #[test]
+    fn a_hung_gpu_is_marked_and_colour_tells_it_from_a_hot_one() {
+        let sim = NvmlSim::with_gpus(3).unwrap();
+        sim.gpu(1)
+            .unwrap()
+            .throttle(ThrottleReasons::SW_THERMAL_SLOWDOWN);
+        let _hang = sim.gpu(2).unwrap().hang();
+        let (text, problems) = Overview::of(sim.init().unwrap())
+            .unwrap()
+            .show(Colour(true));
+        let starts = [
+            "\x1b[1mGPU  Name",
+            "  0  NVIDIA",
+            "\x1b[33m  1  NVIDIA",
+            "\x1b[31m  2  hung\x1b[0m",
+        ];
+        for (line, start) in text.lines().skip(2).zip(starts) {
+            assert!(line.starts_with(start), "{line:?}");
+        }
+        assert_eq!(
+            problems,
+            ["GPU 2: the driver does not answer; see the kernel log"]
+        );
     }
 }

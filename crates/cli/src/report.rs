@@ -1,13 +1,12 @@
 //! `nvkit report`, and the text of a trace's summary.
 
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use nvkit_trace::Summary;
 use nvkit_trace::summary::{Gpu, Lost, Process, Total, Trace};
 
 use crate::terminal::Column::{Number, Text};
-use crate::terminal::{escape, escape_lines, is_active, table};
+use crate::terminal::{escape, escape_json, escape_lines, table};
 use crate::{Result, output};
 
 pub(crate) const TOP: usize = 10;
@@ -36,24 +35,12 @@ pub(crate) fn run(args: &Args) -> Result<Vec<String>> {
     }
     if !summary.traces.is_empty() {
         output::print(&if args.json {
-            json(&summary)?
+            escape_json(&serde_json::to_string_pretty(&summary)?) + "\n"
         } else {
             text(&summary, args.top)
         })?;
     }
     Ok(problems)
-}
-
-/// JSON allows some characters that a terminal acts on.
-fn json(summary: &Summary) -> Result<String> {
-    let mut json = String::new();
-    for c in serde_json::to_string_pretty(summary)?.chars().chain(['\n']) {
-        match c {
-            c if c != '\n' && is_active(c) => write!(json, "\\u{:04x}", u32::from(c))?,
-            c => json.push(c),
-        }
-    }
-    Ok(json)
 }
 
 pub(crate) fn text(summary: &Summary, top: usize) -> String {

@@ -12,7 +12,7 @@ use nvkit_sim::{CuptiSim, NvmlSim};
 use nvkit_trace::{Error, Options, Recorder, Summary, exit_like};
 use nvml::EnergyMeter;
 
-use crate::{Result, output, report};
+use crate::{Result, output, report, time};
 
 #[derive(clap::Args)]
 #[command(
@@ -27,10 +27,10 @@ pub(crate) struct Args {
     #[arg(long, value_enum, default_value_t = Api::Key)]
     api: Api,
     /// Start recording this long after the program starts: seconds, or a time such as 5m or 300ms
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = time::any)]
     delay: Option<Duration>,
     /// Finish the file after this long. The program goes on
-    #[arg(long, value_name = "TIME", value_parser = positive_time)]
+    #[arg(long, value_name = "TIME", value_parser = time::positive)]
     duration: Option<Duration>,
     /// The program and its arguments. With --sim, leave it out to trace a recorded one
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
@@ -45,19 +45,6 @@ enum Api {
     Key,
     /// Every call, which slows the program more
     All,
-}
-
-fn time(text: &str) -> std::result::Result<Duration, String> {
-    match text.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string()),
-        Err(_) => humantime::parse_duration(text).map_err(|error| error.to_string()),
-    }
-}
-
-fn positive_time(text: &str) -> std::result::Result<Duration, String> {
-    Some(time(text)?)
-        .filter(|time| !time.is_zero())
-        .ok_or("it must be more than zero".into())
 }
 
 /// With a program, this ends the process as that did.

@@ -13,6 +13,9 @@ methods! {
         /// only ten times a second: see [`EnergyMeter`](crate::EnergyMeter).
         fn total_energy_consumption(&self) -> Millijoules
             = get nvmlDeviceGetTotalEnergyConsumption(self);
+        /// Whether the driver holds the GPU to a power limit. Current drivers always do.
+        #[doc(alias = "power_management_mode")]
+        fn is_power_management_enabled(&self) -> bool = get nvmlDeviceGetPowerManagementMode(self);
         /// The limit that software has set.
         fn power_management_limit(&self) -> Milliwatts
             = get nvmlDeviceGetPowerManagementLimit(self);

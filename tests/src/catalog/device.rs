@@ -111,6 +111,7 @@ super::rows! {
 
     nvmlDeviceGetPowerUsage: c.gpu()?.power_usage()? => "d";
     nvmlDeviceGetTotalEnergyConsumption: c.gpu()?.total_energy_consumption()? => "~d";
+    nvmlDeviceGetPowerManagementMode: c.gpu()?.is_power_management_enabled()? => "d";
     nvmlDeviceGetPowerManagementLimit: c.gpu()?.power_management_limit()? => "d";
     nvmlDeviceGetPowerManagementDefaultLimit: c.gpu()?.power_management_limit_default()? => "d";
     nvmlDeviceGetPowerManagementLimitConstraints: c.gpu()?.power_management_limit_constraints()?

@@ -23,7 +23,7 @@ pub struct SimGpu<'a> {
     object: usize,
 }
 
-/// A driver that does not return from calls about one GPU. Dropping this lets them go on.
+/// A driver that does not return from some calls. Dropping this lets them go on.
 #[derive(Debug)]
 #[must_use = "the hang ends when this is dropped"]
 pub struct Hang {
@@ -82,22 +82,13 @@ impl<'a> SimGpu<'a> {
 
     /// Blocks every call about this GPU, until the result is dropped.
     pub fn hang(&self) -> Hang {
-        self.hang_only(None)
+        Hang::start(self.sim, self.object, None)
     }
 
     /// Blocks the calls of one C function about this GPU, until the result is dropped.
     pub fn hang_in(&self, function: &str) -> Result<Hang> {
-        Ok(self.hang_only(Some(protocol_of(function)?.name)))
-    }
-
-    fn hang_only(&self, function: Option<&'static str>) -> Hang {
-        let (sim, object) = (self.sim.clone(), self.object);
-        sim.state.lock().objects[object].hangs.push(function);
-        Hang {
-            sim,
-            object,
-            function,
-        }
+        let function = protocol_of(function)?.name;
+        Ok(Hang::start(self.sim, self.object, Some(function)))
     }
 
     /// Reports an event to the sets that are registered for it.
@@ -228,6 +219,17 @@ impl<'a> SimGpu<'a> {
         let machine = &mut *self.sim.state.lock();
         machine.note(self.object, note);
         change(machine)
+    }
+}
+
+impl Hang {
+    pub(super) fn start(sim: &NvmlSim, object: usize, function: Option<&'static str>) -> Self {
+        sim.state.lock().objects[object].hangs.push(function);
+        Self {
+            sim: sim.clone(),
+            object,
+            function,
+        }
     }
 }
 

@@ -176,6 +176,12 @@ impl NvmlSim {
         machine.scripted.insert("answers are invented".into());
     }
 
+    /// Blocks the calls of one C function that names no device, such as `nvmlInit_v2`, until the
+    /// result is dropped.
+    pub fn hang_in(&self, function: &str) -> Result<Hang> {
+        Ok(Hang::start(self, SYSTEM, Some(protocol_of(function)?.name)))
+    }
+
     /// Reports that the driver has taken on or let go of a GPU.
     pub fn raise(&self, event_type: SystemEventTypes, gpu_id: u32) {
         let event = Event {

@@ -1,0 +1,98 @@
+//! An energy counter that moves on every poll, without the driver's price.
+//!
+//! Reading the driver's takes 4 ms of CPU time, which is many times a whole poll. Reading it seldom
+//! would put steps into `rate()`. So between readings this one advances by the measured power.
+
+use std::time::{Duration, Instant};
+
+use nvml::snapshot::{Missing, Reading};
+use nvml::{Millijoules, Milliwatts};
+
+const READING_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Energy(Option<Known>);
+
+struct Known {
+    read_at: Instant,
+    read: Reading<Millijoules>,
+    estimated_at: Instant,
+    estimate: f64,
+    /// Never less than before, which Prometheus would take for a reset.
+    shown: f64,
+}
+
+impl Energy {
+    pub(super) fn advance(
+        &mut self,
+        now: Instant,
+        power: Reading<Milliwatts>,
+        read: impl FnOnce() -> Reading<Millijoules>,
+    ) -> Reading<Millijoules> {
+        let is_recent = |known: &Known| now - known.read_at < READING_INTERVAL;
+        let known = match (&mut self.0, power) {
+            (Some(known), _) if is_recent(known) && known.read == Err(Missing::Unsupported) => {
+                known
+            }
+            (Some(known), Ok(power)) if is_recent(known) && known.read.is_ok() => {
+                known.estimate += f64::from(power.0) * (now - known.estimated_at).as_secs_f64();
+                known.estimated_at = now;
+                known
+            }
+            (earlier, _) => {
+                let read = read();
+                let was_reset =
+                    |it: &Known| matches!((read, it.read), (Ok(new), Ok(old)) if new < old);
+                let floor = earlier
+                    .take()
+                    .filter(|it| !was_reset(it))
+                    .map(|it| it.shown);
+                earlier.insert(Known {
+                    read_at: now,
+                    read,
+                    estimated_at: now,
+                    estimate: read.map_or(0.0, |energy| energy.0 as f64),
+                    shown: floor.unwrap_or(0.0),
+                })
+            }
+        };
+        known.shown = known.shown.max(known.estimate);
+        known.read.map(|_| Millijoules(known.shown as u64))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_follows_the_power_between_readings_and_goes_back_only_with_the_driver() {
+        let (mut energy, start) = (Energy::default(), Instant::now());
+        let mut at = |second, watts: Reading<u32>, driver: Option<Reading<u64>>| {
+            let now = start + Duration::from_secs(second);
+            let read = || {
+                driver
+                    .expect("it is not due")
+                    .map(|joules| Millijoules(joules * 1000))
+            };
+            let power = watts.map(|watts| Milliwatts(watts * 1000));
+            energy
+                .advance(now, power, read)
+                .map(|energy| energy.0 / 1000)
+        };
+        assert_eq!(at(0, Ok(100), Some(Ok(5000))), Ok(5000));
+        assert_eq!(at(1, Ok(300), None), Ok(5300));
+        assert_eq!(at(29, Ok(100), None), Ok(8100));
+        // The estimate was too high, and waits for the driver to catch up.
+        assert_eq!(at(30, Ok(100), Some(Ok(7950))), Ok(8100));
+        assert_eq!(at(31, Ok(100), None), Ok(8100));
+        assert_eq!(at(32, Ok(100), None), Ok(8150));
+        assert_eq!(at(33, Err(Missing::Denied), Some(Ok(8300))), Ok(8300));
+        assert_eq!(at(63, Ok(100), Some(Ok(20))), Ok(20));
+
+        let (failed, lacking) = (Err(Missing::Denied), Err(Missing::Unsupported));
+        assert_eq!(at(93, Ok(100), Some(failed)), failed);
+        assert_eq!(at(94, Ok(100), Some(lacking)), lacking);
+        assert_eq!(at(95, Ok(100), None), lacking);
+    }
+}

@@ -1,0 +1,143 @@
+//! Running an exporter, and scraping it.
+
+use std::fs;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::ops::{Deref, DerefMut};
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// A process that is killed with its test.
+#[derive(Debug)]
+pub struct Daemon(Child);
+
+impl Daemon {
+    /// Starts it.
+    pub fn spawn(command: &mut Command) -> Self {
+        Self((command.spawn()).unwrap_or_else(|error| panic!("{command:?}: {error}")))
+    }
+
+    /// Its resident set, in bytes.
+    pub fn memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+        let kibibytes = line.unwrap().trim_end_matches("kB").trim().parse::<u64>();
+        kibibytes.unwrap() << 10
+    }
+
+    /// The CPU time of all its threads, ended ones included.
+    pub fn cpu_time(&self) -> Duration {
+        let (mut clock, mut time) = (0, libc::timespec::default());
+        // SAFETY: each writes one value.
+        unsafe {
+            assert_eq!(
+                libc::clock_getcpuclockid(self.id().cast_signed(), &mut clock),
+                0
+            );
+            assert_eq!(libc::clock_gettime(clock, &mut time), 0);
+        }
+        Duration::new(time.tv_sec.cast_unsigned(), time.tv_nsec as u32)
+    }
+
+    /// Sends it a signal.
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: it takes integers, and the process is our child.
+        assert_eq!(unsafe { libc::kill(self.id().cast_signed(), signal) }, 0);
+    }
+}
+
+impl Deref for Daemon {
+    type Target = Child;
+
+    fn deref(&self) -> &Child {
+        &self.0
+    }
+}
+
+impl DerefMut for Daemon {
+    fn deref_mut(&mut self) -> &mut Child {
+        &mut self.0
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// A server of metrics on loopback.
+#[derive(Debug)]
+pub struct Exporter {
+    /// Its process.
+    pub process: Daemon,
+    /// Where it listens.
+    pub address: SocketAddr,
+}
+
+impl Exporter {
+    /// Runs `nvkit serve` with `flags` on a free port, and waits for its first poll.
+    pub fn start(mut nvkit: Command, flags: &str) -> Self {
+        nvkit
+            .args(["serve", "--listen", "127.0.0.1:0"])
+            .args(flags.split_whitespace());
+        let mut process = Daemon::spawn(nvkit.stderr(Stdio::piped()));
+        let mut lines = BufReader::new(process.stderr.take().unwrap())
+            .lines()
+            .map_while(Result::ok);
+        let address = lines.find_map(|line| {
+            line.split_once("http://")?
+                .1
+                .strip_suffix("/metrics")?
+                .parse()
+                .ok()
+        });
+        thread::spawn(|| lines.for_each(|line| eprintln!("{line}")));
+        let address = address.expect("it says where it listens");
+        let exporter = Self { process, address };
+        until("a poll", || {
+            exporter.scrape().unwrap().contains("nvkit_gpu_up")
+        });
+        exporter
+    }
+
+    /// Sends these bytes, and returns all of the answer.
+    pub fn ask(&self, request: &[u8]) -> io::Result<String> {
+        let mut stream = TcpStream::connect(self.address)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.write_all(request)?;
+        let mut answer = String::new();
+        stream.read_to_string(&mut answer).map(|_| answer)
+    }
+
+    /// The page of metrics.
+    pub fn scrape(&self) -> io::Result<String> {
+        let answer = self.ask(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
+        let (head, body) = answer
+            .split_once("\r\n\r\n")
+            .ok_or(io::ErrorKind::UnexpectedEof)?;
+        assert!(head[8..].starts_with(" 200 "), "{head}");
+        Ok(body.into())
+    }
+}
+
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Waits for `what`.
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// An address on loopback, for a server that cannot say which it has picked.
+pub fn free_address() -> SocketAddr {
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+}
