@@ -9,7 +9,7 @@ use nvkit_tests::served::{Daemon, Exporter, free_address, until};
 use nvkit_tests::traced::{nvkit, text};
 use nvkit_tests::workload::Workload;
 
-/// Two of the exporter's readings of the energy counter.
+/// The exporter's longest cycle, from one reading of the energy counter to the next.
 const SECONDS: u32 = 60;
 
 /// The seconds between scrapes.
@@ -98,7 +98,7 @@ fn nvitop() -> Exporter {
     let (address, mut python) = (free_address(), Command::new("python3"));
     python.args("-m nvitop_exporter --hostname node --interval 1 --port".split(' '));
     let process = Daemon::spawn(python.arg(address.port().to_string()).stderr(Stdio::null()));
-    let exporter = Exporter { process, address };
+    let exporter = Exporter::new(process, address);
     until("nvitop-exporter", || {
         exporter.scrape().is_ok_and(|page| page.contains("uuid="))
     });

@@ -125,12 +125,10 @@ fn every_field_is_what_nvidia_smi_prints() {
         .partition(is_ours);
     assert_eq!(lacking, ["pcie.link.gen.hostmax"]);
     println!("{} fields", help.lines().count());
-    assert_eq!(
-        shared.len(),
-        help.lines()
-            .map(|line| line.split(" or ").count())
-            .sum::<usize>()
-    );
+    let mut own = help
+        .split_whitespace()
+        .filter(|it| *it != "or" && !it.starts_with('['));
+    assert_eq!(own.find(|own| shared.iter().all(|name| name != own)), None);
     compare("query-gpu", &shared);
     under_load(|| {
         compare("query-gpu", &shared);

@@ -2,9 +2,10 @@
 
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::ops::{Deref, DerefMut};
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -74,9 +75,21 @@ pub struct Exporter {
     pub process: Daemon,
     /// Where it listens.
     pub address: SocketAddr,
+    /// The connections that the server has left open.
+    idle: Mutex<Vec<BufReader<TcpStream>>>,
 }
 
 impl Exporter {
+    /// One that listens at `address`, or soon will.
+    pub fn new(process: Daemon, address: SocketAddr) -> Self {
+        let idle = Mutex::default();
+        Self {
+            process,
+            address,
+            idle,
+        }
+    }
+
     /// Runs `nvkit serve` with `flags` on a free port, and waits for its first poll.
     pub fn start(mut nvkit: Command, flags: &str) -> Self {
         nvkit
@@ -95,30 +108,56 @@ impl Exporter {
         });
         thread::spawn(|| lines.for_each(|line| eprintln!("{line}")));
         let address = address.expect("it says where it listens");
-        let exporter = Self { process, address };
+        let exporter = Self::new(process, address);
         until("a poll", || {
             exporter.scrape().unwrap().contains("nvkit_gpu_up")
         });
         exporter
     }
 
-    /// Sends these bytes, and returns all of the answer.
+    /// Sends these bytes and no more, and returns all of the answer.
     pub fn ask(&self, request: &[u8]) -> io::Result<String> {
-        let mut stream = TcpStream::connect(self.address)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        let (mut stream, mut answer) = (self.connect()?, String::new());
         stream.write_all(request)?;
-        let mut answer = String::new();
+        stream.shutdown(Shutdown::Write)?;
         stream.read_to_string(&mut answer).map(|_| answer)
     }
 
-    /// The page of metrics.
+    /// The page of metrics. As Prometheus does, it keeps a connection for as long as the server.
     pub fn scrape(&self) -> io::Result<String> {
-        let answer = self.ask(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
-        let (head, body) = answer
-            .split_once("\r\n\r\n")
-            .ok_or(io::ErrorKind::UnexpectedEof)?;
-        assert!(head[8..].starts_with(" 200 "), "{head}");
-        Ok(body.into())
+        let old = self.idle.lock().unwrap().pop();
+        let reused = old.and_then(|stream| self.scrape_over(stream).ok());
+        reused.map_or_else(|| self.scrape_over(BufReader::new(self.connect()?)), Ok)
+    }
+
+    fn scrape_over(&self, mut stream: BufReader<TcpStream>) -> io::Result<String> {
+        stream
+            .get_mut()
+            .write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")?;
+        let lines = (&mut stream).lines().map_while(Result::ok);
+        let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+        let length = |line: &String| {
+            line.to_lowercase()
+                .strip_prefix("content-length: ")?
+                .parse()
+                .ok()
+        };
+        let mut body = vec![
+            0;
+            head.iter()
+                .find_map(length)
+                .ok_or(io::ErrorKind::UnexpectedEof)?
+        ];
+        assert!(head[0][8..].starts_with(" 200 "), "{head:?}");
+        stream.read_exact(&mut body)?;
+        self.idle.lock().unwrap().push(stream);
+        Ok(String::from_utf8(body).unwrap())
+    }
+
+    /// A new connection.
+    pub fn connect(&self) -> io::Result<TcpStream> {
+        let stream = TcpStream::connect(self.address)?;
+        stream.set_read_timeout(Some(PATIENCE)).map(|()| stream)
     }
 }
 

@@ -62,7 +62,7 @@ pub(crate) fn escape_json(json: &str) -> String {
 }
 
 /// Whether a terminal would act on `c`, or reorder the text around it.
-fn is_active(c: char) -> bool {
+pub(crate) fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -314,9 +314,9 @@ fn power(f: &mut Fields) {
     let (own, module) = (|id| scoped(id, PowerScope::Gpu), |id| scoped(id, PowerScope::Module));
     f.gpu("temperature.gpu", |gpu| number(gpu.temperature(TemperatureSensor::Gpu)?.0));
     f.gpu("temperature.gpu.tlimit", |gpu| number(gpu.temperature_margin()?.0));
-    f.gpu("temperature.memory", |gpu| match gpu.memory_temperature() {
-        Err(error) if error.is_unsupported() => Err(Absent::Bare),
-        temperature => number(temperature?.0),
+    f.gpu("temperature.memory", |gpu| match count(gpu, FieldId::MEMORY_TEMP) {
+        Err(Absent::UNSUPPORTED) => Err(Absent::Bare),
+        degrees => number(degrees?),
     });
     f.gpu("power.management", |gpu| enabled(gpu.is_power_management_enabled()?));
     f.gpu("power.draw [W]", |gpu| watts(gpu.power_usage()?));

@@ -1,6 +1,7 @@
 //! The names, units and labels of dcgm-exporter.
 
 use std::env;
+use std::fmt::Display;
 use std::sync::LazyLock;
 
 use nvml::events::Xid;
@@ -9,8 +10,9 @@ use nvml::snapshot::Snapshot;
 use nvml::{MemoryInfo, PerformanceState};
 
 use super::board::{Driver, Identity};
-use super::page::{Page, gpm};
+use super::page::gpm;
 use super::probe::{Extras, Gpm};
+use super::text::Page;
 
 const MIB: u64 = 1 << 20;
 
@@ -28,7 +30,7 @@ pub(super) fn identify(
     driver: Option<&Driver>,
     write: impl FnOnce(&mut Page),
 ) {
-    let labels: [(_, &dyn ToString); _] = [
+    let labels: [(_, &dyn Display); _] = [
         ("gpu", &gpu.index),
         ("UUID", &gpu.uuid),
         ("pci_bus_id", &gpu.bus_id),
@@ -66,7 +68,7 @@ pub(super) fn readings(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
         ("DCGM_FI_DEV_DEC_UTIL", gpu.decoder_utilization.ok().map(|it| it.utilization.0),
             "How busy the video decoder is, in percent."),
         ("DCGM_FI_DEV_PCIE_LINK_GEN", gpu.pcie_link_gen.ok(), "The link's generation now."),
-        ("DCGM_FI_DEV_PCIE_LINK_WIDTH", gpu.pcie_link_width.ok(), "The lanes in use."),
+        ("DCGM_FI_DEV_PCIE_LINK_WIDTH", health.pcie_lanes, "The lanes in use."),
         ("DCGM_FI_DEV_ROW_REMAP_PENDING", rows.map(|it| it.is_pending.into()),
             "Whether the replacement of a row waits for a reset."),
         ("DCGM_FI_DEV_ROW_REMAP_FAILURE", rows.map(|it| it.has_failed.into()),
@@ -95,14 +97,9 @@ pub(super) fn readings(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
         "Bytes a second to the host.");
     page.gauge("DCGM_FI_PROF_PCIE_RX_BYTES", rates.map(|it| it.received),
         "Bytes a second from the host.");
-    for (name, metric, help) in [
-        ("DCGM_FI_PROF_NVLINK_TX_BYTES", GpmMetric::NVLINK_TOTAL_TX_PER_SEC, "Bytes sent a second."),
-        ("DCGM_FI_PROF_NVLINK_RX_BYTES", GpmMetric::NVLINK_TOTAL_RX_PER_SEC,
-            "Bytes received a second."),
-    ] {
-        let mebibytes = gpm(&gpu.gpm, metric).filter(|_| !health.links.is_empty());
-        page.gauge(name, mebibytes.map(|it| (it * MIB as f64).round()), help);
-    }
+    let [sent, received] = extras.nvlink_rates;
+    page.gauge("DCGM_FI_PROF_NVLINK_TX_BYTES", sent, "Bytes sent a second.");
+    page.gauge("DCGM_FI_PROF_NVLINK_RX_BYTES", received, "Bytes received a second.");
 
     let [replays, recoveries, flits, data] = health.link_errors;
     for (name, count, help) in [
@@ -158,8 +155,7 @@ fn share(page: &mut Page, memory: Option<MemoryInfo>, readings: &Gpm) {
         ("DCGM_FI_PROF_PIPE_FP32_ACTIVE", GpmMetric::FP32_UTIL),
         ("DCGM_FI_PROF_PIPE_FP16_ACTIVE", GpmMetric::FP16_UTIL),
     ] {
-        let share = gpm(readings, metric).map(|percent| percent / 100.0);
-        page.gauge(name, share, "How much of this unit was in use, from 0 to 1.");
+        page.gauge(name, gpm(readings, metric), "How much of this unit was in use, from 0 to 1.");
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nvml::snapshot::{Missing, Reading};
 use nvml::{Millijoules, Milliwatts};
 
-const READING_INTERVAL: Duration = Duration::from_secs(30);
+const READING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Energy(Option<Known>);
@@ -82,17 +82,17 @@ mod tests {
         };
         assert_eq!(at(0, Ok(100), Some(Ok(5000))), Ok(5000));
         assert_eq!(at(1, Ok(300), None), Ok(5300));
-        assert_eq!(at(29, Ok(100), None), Ok(8100));
+        assert_eq!(at(59, Ok(50), None), Ok(8200));
         // The estimate was too high, and waits for the driver to catch up.
-        assert_eq!(at(30, Ok(100), Some(Ok(7950))), Ok(8100));
-        assert_eq!(at(31, Ok(100), None), Ok(8100));
-        assert_eq!(at(32, Ok(100), None), Ok(8150));
-        assert_eq!(at(33, Err(Missing::Denied), Some(Ok(8300))), Ok(8300));
-        assert_eq!(at(63, Ok(100), Some(Ok(20))), Ok(20));
+        assert_eq!(at(60, Ok(100), Some(Ok(8050))), Ok(8200));
+        assert_eq!(at(61, Ok(100), None), Ok(8200));
+        assert_eq!(at(62, Ok(100), None), Ok(8250));
+        assert_eq!(at(63, Err(Missing::Denied), Some(Ok(8300))), Ok(8300));
+        assert_eq!(at(123, Ok(100), Some(Ok(20))), Ok(20));
 
         let (failed, lacking) = (Err(Missing::Denied), Err(Missing::Unsupported));
-        assert_eq!(at(93, Ok(100), Some(failed)), failed);
-        assert_eq!(at(94, Ok(100), Some(lacking)), lacking);
-        assert_eq!(at(95, Ok(100), None), lacking);
+        assert_eq!(at(183, Ok(100), Some(failed)), failed);
+        assert_eq!(at(184, Ok(100), Some(lacking)), lacking);
+        assert_eq!(at(185, Ok(100), None), lacking);
     }
 }

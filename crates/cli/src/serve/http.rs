@@ -12,7 +12,7 @@ use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use tokio::task::{self, JoinHandle};
 use tokio::time::{sleep, timeout};
@@ -20,8 +20,12 @@ use tokio::time::{sleep, timeout};
 /// One more closes the oldest, so that idle clients cannot keep Prometheus out.
 const MOST_CONNECTIONS: usize = 256;
 
-/// For a connection's one request and its answer. It is Prometheus's own default.
-const CONNECTION_TIME: Duration = Duration::from_secs(10);
+/// For a request to arrive whole, the wait for it included.
+const REQUEST_TIME: Duration = Duration::from_secs(20);
+
+/// After this a connection is closed once its answer is out, or `REQUEST_TIME` later. So a client
+/// that does not read cannot stay for ever.
+const CONNECTION_TIME: Duration = Duration::from_secs(120);
 
 /// Of a request's line and headers. A body is never read.
 const REQUEST_BYTES: usize = 16 << 10;
@@ -59,12 +63,17 @@ pub(super) async fn serve(
             std::future::ready(Ok::<_, Infallible>(answer(&request, &page)))
         });
         let connection = http1::Builder::new()
-            .keep_alive(false)
+            .timer(TokioTimer::new())
+            .header_read_timeout(REQUEST_TIME)
             .half_close(true)
             .max_buf_size(REQUEST_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         connections.push_back(task::spawn(async {
-            let _ = timeout(CONNECTION_TIME, connection).await;
+            let mut connection = pin!(connection);
+            if timeout(CONNECTION_TIME, &mut connection).await.is_err() {
+                connection.as_mut().graceful_shutdown();
+                let _ = timeout(REQUEST_TIME, connection).await;
+            }
         }));
     }
     drop(listener);

@@ -9,6 +9,7 @@ mod http;
 mod native;
 mod page;
 mod probe;
+mod text;
 mod watch;
 mod xid;
 
@@ -21,6 +22,9 @@ use self::board::Board;
 use self::page::Names;
 use crate::machine::Machine;
 use crate::{Result, output, time};
+
+/// A GPU whose poll is this late is hung.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args, Clone)]
 pub(crate) struct Args {
@@ -62,7 +66,7 @@ pub(crate) fn run(args: &Args, machine: Machine) -> Result<()> {
 
 /// Starts polling, which goes on for as long as the board is kept.
 fn start(args: &Args, machine: Machine) -> std::io::Result<Arc<Board>> {
-    let shelf_life = args.interval.saturating_add(2 * watch::DEADLINE);
+    let shelf_life = args.interval.saturating_add(PATIENCE);
     let board = Arc::new(Board::new(args.names, machine.sim.is_some(), shelf_life));
     let (args, theirs) = (args.clone(), Arc::downgrade(&board));
     let thread = thread::Builder::new().name("watch".into());

@@ -5,8 +5,9 @@ use nvml::snapshot::Snapshot;
 use nvml::{Percent, PerformanceState};
 
 use super::board::Identity;
-use super::page::{Page, gpm};
+use super::page::gpm;
 use super::probe::{Extras, Gpm, Instance};
+use super::text::Page;
 
 pub(super) fn identify(page: &mut Page, gpu: &Identity, write: impl FnOnce(&mut Page)) {
     page.with(
@@ -30,7 +31,7 @@ pub(super) fn readings(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
         );
     });
     usage(page, gpu);
-    activity(page, "gpu", &gpu.gpm);
+    activity(page, Subject::Gpu, &gpu.gpm);
     power(page, gpu, extras);
     clocks(page, gpu, extras);
     memory_errors(page, gpu, extras);
@@ -64,21 +65,31 @@ fn usage(page: &mut Page, gpu: &Snapshot) {
     page.gauge("nvkit_gpu_memory_total_bytes", memory.map(|it| it.total), "All of the memory.");
 }
 
+#[derive(Clone, Copy)]
+enum Subject {
+    Gpu,
+    Mig,
+}
+
 #[rustfmt::skip]
-fn activity(page: &mut Page, subject: &str, readings: &Gpm) {
-    for (name, metric, help) in [
-        ("engine_activity", GpmMetric::GRAPHICS_UTIL, "The share of time with any work on the GPU."),
-        ("sm_activity", GpmMetric::SM_UTIL, "The share of the multiprocessors that had work."),
-        ("sm_occupancy", GpmMetric::SM_OCCUPANCY, "Resident warps, of the most that fit."),
-        ("tensor_activity", GpmMetric::ANY_TENSOR_UTIL, "How busy the tensor cores are."),
-        ("dram_activity", GpmMetric::DRAM_BW_UTIL, "The share of the memory's bandwidth in use."),
-        ("fp64_activity", GpmMetric::FP64_UTIL, "How busy the double-precision units are."),
-        ("fp32_activity", GpmMetric::FP32_UTIL, "How busy the single-precision units are."),
-        ("fp16_activity", GpmMetric::FP16_UTIL, "How busy the half-precision units are."),
-    ] {
-        let share = gpm(readings, metric).map(|percent| percent / 100.0);
-        page.gauge(&format!("nvkit_{subject}_{name}_ratio"), share, help);
+fn activity(page: &mut Page, subject: Subject, readings: &Gpm) {
+    macro_rules! share {
+        ($name:literal, $metric:ident, $help:literal) => {
+            let name = match subject {
+                Subject::Gpu => concat!("nvkit_gpu_", $name, "_ratio"),
+                Subject::Mig => concat!("nvkit_mig_", $name, "_ratio"),
+            };
+            page.gauge(name, gpm(readings, GpmMetric::$metric), $help);
+        };
     }
+    share!("engine_activity", GRAPHICS_UTIL, "The share of time with any work.");
+    share!("sm_activity", SM_UTIL, "The share of the multiprocessors that had work.");
+    share!("sm_occupancy", SM_OCCUPANCY, "Resident warps, of the most that fit.");
+    share!("tensor_activity", ANY_TENSOR_UTIL, "How busy the tensor cores are.");
+    share!("dram_activity", DRAM_BW_UTIL, "The share of the memory's bandwidth in use.");
+    share!("fp64_activity", FP64_UTIL, "How busy the double-precision units are.");
+    share!("fp32_activity", FP32_UTIL, "How busy the single-precision units are.");
+    share!("fp16_activity", FP16_UTIL, "How busy the half-precision units are.");
 }
 
 #[rustfmt::skip]
@@ -120,7 +131,7 @@ fn clocks(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
         ("video", gpu.video_clock),
     ] {
         page.with(&[("clock", &clock)], |page| {
-            page.gauge("nvkit_gpu_clock_hertz", frequency.ok().map(|it| f64::from(it.0) * 1e6),
+            page.gauge("nvkit_gpu_clock_hertz", frequency.ok().map(|it| u64::from(it.0) * 1_000_000),
                 "A clock's frequency.");
         });
     }
@@ -161,7 +172,7 @@ fn links(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
         "The link's generation now. An idle GPU may lower it.");
     page.gauge("nvkit_gpu_pcie_max_generation", gpu.max_pcie_link_gen.ok(),
         "The link's highest generation.");
-    page.gauge("nvkit_gpu_pcie_lanes", gpu.pcie_link_width.ok(), "The lanes in use.");
+    page.gauge("nvkit_gpu_pcie_lanes", health.pcie_lanes, "The lanes in use.");
     page.gauge("nvkit_gpu_pcie_max_lanes", gpu.max_pcie_link_width.ok(), "The link's lanes.");
     page.gauge("nvkit_gpu_pcie_transmit_bytes_per_second", rates.map(|it| it.sent),
         "The traffic to the host.");
@@ -200,6 +211,6 @@ fn instance(page: &mut Page, instance: &Instance) {
             "The memory that programs have allocated in a GPU instance.");
         page.gauge("nvkit_mig_memory_total_bytes", instance.memory.map(|it| it.total),
             "All of a GPU instance's memory.");
-        activity(page, "mig", &instance.gpm);
+        activity(page, Subject::Mig, &instance.gpm);
     });
 }

@@ -1,18 +1,17 @@
 //! The page of metrics, and those metrics that it has under either set of names.
 
+use std::fmt::Display;
 use std::time::UNIX_EPOCH;
 
 use nvml::gpm::GpmMetric;
-use prometheus::TextEncoder;
-use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
 use super::board::State;
 use super::probe::Gpm;
+use super::text::Page;
 use super::xid::Xids;
 use super::{dcgm, native};
 use crate::machine::word;
 use crate::processes::Process;
-use crate::terminal::escape;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(super) enum Names {
@@ -22,96 +21,14 @@ pub(super) enum Names {
     Dcgm,
 }
 
-/// A sample without a value is left out.
-#[derive(Default)]
-pub(super) struct Page {
-    families: Vec<MetricFamily>,
-    labels: Vec<LabelPair>,
-}
-
-impl Page {
-    /// Gives more labels to what `write` adds.
-    pub(super) fn with(&mut self, labels: &[(&str, &dyn ToString)], write: impl FnOnce(&mut Self)) {
-        let outer = self.labels.len();
-        for (name, value) in labels {
-            // The format escapes no control character but the line break, and people use curl.
-            let value = escape(&value.to_string());
-            if !value.is_empty() {
-                let mut label = LabelPair::default();
-                label.set_name((*name).into());
-                label.set_value(value);
-                self.labels.push(label);
-            }
-        }
-        write(self);
-        self.labels.truncate(outer);
-    }
-
-    pub(super) fn gauge(&mut self, name: &str, value: Option<impl Number>, help: &str) {
-        if let Some(value) = value {
-            let mut gauge = Gauge::default();
-            gauge.set_value(value.to_f64());
-            self.add(name, MetricType::GAUGE, help, Metric::from_gauge(gauge));
-        }
-    }
-
-    pub(super) fn counter(&mut self, name: &str, value: Option<impl Number>, help: &str) {
-        if let Some(value) = value {
-            let (mut counter, mut metric) = (Counter::default(), Metric::default());
-            counter.set_value(value.to_f64());
-            metric.set_counter(counter);
-            self.add(name, MetricType::COUNTER, help, metric);
-        }
-    }
-
-    fn add(&mut self, name: &str, kind: MetricType, help: &str, mut metric: Metric) {
-        metric.set_label(self.labels.clone());
-        let known = self
-            .families
-            .iter()
-            .rposition(|family| family.name() == name);
-        let position = known.unwrap_or_else(|| {
-            let mut family = MetricFamily::default();
-            family.set_name(name.into());
-            family.set_help(help.into());
-            family.set_field_type(kind);
-            self.families.push(family);
-            self.families.len() - 1
-        });
-        self.families[position].mut_metric().push(metric);
-    }
-}
-
-pub(super) trait Number {
-    fn to_f64(self) -> f64;
-}
-
-macro_rules! numbers {
-    ($($ty:ty)+) => {$(
-        impl Number for $ty {
-            fn to_f64(self) -> f64 {
-                self as f64
-            }
-        }
-    )+};
-}
-
-numbers! { i32 u32 u64 f64 }
-
-impl Number for bool {
-    fn to_f64(self) -> f64 {
-        u8::from(self).into()
-    }
-}
-
-/// One of a span's GPM metrics, in the driver's unit.
+/// One of a span's GPM metrics, as a share of 1.
 pub(super) fn gpm(readings: &Gpm, metric: GpmMetric) -> Option<f64> {
-    readings.iter().find(|(own, _)| *own == metric)?.1.ok()
+    let percent = readings.iter().find(|(own, _)| *own == metric)?.1.ok()?;
+    Some(percent / 100.0)
 }
 
 #[rustfmt::skip]
-pub(super) fn of(state: &State, names: Names) -> String {
-    let page = &mut Page::default();
+pub(super) fn write(page: &mut Page, state: &State, names: Names) {
     page.with(&[("version", &env!("CARGO_PKG_VERSION"))], |page| {
         page.gauge("nvkit_build_info", Some(1), "The exporter's version.");
     });
@@ -122,11 +39,11 @@ pub(super) fn of(state: &State, names: Names) -> String {
             page.gauge("nvkit_driver_info", Some(1), "The driver's version, and its CUDA's.");
         });
     }
-    for gpu in &state.gpus {
-        let xids = state.xids.get(&gpu.identity.uuid);
+    for (identity, readings) in state.gpus() {
+        let xids = state.xids.get(&identity.uuid);
         let write = |page: &mut Page| {
-            page.gauge("nvkit_gpu_up", Some(gpu.readings.is_ok()), "Whether the GPU answers.");
-            match &gpu.readings {
+            page.gauge("nvkit_gpu_up", Some(readings.is_ok()), "Whether the GPU answers.");
+            match readings {
                 Ok((snapshot, extras)) => {
                     match names {
                         Names::Prometheus => native::readings(page, snapshot, extras),
@@ -134,23 +51,21 @@ pub(super) fn of(state: &State, names: Names) -> String {
                     }
                     extras.processes.iter().for_each(|it| process(page, it));
                 }
-                Err(why) => page.with(&[("fault", &word(*why))], |page| {
+                Err(why) => page.with(&[("fault", &word(why))], |page| {
                     page.gauge("nvkit_gpu_fault", Some(1), "Why the GPU is not up.");
                 }),
             }
             xids.inspect(|xids| xid_errors(page, xids));
             if let (Names::Dcgm, Some(xids)) = (names, xids) {
-                let is_watched = gpu.readings.as_ref().is_ok_and(|(_, it)| it.is_watching_xids);
+                let is_watched = readings.is_ok_and(|(_, it)| it.is_watching_xids);
                 dcgm::latest_xid(page, xids.latest, is_watched);
             }
         };
         match names {
-            Names::Prometheus => native::identify(page, &gpu.identity, write),
-            Names::Dcgm => dcgm::identify(page, &gpu.identity, state.driver.as_ref(), write),
+            Names::Prometheus => native::identify(page, identity, write),
+            Names::Dcgm => dcgm::identify(page, identity, state.driver.as_ref(), write),
         }
     }
-    // It fails only for a family with no name or no sample.
-    TextEncoder.encode_to_string(&page.families).unwrap_or_default()
 }
 
 #[rustfmt::skip]
@@ -168,7 +83,7 @@ fn xid_errors(page: &mut Page, xids: &Xids) {
 
 fn process(page: &mut Page, Process { info, name, .. }: &Process) {
     let id = |id: Option<u32>| id.map(|id| id.to_string()).unwrap_or_default();
-    let labels: [(_, &dyn ToString); _] = [
+    let labels: [(_, &dyn Display); _] = [
         ("pid", &info.pid),
         ("process", &name.as_deref().unwrap_or_default()),
         ("gpu_instance", &id(info.gpu_instance_id)),

@@ -12,11 +12,12 @@ use nvml::{
 
 use super::board::Board;
 use super::energy::Energy;
-use super::xid::{Lease, Watcher};
+use super::watch::Lease;
+use super::xid::Watcher;
 use crate::mig::Part;
 use crate::processes::{self, Process};
 
-pub(super) const GPM: [GpmMetric; 10] = [
+pub(super) const GPM: [GpmMetric; 8] = [
     GpmMetric::GRAPHICS_UTIL,
     GpmMetric::SM_UTIL,
     GpmMetric::SM_OCCUPANCY,
@@ -25,8 +26,6 @@ pub(super) const GPM: [GpmMetric; 10] = [
     GpmMetric::FP64_UTIL,
     GpmMetric::FP32_UTIL,
     GpmMetric::FP16_UTIL,
-    GpmMetric::NVLINK_TOTAL_TX_PER_SEC,
-    GpmMetric::NVLINK_TOTAL_RX_PER_SEC,
 ];
 
 pub(super) const LINK_ERRORS: [ErrorCounter; 4] = [
@@ -37,7 +36,7 @@ pub(super) const LINK_ERRORS: [ErrorCounter; 4] = [
 ];
 
 /// For what changes seldom, and together costs more than a poll.
-const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
+const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
 
 pub(super) type Gpm = Vec<(GpmMetric, Reading<f64>)>;
 
@@ -46,6 +45,8 @@ pub(super) struct Extras {
     pub(super) energy: Option<Millijoules>,
     /// The bytes sent and received over all links.
     pub(super) nvlink_bytes: [Option<u64>; 2],
+    /// The same, a second since the previous poll.
+    pub(super) nvlink_rates: [Option<u64>; 2],
     pub(super) instances: Vec<Instance>,
     pub(super) processes: Vec<Process>,
     pub(super) is_watching_xids: bool,
@@ -54,6 +55,7 @@ pub(super) struct Extras {
 pub(super) struct Health {
     pub(super) throttle_reasons: Option<ThrottleReasons>,
     pub(super) remapped_rows: Option<RemappedRows>,
+    pub(super) pcie_lanes: Option<u32>,
     pub(super) pcie_replays: Option<u32>,
     /// Whether each is up.
     pub(super) links: Vec<Option<bool>>,
@@ -76,6 +78,7 @@ pub(super) struct Probe {
     board: Weak<Board>,
     health: Option<(Instant, Arc<Health>)>,
     energy: Energy,
+    nvlink_bytes: (Instant, [Option<u64>; 2]),
     instances: Vec<InstanceProbe>,
     xids: Option<Watcher>,
     lease: Lease,
@@ -88,6 +91,7 @@ impl Probe {
             board,
             health: None,
             energy: Energy::default(),
+            nvlink_bytes: (Instant::now(), [None; 2]),
             instances: Vec::new(),
             xids: None,
             lease,
@@ -120,10 +124,17 @@ impl Probe {
             FieldId::NVLINK_THROUGHPUT_DATA_TX,
             FieldId::NVLINK_THROUGHPUT_DATA_RX,
         ];
+        let nvlink_bytes = directions.map(link_bytes);
+        let (then, earlier) = std::mem::replace(&mut self.nvlink_bytes, (now, nvlink_bytes));
+        let rate = |direction: usize| {
+            let bytes = nvlink_bytes[direction]?.checked_sub(earlier[direction]?)?;
+            Some((bytes as f64 / (now - then).as_secs_f64()) as u64)
+        };
         let read_energy = || Ok(gpu.total_energy_consumption()?);
         Ok(Extras {
             energy: self.energy.advance(now, snapshot.power, read_energy).ok(),
-            nvlink_bytes: directions.map(link_bytes),
+            nvlink_bytes,
+            nvlink_rates: [0, 1].map(rate),
             instances: self.instances.iter_mut().map(InstanceProbe::read).collect(),
             processes: processes::of(gpu.nvml(), snapshot),
             is_watching_xids: self.xids.as_ref().is_some_and(Watcher::is_running),
@@ -202,6 +213,7 @@ impl Health {
         Self {
             throttle_reasons: gpu.supported_throttle_reasons().ok(),
             remapped_rows: gpu.remapped_rows().ok(),
+            pcie_lanes: gpu.current_pcie_link_width().ok(),
             pcie_replays: gpu.pcie_replay_counter().ok(),
             links: links.iter().map(|link| link.is_active().ok()).collect(),
             link_errors: LINK_ERRORS.map(sum),

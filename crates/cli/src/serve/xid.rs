@@ -4,8 +4,7 @@
 //! thread gets stuck or gives the GPU up.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime};
 
@@ -13,12 +12,10 @@ use nvml::Device;
 use nvml::events::{EventSet, EventTypes, Xid};
 
 use super::board::Board;
+use super::watch::Lease;
 
 /// A wait cannot be interrupted, and each costs about as much as a poll.
 const WAIT: Duration = Duration::from_secs(5);
-
-/// Held for as long as the NVML session is.
-pub(super) type Lease = mpsc::Sender<Infallible>;
 
 #[derive(Default)]
 pub(super) struct Xids {
