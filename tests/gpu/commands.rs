@@ -202,6 +202,8 @@ fn the_exporter_agrees_with_the_driver() {
     let joules = || gpu.total_energy_consumption().unwrap().joules();
     let at_start = joules();
     under_load(|| {
+        // A whole span of the rates must lie within the load.
+        sleep(Duration::from_secs(8));
         let (watts, memory) = (
             gpu.power_usage().unwrap().watts(),
             gpu.memory_info().unwrap(),
@@ -210,13 +212,14 @@ fn the_exporter_agrees_with_the_driver() {
         near("nvkit_gpu_power_watts", watts, 10.0);
         near("nvkit_gpu_memory_used_bytes", memory.used as f64, 0.0);
         near("nvkit_gpu_utilization_ratio", 1.0, 0.05);
-        near("nvkit_gpu_engine_activity_ratio", 1.0, 0.05);
+        near("DCGM_FI_PROF_GR_ENGINE_ACTIVE", 1.0, 0.05);
+        assert!(value(&exporter, "nvkit_gpu_sm_activity_ratio") > 0.0);
         near("DCGM_FI_DEV_FB_TOTAL", (memory.total >> 20) as f64, 0.0);
         near("DCGM_FI_DEV_XID_ERRORS", 0.0, 0.0);
         assert!(value(&exporter, "nvkit_gpu_pcie_receive_bytes_per_second") > 1e9);
         assert!(value(&exporter, "nvkit_process_memory_used_bytes") > 1e8);
 
-        sleep(Duration::from_secs(15));
+        sleep(Duration::from_secs(7));
         let energy = || value(&exporter, "nvkit_gpu_energy_joules_total");
         let earlier = energy();
         until("the next poll", || energy() != earlier);

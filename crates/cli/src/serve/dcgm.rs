@@ -11,7 +11,8 @@ use nvml::{MemoryInfo, PerformanceState};
 
 use super::board::{Driver, Identity};
 use super::page::gpm;
-use super::probe::{Extras, Gpm};
+use super::probe::Extras;
+use super::rates::Gpm;
 use super::text::Page;
 
 const MIB: u64 = 1 << 20;
@@ -50,7 +51,7 @@ pub(super) fn identify(
 
 #[rustfmt::skip]
 pub(super) fn readings(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
-    let (busy, rates, health) = (gpu.utilization.ok(), gpu.pcie_rates.ok(), &extras.health);
+    let (busy, rates, health) = (gpu.utilization.ok(), extras.rates.pcie, &extras.health);
     let rows = health.remapped_rows.as_ref();
     let state = gpu.performance_state.ok().filter(|&it| it != PerformanceState::Unknown);
     let fan = gpu.fan_speeds.iter().flatten().next();
@@ -125,7 +126,7 @@ pub(super) fn readings(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
 
     // The names are the same, so a sum would count an instance and its GPU.
     if extras.instances.is_empty() {
-        share(page, gpu.memory.ok(), &gpu.gpm);
+        share(page, gpu.memory.ok(), &extras.rates.gpm);
     }
     for instance in &extras.instances {
         page.with(&[("GPU_I_PROFILE", &instance.profile), ("GPU_I_ID", &instance.id)], |page| {

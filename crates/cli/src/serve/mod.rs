@@ -9,6 +9,7 @@ mod http;
 mod native;
 mod page;
 mod probe;
+mod rates;
 mod text;
 mod watch;
 mod xid;

@@ -6,7 +6,8 @@ use nvml::{Percent, PerformanceState};
 
 use super::board::Identity;
 use super::page::gpm;
-use super::probe::{Extras, Gpm, Instance};
+use super::probe::{Extras, Instance};
+use super::rates::Gpm;
 use super::text::Page;
 
 pub(super) fn identify(page: &mut Page, gpu: &Identity, write: impl FnOnce(&mut Page)) {
@@ -31,7 +32,7 @@ pub(super) fn readings(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
         );
     });
     usage(page, gpu);
-    activity(page, Subject::Gpu, &gpu.gpm);
+    activity(page, Subject::Gpu, &extras.rates.gpm);
     power(page, gpu, extras);
     clocks(page, gpu, extras);
     memory_errors(page, gpu, extras);
@@ -131,8 +132,8 @@ fn clocks(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
         ("video", gpu.video_clock),
     ] {
         page.with(&[("clock", &clock)], |page| {
-            page.gauge("nvkit_gpu_clock_hertz", frequency.ok().map(|it| u64::from(it.0) * 1_000_000),
-                "A clock's frequency.");
+            let hertz = frequency.ok().map(|it| u64::from(it.0) * 1_000_000);
+            page.gauge("nvkit_gpu_clock_hertz", hertz, "A clock's frequency.");
         });
     }
     let Ok(active) = gpu.throttle_reasons else { return };
@@ -167,7 +168,7 @@ fn memory_errors(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
 
 #[rustfmt::skip]
 fn links(page: &mut Page, gpu: &Snapshot, extras: &Extras) {
-    let (rates, health) = (gpu.pcie_rates.ok(), &extras.health);
+    let (rates, health) = (extras.rates.pcie, &extras.health);
     page.gauge("nvkit_gpu_pcie_generation", gpu.pcie_link_gen.ok(),
         "The link's generation now. An idle GPU may lower it.");
     page.gauge("nvkit_gpu_pcie_max_generation", gpu.max_pcie_link_gen.ok(),

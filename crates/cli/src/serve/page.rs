@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 use nvml::gpm::GpmMetric;
 
 use super::board::State;
-use super::probe::Gpm;
+use super::rates::Gpm;
 use super::text::Page;
 use super::xid::Xids;
 use super::{dcgm, native};

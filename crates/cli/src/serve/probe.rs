@@ -3,30 +3,21 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use nvml::gpm::{GpmMetric, GpmSampler};
+use nvml::gpm::GpmSampler;
 use nvml::nvlink::{ErrorCounter, NvLink};
 use nvml::snapshot::{Missing, Reading, Snapshot};
 use nvml::{
     Device, FieldId, MemoryInfo, Millijoules, OptionalExt, RemappedRows, Status, ThrottleReasons,
 };
 
+use super::Args;
 use super::board::Board;
 use super::energy::Energy;
+use super::rates::{GPM, Gpm, Meter, Rates};
 use super::watch::Lease;
 use super::xid::Watcher;
 use crate::mig::Part;
 use crate::processes::{self, Process};
-
-pub(super) const GPM: [GpmMetric; 8] = [
-    GpmMetric::GRAPHICS_UTIL,
-    GpmMetric::SM_UTIL,
-    GpmMetric::SM_OCCUPANCY,
-    GpmMetric::ANY_TENSOR_UTIL,
-    GpmMetric::DRAM_BW_UTIL,
-    GpmMetric::FP64_UTIL,
-    GpmMetric::FP32_UTIL,
-    GpmMetric::FP16_UTIL,
-];
 
 pub(super) const LINK_ERRORS: [ErrorCounter; 4] = [
     ErrorCounter::Replay,
@@ -38,11 +29,10 @@ pub(super) const LINK_ERRORS: [ErrorCounter; 4] = [
 /// For what changes seldom, and together costs more than a poll.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
 
-pub(super) type Gpm = Vec<(GpmMetric, Reading<f64>)>;
-
 pub(super) struct Extras {
     pub(super) health: Arc<Health>,
     pub(super) energy: Option<Millijoules>,
+    pub(super) rates: Rates,
     /// The bytes sent and received over all links.
     pub(super) nvlink_bytes: [Option<u64>; 2],
     /// The same, a second since the previous poll.
@@ -78,6 +68,7 @@ pub(super) struct Probe {
     board: Weak<Board>,
     health: Option<(Instant, Arc<Health>)>,
     energy: Energy,
+    meter: Meter,
     nvlink_bytes: (Instant, [Option<u64>; 2]),
     instances: Vec<InstanceProbe>,
     xids: Option<Watcher>,
@@ -85,8 +76,9 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    pub(super) fn new(gpu: Device, board: Weak<Board>, lease: Lease) -> Self {
+    pub(super) fn new(gpu: Device, args: &Args, board: Weak<Board>, lease: Lease) -> Self {
         Self {
+            meter: Meter::new(gpu.clone(), args),
             gpu,
             board,
             health: None,
@@ -115,6 +107,9 @@ impl Probe {
         if !self.instances.iter().all(InstanceProbe::exists) {
             self.list_instances();
         }
+        if self.meter.advance(now) {
+            self.instances.iter_mut().for_each(InstanceProbe::sample);
+        }
         let gpu = &self.gpu;
         let link_bytes = |id: FieldId| {
             let kibibytes = (!health.links.is_empty()).then(|| gpu.field_value(id.all_links()));
@@ -133,9 +128,10 @@ impl Probe {
         let read_energy = || Ok(gpu.total_energy_consumption()?);
         Ok(Extras {
             energy: self.energy.advance(now, snapshot.power, read_energy).ok(),
+            rates: self.meter.latest.clone(),
             nvlink_bytes,
             nvlink_rates: [0, 1].map(rate),
-            instances: self.instances.iter_mut().map(InstanceProbe::read).collect(),
+            instances: self.instances.iter().map(InstanceProbe::read).collect(),
             processes: processes::of(gpu.nvml(), snapshot),
             is_watching_xids: self.xids.as_ref().is_some_and(Watcher::is_running),
             health,
@@ -236,7 +232,7 @@ impl InstanceProbe {
             .all(|part| part.device.uuid().is_ok_and(|uuid| uuid == part.uuid))
     }
 
-    fn read(&mut self) -> Instance {
+    fn sample(&mut self) {
         match self.gpm.as_mut().map(GpmSampler::try_sample) {
             Some(Ok(Some(report))) => {
                 let readings = report.readings.into_iter();
@@ -247,6 +243,9 @@ impl InstanceProbe {
             Some(Err(_)) => self.latest.clear(),
             _ => {}
         }
+    }
+
+    fn read(&self) -> Instance {
         let first = &self.parts[0];
         Instance {
             id: first.gpu_instance,

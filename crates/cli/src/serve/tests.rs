@@ -167,6 +167,8 @@ fn the_default_names_have_base_units_and_leave_out_what_is_unsupported() {
     page.has("nvkit_gpu_throttled", &[r#"reason="reliability""#], &[]);
     page.has("nvkit_gpu_ecc_errors_total", first, &[0.0, 3.0]);
     page.has("nvkit_gpu_tensor_activity_ratio", first, &[0.25]);
+    page.has("nvkit_gpu_engine_activity_ratio", &[], &[]);
+    assert_eq!(page.all("nvkit_mig_engine_activity_ratio", &[]).len(), 2);
     // The second GPU has no fan and no link.
     page.has("nvkit_gpu_fan_speed_ratio", &[], &[0.4, 0.0]);
     page.has("nvkit_gpu_nvlink_up", &[], &[1.0, 0.0]);
@@ -208,6 +210,7 @@ fn dcgms_names_have_its_units_and_labels() {
     page.has("DCGM_FI_DEV_SM_CLOCK", first, &[990.0]);
     page.has("DCGM_FI_DEV_POWER_USAGE", first, &[250.5]);
     page.has("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE", first, &[0.25]);
+    assert_eq!(page.all("DCGM_FI_PROF_GR_ENGINE_ACTIVE", &[]).len(), 3);
     page.has("DCGM_FI_PROF_NVLINK_TX_BYTES", &[], &[0.0]);
     page.has("DCGM_FI_DEV_XID_ERRORS", &[], &[31.0, 0.0]);
     // The split GPU is there only as its instances.

@@ -12,7 +12,7 @@ use nvml::snapshot::{Metrics, Missing, Sampler};
 
 use super::Args;
 use super::board::{Board, Driver};
-use super::probe::{Extras, GPM, Probe};
+use super::probe::{Extras, Probe};
 use crate::machine::{Machine, explain};
 use crate::time::Ticker;
 use crate::{Result, output, processes};
@@ -23,11 +23,12 @@ const ROUND: Duration = Duration::from_secs(5);
 /// Far more than a machine holds, should the driver claim them.
 const MOST_GPUS: u32 = 1024;
 
-/// The width costs as much as all the other live metrics, and is read with the GPU's health.
+/// The last two are costly, and the probe reads them less often.
 const UNUSED: Metrics = Metrics::SERIAL
     .union(Metrics::BRAND)
     .union(Metrics::BOARD_ID)
-    .union(Metrics::PCIE_LINK_WIDTH);
+    .union(Metrics::PCIE_LINK_WIDTH)
+    .union(Metrics::PCIE_RATES);
 
 /// Held by each thread that has a handle to the NVML session.
 pub(super) type Lease = mpsc::Sender<Infallible>;
@@ -75,10 +76,10 @@ fn session(
     // Each thread ends when its sender is dropped.
     let mut lives = Vec::new();
     for index in 0..count {
-        let (theirs, lease) = (board.clone(), lease.clone());
-        let builder = Sampler::builder(metrics).deadline(None).gpm_metrics(GPM);
+        let (theirs, lease, options) = (board.clone(), lease.clone(), args.clone());
+        let builder = Sampler::builder(metrics).deadline(None);
         let builder = builder.extra(move |gpu| {
-            let mut probe = Probe::new(gpu, theirs.clone(), lease.clone());
+            let mut probe = Probe::new(gpu, &options, theirs.clone(), lease.clone());
             move |snapshot| probe.read(snapshot)
         });
         let (sampler, board, interval) =
