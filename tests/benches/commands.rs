@@ -25,7 +25,8 @@ fn main() {
     .unwrap();
 
     println!(
-        "| GPU | Scraped every, s | CPU, ms a second: nvkit | nvitop-exporter | Ratio | Memory, MiB: nvkit | nvitop-exporter | Ratio |"
+        "| GPU | Scraped every, s | CPU, ms a second: nvkit | nvitop-exporter | Ratio | \
+         Memory, MiB: nvkit | nvitop-exporter | Ratio |"
     );
     let pairs = thread::spawn(exporters).join().unwrap();
     measure("Idle", &pairs);
@@ -129,7 +130,8 @@ fn measure(state: &str, pairs: &[[Exporter; 2]; 2]) {
             .each_ref()
             .map(|it| it.process.memory() as f64 / f64::from(1 << 20));
         println!(
-            "| {state} | {period} | {cpu:.2} | {their_cpu:.2} | {:.3} | {memory:.1} | {their_memory:.1} | {:.2} |",
+            "| {state} | {period} | {cpu:.2} | {their_cpu:.2} | {:.3} | \
+             {memory:.1} | {their_memory:.1} | {:.2} |",
             cpu / their_cpu,
             memory / their_memory,
         );

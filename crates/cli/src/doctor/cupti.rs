@@ -51,7 +51,8 @@ fn suitability(cupti: &Cupti, seen: &Seen) -> Result<Finding, Finding> {
     let install = match cuda.major {
         ..12 => "CUPTI needs driver 525 or later: update the driver.",
         12 => {
-            "Use `pip install nvidia-cuda-cupti-cu12`, and name its libcupti in NVKIT_CUPTI_LIBRARY."
+            "Use `pip install nvidia-cuda-cupti-cu12`, and name its libcupti in \
+             NVKIT_CUPTI_LIBRARY."
         }
         _ => "Use `pip install nvidia-cuda-cupti`, and name its libcupti in NVKIT_CUPTI_LIBRARY.",
     };
@@ -64,8 +65,8 @@ fn suitability(cupti: &Cupti, seen: &Seen) -> Result<Finding, Finding> {
     for &(index, capability) in &seen.gpus {
         let is_supported = cupti.supports_compute_capability(capability.major, capability.minor);
         if is_supported.optional().map_err(|error| failure(&error))? == Some(false) {
-            let advice = "Install the CUPTI of a CUDA release that supports this GPU, and name it in \
-                          NVKIT_CUPTI_LIBRARY.";
+            let advice = "Install the CUPTI of a CUDA release that supports this GPU, and \
+                          name it in NVKIT_CUPTI_LIBRARY.";
             let fact = format!(" does not know GPU {index}, of compute capability {capability}");
             return Err(unfit(fact, advice.into()));
         }
@@ -121,8 +122,8 @@ fn obstacle(device: u32, support: &Support) -> Option<Finding> {
 fn failure(error: &Error) -> Finding {
     let advice = match error {
         Error::Load(_) => {
-            "Only tracing and counters need it, and `nvkit trace` also finds the copy that a program \
-             brings, as PyTorch does."
+            "Only tracing and counters need it, and `nvkit trace` also finds the copy that a \
+             program brings, as PyTorch does."
         }
         Error::NoDriver { .. } => {
             "A container needs `compute` in NVIDIA_DRIVER_CAPABILITIES. A stub's folder does not \

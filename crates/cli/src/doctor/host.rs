@@ -61,9 +61,9 @@ impl Host {
             (_, Some(ErrorKind::NotFound | ErrorKind::PermissionDenied)) if self.is_container => {
                 error(
                     "this container has not been given a GPU: /dev/nvidiactl does not open",
-                    "Start it with `docker run --gpus all` or `podman run --device nvidia.com/gpu=all`, \
-                 or request nvidia.com/gpu in Kubernetes. The host needs the NVIDIA Container \
-                 Toolkit.",
+                    "Start it with `docker run --gpus all` or `podman run --device \
+                     nvidia.com/gpu=all`, or request nvidia.com/gpu in Kubernetes. The host needs \
+                     the NVIDIA Container Toolkit.",
                 )
             }
             (Some(version), Some(ErrorKind::NotFound)) => error(
@@ -154,8 +154,9 @@ impl Host {
                 0 => Finding::warning(
                     "Counters",
                     "only administrators may read them. Tracing does not need them",
-                    "Run as root, in a container with `--cap-add SYS_ADMIN`. Or put `options nvidia \
-                 NVreg_RestrictProfilingToAdminUsers=0` in a file under /etc/modprobe.d, and reboot.",
+                    "Run as root, in a container with `--cap-add SYS_ADMIN`. Or put `options \
+                     nvidia NVreg_RestrictProfilingToAdminUsers=0` in a file under \
+                     /etc/modprobe.d, and reboot.",
                 ),
                 _ => Finding::ok("Counters", "this user may read them, as an administrator"),
             },

@@ -134,25 +134,32 @@ fn refusal(path: &Path, status: Status, host: Option<&Host>) -> Finding {
     let (fact, advice) = match status {
         Status::DriverNotLoaded if is_stub || (has_driver && version.is_none()) => (
             format!("{shown} is the CUDA toolkit's stub, which is only for linking"),
-            "Take its folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, and remove any link to it."
-                .to_owned() + &matching.unwrap_or_default(),
+            format!(
+                "Take its folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, and remove any \
+                 link to it.{}",
+                matching.unwrap_or_default()
+            ),
         ),
         Status::LibRmVersionMismatch => (
             format!(
                 "{shown} is of driver {}, but the kernel module is {}",
                 version.unwrap_or("unknown"),
-                host.and_then(|it| it.version.as_deref()).unwrap_or("another"),
+                host.and_then(|it| it.version.as_deref())
+                    .unwrap_or("another"),
             ),
             match (matching, host.is_some_and(|it| it.is_container)) {
                 (Some(matching), _) => format!("Remove that copy.{matching}"),
-                (None, true) => "Remove the driver's libraries from the image: the container runtime \
-                                 brings the host's. If those are the host's, reboot it.".into(),
+                (None, true) => String::from(
+                    "Remove the driver's libraries from the image: the container runtime brings \
+                     the host's. If those are the host's, reboot it.",
+                ),
                 (None, false) => "The driver has been updated since it was loaded. Reboot.".into(),
             },
         ),
-        _ if host.is_some() && !has_driver => {
-            (format!("{shown} cannot reach the kernel driver"), "See above.".into())
-        }
+        _ if host.is_some() && !has_driver => (
+            format!("{shown} cannot reach the kernel driver"),
+            "See above.".into(),
+        ),
         _ => (format!("{shown} does not start: {status}"), String::new()),
     };
     Finding::error("NVML", fact, advice)

@@ -92,7 +92,8 @@ fn identity(f: &mut Fields) {
     f.row("timestamp", NONE, timestamp);
     f.row("driver_version", NONE, |row| text(row.driver_version.clone()?));
     f.gpu("vgpu_driver_capability.heterogenous_multivGPU", |gpu| {
-        either(gpu.nvml().has_vgpu_capability(DriverCapability::HeterogeneousMultiVgpu)?, ["0", "1"])
+        let capability = DriverCapability::HeterogeneousMultiVgpu;
+        either(gpu.nvml().has_vgpu_capability(capability)?, ["0", "1"])
     });
     f.row("count", NONE, |row| number(row.gpu_count));
     f.row("name gpu_name", Metrics::NAME, name);
@@ -192,7 +193,9 @@ fn throttling(f: &mut Fields) {
         ("sync_boost", ThrottleReasons::SYNC_BOOST),
     ] {
         f.gpu(names(name), move |gpu| match gpu.supported_throttle_reasons()?.contains(reason) {
-            true => either(gpu.current_throttle_reasons()?.contains(reason), ["Not Active", "Active"]),
+            true => {
+                either(gpu.current_throttle_reasons()?.contains(reason), ["Not Active", "Active"])
+            }
             false => Err(Absent::UNSUPPORTED),
         });
     }
@@ -459,7 +462,9 @@ fn fabric(f: &mut Fields) {
         let is_degraded = health(gpu)?.is_bandwidth_degraded.ok_or(Absent::Bare)?;
         named(is_degraded, "Full|Degraded")
     });
-    f.gpu("fabric.health.route_recovery_in_progress", |gpu| truth(health(gpu)?.is_recovering_routes));
+    f.gpu("fabric.health.route_recovery_in_progress", |gpu| {
+        truth(health(gpu)?.is_recovering_routes)
+    });
     f.gpu("fabric.health.route_unhealthy", |gpu| truth(health(gpu)?.is_route_unhealthy));
     f.gpu("fabric.health.access_timeout_recovery", |gpu| {
         truth(health(gpu)?.is_recovering_from_timeout)

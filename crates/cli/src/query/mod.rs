@@ -36,8 +36,8 @@ const OTHER: u8 = 255;
 #[command(
     args_override_self = true,
     group = clap::ArgGroup::new("subject").required(true),
-    after_help = "The exit codes are nvidia-smi's: 2 for a bad argument, 6 if there is no such GPU, \
-                  9 or 12 if there is no driver, and 15 if a GPU is lost or hung."
+    after_help = "The exit codes are nvidia-smi's: 2 for a bad argument, 6 if there is no such \
+                  GPU, 9 or 12 if there is no driver, and 15 if a GPU is lost or hung."
 )]
 pub(crate) struct Args {
     /// The fields to print of each GPU, such as index,name,memory.used

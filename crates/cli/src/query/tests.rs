@@ -151,7 +151,8 @@ fn states_that_the_recorded_gpu_is_not_in_are_spelt_as_nvidia_smi_spells_them() 
     set(
         "nvmlDeviceGetGpuFabricInfoV(3)",
         json!({
-            "clusterUuid": bytes, "cliqueId": 77, "state": 3, "healthMask": 0x1455, "healthSummary": 3,
+            "clusterUuid": bytes, "cliqueId": 77, "state": 3,
+            "healthMask": 0x1455, "healthSummary": 3,
         }),
     );
     assert_eq!(

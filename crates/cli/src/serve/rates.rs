@@ -1,6 +1,6 @@
 //! GPM's metrics and the traffic on the PCIe link, which are means over several polls.
 //!
-//! They cost more than all the rest of a poll, and a longer span leaves less unseen between scrapes.
+//! They cost more than the rest of a poll, and a longer span leaves less unseen between scrapes.
 
 use std::time::{Duration, Instant};
 
