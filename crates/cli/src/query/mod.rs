@@ -53,6 +53,7 @@ pub(crate) struct Args {
     #[arg(long, group = "subject")]
     help_query_compute_apps: bool,
     /// csv[,noheader][,nounits], or json for typed values in one line a poll
+    #[allow(rustdoc::broken_intra_doc_links)]
     #[arg(long, default_value = "csv")]
     format: Format,
     /// Only these GPUs, by index, UUID, bus id or serial number
