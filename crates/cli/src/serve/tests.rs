@@ -227,6 +227,19 @@ fn dcgms_names_have_its_units_and_labels() {
 }
 
 #[test]
+fn dcgms_nvlink_rates_follow_their_own_counters() {
+    let sim = well_equipped();
+    let (exporter, start) = (Exporter::new(&sim, Names::Dcgm), Instant::now());
+    let page = exporter.until(|it| {
+        let sent = json!({ "value": start.elapsed().as_millis() as u64, "valueType": 3 });
+        let query = "nvmlDeviceGetFieldValues(138, 4294967295)";
+        sim.gpu(0).unwrap().set(query, sent).unwrap();
+        matches!(it.all("DCGM_FI_PROF_NVLINK_TX_BYTES", &[])[..], [rate] if rate > 0.0)
+    });
+    page.has("DCGM_FI_PROF_NVLINK_RX_BYTES", &[], &[0.0]);
+}
+
+#[test]
 fn a_name_cannot_break_the_page() {
     let sim = NvmlSim::new().unwrap();
     sim.gpu(0)
