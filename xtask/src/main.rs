@@ -1,7 +1,6 @@
 //! Development tasks, run as `cargo xtask TASK`.
 
 mod bindgen;
-mod build_time;
 mod bundle;
 mod ci;
 mod coverage;
@@ -13,7 +12,6 @@ mod semver;
 mod shell;
 mod workspace;
 
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -62,12 +60,6 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
-    /// Time clean builds of nvkit-nvml and of nvml-wrapper
-    BuildTime {
-        /// How often to build each, in each profile
-        #[arg(long, default_value = "5")]
-        rounds: NonZero<usize>,
-    },
     /// Package every crate, then install and depend on them from git's HEAD and from the packages
     Package,
     /// Build with the oldest supported Rust, and check for aarch64 Linux and x86-64 Windows
@@ -101,7 +93,6 @@ fn main() -> ExitCode {
             bundle::everything(root, &folder(out), libraries.then_some(&vendor))
         }
         Task::Bench { names, out } => bundle::benchmarks(root, &folder(out), &names),
-        Task::BuildTime { rounds } => build_time::run(root, rounds.get()),
         Task::Package => package::run(root),
         Task::Platforms { toolchain } => platforms::run(root, &toolchain),
         Task::Semver { baseline } => semver::run(root, &baseline),

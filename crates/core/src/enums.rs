@@ -50,6 +50,8 @@ macro_rules! open_enum {
     ) => {
         $(#[$meta])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[derive($crate::num_enum::FromPrimitive, $crate::num_enum::IntoPrimitive)]
+        #[num_enum(crate = $crate::num_enum)]
         #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         #[cfg_attr(feature = "serde", serde(from = "u32", into = "u32"))]
         #[non_exhaustive]
@@ -61,6 +63,7 @@ macro_rules! open_enum {
                 $variant = $number,
             )+
             /// A value that is newer than this crate. `u32::from` gives its number.
+            #[num_enum(catch_all)]
             #[non_exhaustive]
             // Explicit, because the last row need not have the largest value.
             Unrecognized(u32) = 0x7fff_fffe,
@@ -76,30 +79,6 @@ macro_rules! open_enum {
                 match self {
                     $(Self::$variant => Some(stringify!($c)),)+
                     Self::Unrecognized(_) => None,
-                }
-            }
-        }
-
-        // Not num_enum's derives, which would make its traits a part of our API, and add `syn`
-        // to every user's build.
-        impl From<u32> for $name {
-            #[inline]
-            #[allow(non_upper_case_globals)]
-            fn from(number: u32) -> Self {
-                $(const $variant: u32 = $number;)+
-                match number {
-                    $($variant => Self::$variant,)+
-                    _ => Self::Unrecognized(number),
-                }
-            }
-        }
-
-        impl From<$name> for u32 {
-            #[inline]
-            fn from(value: $name) -> Self {
-                match value {
-                    $($name::$variant => $number,)+
-                    $name::Unrecognized(number) => number,
                 }
             }
         }

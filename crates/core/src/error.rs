@@ -18,7 +18,7 @@ pub trait LibraryError: From<CallError<Self::Status>> + From<MissingSymbol> {
 }
 
 /// A C function returned a status other than success.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub struct CallError<S> {
     /// The C function.
@@ -27,6 +27,7 @@ pub struct CallError<S> {
     pub status: S,
 }
 
+// Not an `#[error]` attribute, which would need the bound on the struct itself.
 impl<S: StatusCode> fmt::Display for CallError<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { function, status } = *self;
@@ -41,27 +42,14 @@ impl<S: StatusCode> fmt::Display for CallError<S> {
     }
 }
 
-impl<S: StatusCode> std::error::Error for CallError<S> {}
-
 /// The loaded library does not export a function. Its other functions still work.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the loaded library has no {function}; it is older or newer than this call needs")]
 #[non_exhaustive]
 pub struct MissingSymbol {
     /// The C function.
     pub function: &'static str,
 }
-
-impl fmt::Display for MissingSymbol {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let function = self.function;
-        write!(
-            f,
-            "the loaded library has no {function}; it is older or newer than this call needs"
-        )
-    }
-}
-
-impl std::error::Error for MissingSymbol {}
 
 /// Turns the `status` that `function` returned into a `Result`.
 #[inline]

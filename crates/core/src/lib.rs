@@ -8,3 +8,7 @@ pub mod library;
 pub mod text;
 pub mod units;
 pub mod versions;
+
+// For `open_enum!`, so that its callers need no dependency of their own.
+#[doc(hidden)]
+pub use num_enum;

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
-use std::fmt;
 
 /// A string argument holds a NUL, at which C would cut it short.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the {argument} has a NUL at byte {position}, which a C string cannot hold")]
 #[non_exhaustive]
 pub struct NulError {
     /// What the string was for.
@@ -13,18 +13,6 @@ pub struct NulError {
     /// The offset of its first NUL.
     pub position: usize,
 }
-
-impl fmt::Display for NulError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { argument, position } = self;
-        write!(
-            f,
-            "the {argument} has a NUL at byte {position}, which a C string cannot hold"
-        )
-    }
-}
-
-impl std::error::Error for NulError {}
 
 /// Prepares `text` for C. `argument` names it in the error.
 pub fn to_c(argument: &'static str, text: &str) -> Result<CString, NulError> {

@@ -1,6 +1,5 @@
 //! What can go wrong.
 
-use std::fmt;
 use std::path::Path;
 
 use nvkit_core::error::LibraryError;
@@ -11,13 +10,15 @@ use crate::{CallError, Field, LoadError, MissingSymbol, NulError, OrdinalError, 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why an NVML operation failed.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The library was not found, or would not open.
-    Load(LoadError),
+    #[error(transparent)]
+    Load(#[from] LoadError),
 
     /// The library opened, but could not start.
+    #[error("found {}, but {call}", library.display())]
     #[non_exhaustive]
     Init {
         /// The file that was loaded.
@@ -27,15 +28,19 @@ pub enum Error {
     },
 
     /// A function returned an error.
-    Call(CallError<Status>),
+    #[error(transparent)]
+    Call(#[from] CallError<Status>),
 
     /// This driver has no function for the operation.
-    MissingSymbol(MissingSymbol),
+    #[error(transparent)]
+    MissingSymbol(#[from] MissingSymbol),
 
     /// A string argument holds a NUL.
-    Nul(NulError),
+    #[error(transparent)]
+    Nul(#[from] NulError),
 
     /// An argument cannot be passed to NVML.
+    #[error("the {argument} {problem}")]
     #[non_exhaustive]
     BadArgument {
         /// What the argument was for.
@@ -45,9 +50,11 @@ pub enum Error {
     },
 
     /// A CUDA ordinal cannot be matched to a device.
-    Ordinal(OrdinalError),
+    #[error(transparent)]
+    Ordinal(#[from] OrdinalError),
 
     /// The driver called a field an invalid argument, which is how an older one lacks it.
+    #[error("this driver has no field {} with scope {}", field.id, field.scope)]
     #[non_exhaustive]
     UnknownField {
         /// What was asked for.
@@ -55,6 +62,7 @@ pub enum Error {
     },
 
     /// A function succeeded, but gave NVML's marker for "not available" as its whole answer.
+    #[error("{function} has no figure for this device")]
     #[non_exhaustive]
     NotAvailable {
         /// The C function.
@@ -62,6 +70,7 @@ pub enum Error {
     },
 
     /// A function's answer cannot be used.
+    #[error("{function} {problem}")]
     #[non_exhaustive]
     BadAnswer {
         /// The C function.
@@ -69,46 +78,6 @@ pub enum Error {
         /// What is wrong with the answer.
         problem: &'static str,
     },
-}
-
-// Written out, since with thiserror this crate builds no faster than nvml-wrapper.
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Load(error) => error.fmt(f),
-            Self::Call(error) => error.fmt(f),
-            Self::MissingSymbol(error) => error.fmt(f),
-            Self::Nul(error) => error.fmt(f),
-            Self::Ordinal(error) => error.fmt(f),
-            Self::Init { library, call } => write!(f, "found {}, but {call}", library.display()),
-            Self::BadArgument { argument, problem } => write!(f, "the {argument} {problem}"),
-            Self::UnknownField { field } => {
-                let Field { id, scope } = field;
-                write!(f, "this driver has no field {id} with scope {scope}")
-            }
-            Self::NotAvailable { function } => {
-                write!(f, "{function} has no figure for this device")
-            }
-            Self::BadAnswer { function, problem } => write!(f, "{function} {problem}"),
-        }
-    }
-}
-
-impl std::error::Error for Error {}
-
-macro_rules! wrap {
-    ($($variant:ident($cause:ty))+) => {$(
-        impl From<$cause> for Error {
-            fn from(cause: $cause) -> Self {
-                Self::$variant(cause)
-            }
-        }
-    )+};
-}
-
-wrap! {
-    Load(LoadError) Call(CallError<Status>) MissingSymbol(MissingSymbol) Nul(NulError)
-    Ordinal(OrdinalError)
 }
 
 impl Error {

@@ -2,7 +2,7 @@
 //!
 //! NVML ignores `CUDA_VISIBLE_DEVICES`, and orders GPUs by bus where CUDA puts the fastest first.
 
-use std::{env, fmt};
+use std::env;
 
 use crate::OptionalExt;
 use crate::prelude::*;
@@ -39,10 +39,11 @@ impl CudaEnvironment {
 }
 
 /// Why a CUDA ordinal cannot be matched to a device.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum OrdinalError {
     /// CUDA sees fewer devices.
+    #[error("there is no CUDA device {ordinal}: CUDA sees {count}; check CUDA_VISIBLE_DEVICES")]
     #[non_exhaustive]
     OutOfRange {
         /// What was asked for.
@@ -52,31 +53,16 @@ pub enum OrdinalError {
     },
 
     /// The GPUs differ, so only CUDA knows which it takes to be the fastest.
+    #[error(
+        "CUDA's order of unlike GPUs cannot be known; set CUDA_DEVICE_ORDER=PCI_BUS_ID, or put \
+         UUIDs in CUDA_VISIBLE_DEVICES"
+    )]
     MixedGpus,
 
     /// MIG is on, and CUDA's choice among the instances varies with the driver.
+    #[error("CUDA's order under MIG cannot be known; put one MIG UUID in CUDA_VISIBLE_DEVICES")]
     Mig,
 }
-
-impl fmt::Display for OrdinalError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::OutOfRange { ordinal, count } => write!(
-                f,
-                "there is no CUDA device {ordinal}: CUDA sees {count}; check CUDA_VISIBLE_DEVICES"
-            ),
-            Self::MixedGpus => f.write_str(
-                "CUDA's order of unlike GPUs cannot be known; set CUDA_DEVICE_ORDER=PCI_BUS_ID, \
-                 or put UUIDs in CUDA_VISIBLE_DEVICES",
-            ),
-            Self::Mig => f.write_str(
-                "CUDA's order under MIG cannot be known; put one MIG UUID in CUDA_VISIBLE_DEVICES",
-            ),
-        }
-    }
-}
-
-impl std::error::Error for OrdinalError {}
 
 impl Nvml {
     /// The device that CUDA calls `ordinal` in this process, such as PyTorch's `cuda:0`.

@@ -197,7 +197,8 @@ impl Attempt {
 }
 
 /// A library could not be loaded. The message lists each place tried, and why it failed.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct LoadError(Box<Report>);
 
 /// Boxed, so that it does not widen the `Result` of every query.
@@ -215,13 +216,13 @@ impl LoadError {
     }
 }
 
-impl fmt::Display for LoadError {
+impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Report {
             name,
             attempts,
             advice,
-        } = &*self.0;
+        } = self;
         writeln!(f, "cannot load {name}. Tried:")?;
         for Attempt { place, reason } in attempts {
             writeln!(f, "  {place}: {reason}")?;
@@ -229,5 +230,3 @@ impl fmt::Display for LoadError {
         write!(f, "{advice}.")
     }
 }
-
-impl std::error::Error for LoadError {}

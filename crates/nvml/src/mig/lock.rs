@@ -1,7 +1,8 @@
 //! Keeping a GPU's instances alive while their handles are in use.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::convert::IntoRaw;
 use crate::{Device, Result};
@@ -18,7 +19,7 @@ pub struct InstanceGuard {
 impl InstanceGuard {
     /// Guards the instances of `device`, once none is being destroyed.
     pub fn new(device: &Device) -> Self {
-        let _lock = lock(device).read().unwrap_or_else(PoisonError::into_inner);
+        let _lock = lock(device).read();
         Self { _lock }
     }
 }
@@ -50,14 +51,14 @@ impl<H: Copy> IntoRaw<H> for &Pinned<H> {
 
 /// Waits until no handle of this GPU's instances is in use, and keeps it so.
 pub(super) fn alone(device: &Device) -> RwLockWriteGuard<'static, ()> {
-    lock(device).write().unwrap_or_else(PoisonError::into_inner)
+    lock(device).write()
 }
 
 /// One for each GPU, so that a hung one blocks no other. All sessions of a library share it, as
 /// they do their handles.
 fn lock(device: &Device) -> &'static RwLock<()> {
     static LOCKS: Mutex<BTreeMap<(usize, usize), &RwLock<()>>> = Mutex::new(BTreeMap::new());
-    let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut locks = LOCKS.lock();
     let new = || &*Box::leak(Box::default());
     locks.entry(device.key()).or_insert_with(new)
 }

@@ -1,7 +1,5 @@
 //! The result of one metric.
 
-use std::fmt;
-
 use crate::{CallError, Error, Status};
 
 /// A metric's value, or why there is none.
@@ -11,25 +9,33 @@ pub type Reading<T> = Result<T, Missing>;
 ///
 /// It is `Copy`, and so are most readings. For that its texts are `'static`: serde writes them,
 /// and on reading puts general words in their place.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Missing {
     /// The metric was not picked.
+    #[error("not requested")]
     NotRequested,
     /// A rate or a mean needs more time.
+    #[error("not measured yet")]
     Pending,
     /// The device or the driver lacks it.
+    #[error("not supported")]
     Unsupported,
     /// This user may not read it, as is usual for a GPU under MIG.
+    #[error("permission denied")]
     Denied,
     /// The GPU has fallen off the bus.
+    #[error("the GPU is lost")]
     Lost,
     /// A call into the driver has not returned.
+    #[error("the driver does not answer")]
     Hung,
     /// The thread that would read the device could not be started, or has died.
+    #[error("no thread to read the device")]
     NoThread,
     /// A function returned some other error.
+    #[error("{function} failed: {status}")]
     #[non_exhaustive]
     Failed {
         /// The C function.
@@ -42,6 +48,7 @@ pub enum Missing {
         status: Status,
     },
     /// A function's answer cannot be used.
+    #[error("{function} {problem}")]
     #[non_exhaustive]
     BadAnswer {
         /// The C function.
@@ -55,24 +62,6 @@ pub enum Missing {
         problem: &'static str,
     },
 }
-
-impl fmt::Display for Missing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NotRequested => "not requested",
-            Self::Pending => "not measured yet",
-            Self::Unsupported => "not supported",
-            Self::Denied => "permission denied",
-            Self::Lost => "the GPU is lost",
-            Self::Hung => "the driver does not answer",
-            Self::NoThread => "no thread to read the device",
-            Self::Failed { function, status } => return write!(f, "{function} failed: {status}"),
-            Self::BadAnswer { function, problem } => return write!(f, "{function} {problem}"),
-        })
-    }
-}
-
-impl std::error::Error for Missing {}
 
 fn some_function() -> &'static str {
     "a function of NVML"

@@ -3,9 +3,11 @@
 //! A call into the driver cannot be cancelled. So a device has one thread, and is not asked again
 //! while that is stuck: not even by a later sampler, which would otherwise add a thread each time.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::reader::{Reader, Source};
 use super::{Metrics, Missing, Reading, Snapshot};
@@ -49,7 +51,7 @@ struct Mail<T> {
 impl<T> Mailbox<T> {
     /// Wakes the other side only once the lock is free, or it would go back to sleep on that.
     fn post(&self, change: impl FnOnce(&mut Mail<T>)) {
-        change(&mut lock(&self.mail));
+        change(&mut self.mail.lock());
         self.changed.notify_one();
     }
 
@@ -59,8 +61,9 @@ impl<T> Mailbox<T> {
         is_early: impl Fn(&Mail<T>) -> bool,
     ) -> MutexGuard<'_, Mail<T>> {
         let is_early = |mail: &mut Mail<T>| is_early(mail) && !mail.has_ended;
-        let waited = (self.changed).wait_timeout_while(lock(&self.mail), most, is_early);
-        waited.unwrap_or_else(PoisonError::into_inner).0
+        let mut mail = self.mail.lock();
+        self.changed.wait_while_for(&mut mail, is_early, most);
+        mail
     }
 
     /// The thread's whole life.
@@ -74,8 +77,8 @@ impl<T> Mailbox<T> {
         let _end = End(self);
         loop {
             let is_idle = |mail: &mut Mail<T>| !mail.is_busy && !mail.is_dismissed;
-            let woken = self.changed.wait_while(lock(&self.mail), is_idle);
-            let mut mail = woken.unwrap_or_else(PoisonError::into_inner);
+            let mut mail = self.mail.lock();
+            self.changed.wait_while(&mut mail, is_idle);
             let (reader, is_dismissed) = (mail.reader.take(), mail.is_dismissed);
             drop(mail);
             // The reader is dropped on this thread, since that calls the driver too.
@@ -139,7 +142,7 @@ impl<T> Worker<T> {
 
     #[cold]
     fn unanswered(&self) -> (Snapshot, Reading<T>) {
-        let why = match lock(&self.mailbox.mail).has_ended {
+        let why = match self.mailbox.mail.lock().has_ended {
             true => Missing::NoThread,
             false => self.obstacle.unwrap_or(Missing::Hung),
         };
@@ -191,11 +194,7 @@ impl<T> Worker<T> {
 }
 
 fn abandoned() -> MutexGuard<'static, Vec<(Key, JoinHandle<()>)>> {
-    let mut threads = lock(&ABANDONED);
+    let mut threads = ABANDONED.lock();
     threads.retain(|(_, thread)| !thread.is_finished());
     threads
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
