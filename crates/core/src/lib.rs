@@ -1,10 +1,13 @@
-//! What `nvkit-nvml` and `nvkit-cupti` share: open enums, error plumbing, C strings, units, and
-//! finding a library. They re-export what their users need, so depend on one of them instead.
+//! What nvkit's crates share: open enums, error plumbing, C strings, units, finding a library, and
+//! the rules for processes' names and output files. They re-export what their users need, so depend
+//! on one of them instead.
 
 mod enums;
 pub mod error;
 mod flags;
 pub mod library;
+pub mod output_file;
+pub mod process;
 pub mod text;
 pub mod units;
 pub mod versions;
