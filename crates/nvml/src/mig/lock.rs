@@ -1,6 +1,7 @@
 //! Keeping a GPU's instances alive while their handles are in use.
 
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -13,13 +14,14 @@ use crate::{Device, Result};
 #[derive(Debug)]
 #[must_use]
 pub struct InstanceGuard {
-    _lock: RwLockReadGuard<'static, ()>,
+    /// It guards no data that a panic could leave half changed.
+    _lock: AssertUnwindSafe<RwLockReadGuard<'static, ()>>,
 }
 
 impl InstanceGuard {
     /// Guards the instances of `device`, once none is being destroyed.
     pub fn new(device: &Device) -> Self {
-        let _lock = lock(device).read();
+        let _lock = AssertUnwindSafe(lock(device).read());
         Self { _lock }
     }
 }
