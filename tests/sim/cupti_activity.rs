@@ -308,3 +308,22 @@ fn a_record_is_serialised_with_the_names_of_its_methods() {
         serde_json::json!({"Selected": {"KERNEL_NAME": {"Text": "saxpy"}}})
     );
 }
+
+#[test]
+fn work_is_billed_to_the_latest_live_guard_in_any_order_of_drops() {
+    let (sim, cupti) = crate::loaded(130_001);
+    let id = |record: Record<'_>| match record {
+        Record::ExternalCorrelation(it) => Some(it.external_id()),
+        _ => None,
+    };
+    let options = options(&[Kind::DriverCall, Kind::ExternalCorrelation]);
+    let billed = trace(&cupti, &options, id, |session| {
+        let guard = |id| session.correlate(ExternalKind::Custom0, id).unwrap();
+        let [first, second, third, fourth] = [1, 2, 3, 4].map(guard);
+        for guard in [first, third, fourth, second] {
+            drop(guard);
+            sim.launch(c"work", MILLISECOND);
+        }
+    });
+    assert_eq!(billed, [4, 4, 2]);
+}

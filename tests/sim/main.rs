@@ -8,6 +8,7 @@ mod cupti_events;
 mod cupti_handlers;
 mod cupti_parameters;
 mod cupti_sessions;
+mod cupti_stopping;
 mod cupti_subscription;
 mod enums;
 mod nvml_decoding;

@@ -280,3 +280,52 @@ STEP(training) {
     nvtxRangePop();
     return cudaFree(scratch);
 }
+
+extern "C" __global__ void wait_for_flag(volatile int *flag, uint64_t nanoseconds) {
+    uint64_t start, now;
+    asm volatile("mov.u64 %0, %globaltimer;" : "=l"(start));
+    do {
+        asm volatile("mov.u64 %0, %globaltimer;" : "=l"(now));
+    } while (!flag[0] && now - start < nanoseconds);
+    flag[1] = flag[0];
+}
+
+extern "C" __global__ void raise_flag(volatile int *flag) { flag[0] = 1; }
+
+// Launches a kernel on stream a that waits for release_waiter, and gives up after b nanoseconds.
+STEP(start_waiter) {
+    // Loading a kernel would wait for the running ones.
+    cudaFuncAttributes attributes;
+    OK(cudaFuncGetAttributes(&attributes, (void *)raise_flag));
+    OK(cudaMemsetAsync(to, 0, 8, (cudaStream_t)a));
+    OK(cudaStreamSynchronize((cudaStream_t)a));
+    wait_for_flag<<<1, 1, 0, (cudaStream_t)a>>>((int *)to, b);
+    return cudaGetLastError();
+}
+
+// Releases it from stream a, and returns whether it was still waiting.
+STEP(release_waiter) {
+    int flag[2];
+    raise_flag<<<1, 1, 0, (cudaStream_t)a>>>((int *)to);
+    OK(cudaDeviceSynchronize());
+    OK(cudaMemcpy(flag, to, sizeof flag, cudaMemcpyDeviceToHost));
+    return flag[1];
+}
+
+// Returns an executable graph of ten kernels that each add one to the counter.
+STEP(counting_graph) {
+    cudaStream_t stream = (cudaStream_t)a;
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
+    for (int i = 0; i < 10; i++) increment<<<1, 1, 0, stream>>>(counter);
+    OK(cudaStreamEndCapture(stream, &graph));
+    OK(cudaGraphInstantiate(&executable, graph, 0));
+    return (uint64_t)executable;
+}
+
+// Launches graph a on stream b, and waits.
+STEP(replay) {
+    OK(cudaGraphLaunch((cudaGraphExec_t)a, (cudaStream_t)b));
+    return cudaStreamSynchronize((cudaStream_t)b);
+}

@@ -152,6 +152,20 @@ pub enum Error {
         by: &'static str,
     },
 
+    /// Detaching now would make the next launch of a graph fail, and with it the whole context.
+    #[error(
+        "CUPTI cannot be detached once tracing has been switched off after a graph ran, since that \
+         would break the graph; end such a session with `Session::stop_and_detach`"
+    )]
+    DetachWouldBreakGraphs,
+
+    /// Serialised kernels have gone unsampled. The next read has the samples from before that.
+    #[error(
+        "this CUPTI stopped sampling serialised kernels when a subscriber ended; keep subscribers \
+         and shared sessions until the sampler is dropped"
+    )]
+    SamplingEnded,
+
     /// The chip has no metric of this name.
     #[error("{chip} has no metric `{name}`{}", nearest(suggestions))]
     #[non_exhaustive]

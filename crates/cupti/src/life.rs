@@ -4,6 +4,7 @@
 //! ours watches for that, and whatever holds a handle asks its [`Life`] before using it.
 
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use cupti_sys::CUpti_StateData;
@@ -22,6 +23,14 @@ pub(crate) struct Life {
     pub(crate) is_exclusive: Mutex<bool>,
     /// The kinds of call of which it records single functions when asked.
     pub(crate) single_calls: Mutex<Vec<Kind>>,
+    /// Whether it records kernels that no session wants, because switching them off would block.
+    pub(crate) has_unwanted_kernels: AtomicBool,
+    /// Whether a session may have traced a launch of a graph.
+    pub(crate) has_traced_graph: AtomicBool,
+    /// Whether tracing was switched off after that, so that finalising would break the graph.
+    pub(crate) has_untraced_graph: AtomicBool,
+    /// How many subscriptions have ended in the way that can end serialised PC sampling.
+    pub(crate) sampling_disturbances: AtomicU64,
 }
 
 impl Life {

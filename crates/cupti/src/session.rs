@@ -14,6 +14,7 @@ use crate::activity::hooks::Slot;
 use crate::counters::Claim;
 use crate::driver::Driver;
 use crate::life::Life;
+use crate::listen::Listeners;
 use crate::{CallbackId, Domain, Result, Status, array, fork, library, shape};
 
 /// The CUPTI library. It is cheap to clone, and is never unloaded.
@@ -35,6 +36,7 @@ pub(crate) struct State {
     life: Mutex<Arc<Life>>,
     /// The buffer hooks that it has been given, and that no session is using.
     pub(crate) slots: Mutex<Vec<Slot>>,
+    pub(crate) listeners: Listeners,
     /// What holds its counters or their handles.
     pub(crate) claims: Mutex<Vec<Claim>>,
     /// The devices that have had their one SASS profiler.

@@ -98,6 +98,15 @@ impl Cupti {
         options: &SubscribeOptions,
         handler: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<Subscriber> {
+        self.make_room(|| self.subscribe_directly(options, handler))
+    }
+
+    /// As [`subscribe_with`](Self::subscribe_with), with no regard for this crate's listeners.
+    pub(crate) fn subscribe_directly(
+        &self,
+        options: &SubscribeOptions,
+        handler: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> Result<Subscriber> {
         self.register(options, Registration::new(self, handler)?)
     }
 
@@ -111,10 +120,16 @@ impl Cupti {
 
         let can_share = self.api().cuptiSubscribe_v2.is_some() && self.api_version()? >= SHARING;
         let shared = options.allow_multiple && can_share;
+        let options = &SubscribeOptions {
+            is_plain: options.is_plain || (can_share && !shared && self.needs_plain_subscription()),
+            ..options.clone()
+        };
         teardown::settle();
         let handle = self.take_subscription(options, name.as_deref(), can_share, &handler)?;
         // SAFETY: the handle is this library's, and nobody else has it.
-        Ok(unsafe { Subscriber::new(self.clone(), handle, handler, shared) })
+        let mut subscriber = unsafe { Subscriber::new(self.clone(), handle, handler, shared) };
+        subscriber.disturbs_sampling = can_share && !options.is_plain;
+        Ok(subscriber)
     }
 
     fn take_subscription(

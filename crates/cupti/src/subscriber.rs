@@ -4,13 +4,12 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cupti_sys::*;
-use nvkit_core::call;
-use parking_lot::ReentrantMutex;
+use cupti_sys::CUpti_SubscriberHandle;
 
 use crate::activity::hooks::Slot;
-use crate::dispatch::{self, FATAL, Registration};
-use crate::life::Watch;
+use crate::dispatch::taps::Handler;
+use crate::dispatch::{self, Registration};
+use crate::subscription::{Subscription, Target};
 use crate::teardown::Teardown;
 use crate::{CallbackId, Cupti, Domain, Result, Status};
 
@@ -23,23 +22,17 @@ use crate::{CallbackId, Cupti, Domain, Result, Status};
 /// out of CUPTI.
 #[must_use = "dropping a subscriber unsubscribes it"]
 pub struct Subscriber {
-    cupti: Cupti,
-    handle: CUpti_SubscriberHandle,
-    /// CUPTI leaves it to us to keep calls on one handle apart. Such a call could itself report a
-    /// problem to the handler, which may make another.
-    turn: ReentrantMutex<()>,
+    subscription: Arc<Subscription>,
     handler: Registration,
-    watch: Arc<Watch>,
     /// The buffer hooks of its last shared session, which CUPTI keeps for as long as the handle.
     pub(crate) slot: Option<Slot>,
     shared: bool,
     subscribed: bool,
+    /// Whether it is only there for this crate's listeners.
+    pub(crate) is_ours: bool,
+    /// Whether its end may be that of serialised PC sampling too.
+    pub(crate) disturbs_sampling: bool,
 }
-
-// SAFETY: the handle belongs to no thread, and calls on it take turns.
-unsafe impl Send for Subscriber {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Subscriber {}
 
 impl Subscriber {
     /// # Safety
@@ -51,18 +44,18 @@ impl Subscriber {
         handler: Registration,
         shared: bool,
     ) -> Self {
-        let subscriber = Self {
-            watch: Arc::new(Watch::new(handler.userdata(), cupti.life())),
+        // SAFETY: the caller's promise, and it stops being a host before the handle is given up.
+        let subscription = Arc::new(unsafe { Subscription::new(cupti, handle, &handler) });
+        subscription.cupti.add_host(&subscription);
+        Self {
+            subscription,
             slot: None,
-            cupti,
-            handle,
-            turn: ReentrantMutex::new(()),
             handler,
             shared,
             subscribed: true,
-        };
-        subscriber.watch_for_fatal_error();
-        subscriber
+            is_ours: false,
+            disturbs_sampling: false,
+        }
     }
 
     /// Whether other subscribers may join this one.
@@ -113,18 +106,7 @@ impl Subscriber {
     /// Whether a callback is enabled.
     #[doc(alias = "cuptiGetCallbackState", alias = "callback_state")]
     pub fn is_callback_enabled(&self, id: impl Into<CallbackId>) -> Result<bool> {
-        let id = id.into();
-        let ((domain, number), mut state) = (id.to_sys(), 0);
-        // SAFETY: the function checks the id, and writes one integer.
-        self.with_handle(|api, handle| unsafe {
-            call!(
-                api,
-                cuptiGetCallbackState(&mut state, handle, domain, number)
-            )
-        })?;
-        // We keep one enabled for ourselves.
-        let is_ours = (domain, number) == FATAL.to_sys();
-        Ok(state != 0 && (!is_ours || self.handler.health.wants_fatal.load(Relaxed)))
+        self.subscription.is_enabled(id.into())
     }
 
     /// The enabled callbacks of `domain`, in the order of their numbers.
@@ -132,7 +114,7 @@ impl Subscriber {
     pub fn enabled_callbacks(&self, domain: Domain) -> Result<Vec<CallbackId>> {
         // Far more than any domain has. It bounds the work, whatever the library answers.
         const MOST: u32 = 1 << 14;
-        let _turn = self.turn.lock();
+        let _turn = self.subscription.turn.lock();
         let mut enabled = Vec::new();
         // This asks about each: `cuptiGetEnabledCallbacks` came only with 13.2, and there it lists
         // the wrong ids. Numbers start at 1, and the first one refused is the end.
@@ -161,17 +143,28 @@ impl Subscriber {
     }
 
     pub(crate) fn handle(&self) -> CUpti_SubscriberHandle {
-        self.handle
+        self.subscription.handle
     }
 
     pub(crate) fn cupti(&self) -> &Cupti {
-        &self.cupti
+        &self.subscription.cupti
     }
 
     /// Fails if CUPTI has shut itself down, and freed the handle.
     #[inline]
     pub(crate) fn check_library(&self) -> Result<()> {
-        self.watch.life.check()
+        self.subscription.watch.life.check()
+    }
+
+    /// From now on, only `handler` gets the callbacks.
+    pub(crate) fn replace_handler(&self, handler: Handler) {
+        self.cupti().remove_host(&self.subscription);
+        self.handler.health.taps.replace_handler(handler);
+    }
+
+    /// Enables a domain for that handler, whatever has become of the user's.
+    pub(crate) fn enable_for_replacement(&self, domain: Domain) -> Result<()> {
+        self.subscription.switch(Target::Domain(domain), true)
     }
 
     /// Ends a subscription that finalising has taken away, and waits for its handler.
@@ -180,57 +173,38 @@ impl Subscriber {
         self.handler.join();
     }
 
-    /// Until the teardown, every use of the handle passes through here.
-    fn with_handle<T>(
-        &self,
-        run: impl FnOnce(&Api, CUpti_SubscriberHandle) -> Result<T>,
-    ) -> Result<T> {
-        let _turn = self.turn.lock();
-        self.check_library()?;
-        run(self.cupti.api(), self.handle)
-    }
-
     fn switch(&self, target: Target, on: bool) -> Result<()> {
         if on {
             self.check()?;
         }
-        self.with_handle(|api, handle| {
-            // SAFETY: the handle is live, and it is our turn.
-            unsafe { target.switch(api, handle, on) }?;
-            if target.covers_fatal_error() {
-                self.handler.health.wants_fatal.store(on, Relaxed);
-                self.watch_for_fatal_error();
-            }
-            Ok(())
-        })
-    }
-
-    /// After a fatal error CUPTI frees the handle, and 13.5 crashes if it is used again.
-    fn watch_for_fatal_error(&self) {
-        // A release that refuses this has no state domain, and never shuts itself down.
-        // SAFETY: the handle is live, and it is our turn.
-        let _ = self.with_handle(|api, handle| unsafe {
-            Target::Callback(FATAL).switch(api, handle, true)
-        });
+        self.subscription.switch(target, on)
     }
 
     fn leave(&mut self, wait: bool) -> Result<()> {
         if !std::mem::take(&mut self.subscribed) {
             return Ok(());
         }
+        self.cupti().remove_host(&self.subscription);
+        let disturbances = &self.subscription.watch.life.sampling_disturbances;
+        disturbances.fetch_add(self.disturbs_sampling.into(), Relaxed);
         // If this fails, unsubscribing is still the best way to stop the callbacks.
         let _ = self.switch(Target::All, false);
         let teardown = Teardown {
-            cupti: self.cupti.clone(),
-            handle: self.handle,
-            watch: self.watch.clone(),
+            cupti: self.cupti().clone(),
+            handle: self.handle(),
+            watch: self.subscription.watch.clone(),
             slot: self.slot.take(),
         };
-        if wait {
-            return teardown.now(&self.handler);
+        let left = if wait {
+            teardown.now(&self.handler)
+        } else {
+            teardown.when_idle(&self.handler);
+            self.check_library()
+        };
+        if !self.is_ours {
+            self.cupti().subscribe_for_listeners();
         }
-        teardown.when_idle(&self.handler);
-        self.check_library()
+        left
     }
 }
 
@@ -247,42 +221,5 @@ impl Drop for Subscriber {
     fn drop(&mut self) {
         // `unsubscribe` is there for those who want the error.
         let _ = self.leave(false);
-    }
-}
-
-/// What can be enabled or disabled.
-#[derive(Clone, Copy)]
-enum Target {
-    All,
-    Domain(Domain),
-    Callback(CallbackId),
-}
-
-impl Target {
-    /// It goes by the numbers, since those in an `Unrecognized` can be changed.
-    fn covers_fatal_error(self) -> bool {
-        match self {
-            Self::All => true,
-            Self::Domain(domain) => domain.to_sys() == FATAL.to_sys().0,
-            Self::Callback(id) => id.to_sys() == FATAL.to_sys(),
-        }
-    }
-
-    /// # Safety
-    ///
-    /// `handle` must be live, and in use on no other thread.
-    unsafe fn switch(self, api: &Api, handle: CUpti_SubscriberHandle, on: bool) -> Result<()> {
-        let on = on.into();
-        // SAFETY: the caller's promise. CUPTI checks the domain and the number.
-        unsafe {
-            match self {
-                Self::All => call!(api, cuptiEnableAllDomains(on, handle)),
-                Self::Domain(domain) => call!(api, cuptiEnableDomain(on, handle, domain.to_sys())),
-                Self::Callback(id) => {
-                    let (domain, number) = id.to_sys();
-                    call!(api, cuptiEnableCallback(on, handle, domain, number))
-                }
-            }
-        }
     }
 }

@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-/// Nanoseconds on CUPTI's clock. On Linux that counts from 1970, unless
-/// [another source](crate::activity::set_timestamp_source) is set.
+/// Nanoseconds on CUPTI's clock. Only differences between two of them mean the same everywhere.
+///
+/// On Linux that clock counts from 1970, but under WSL it is `CLOCK_MONOTONIC_RAW`, which counts
+/// from boot, and on Windows it is the performance counter. To place a time on another clock, read
+/// that beside [`Session::timestamp`](crate::activity::Session::timestamp), or have CUPTI use it
+/// through [`set_timestamp_source`](crate::activity::set_timestamp_source).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Timestamp(pub u64);

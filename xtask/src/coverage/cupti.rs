@@ -47,7 +47,7 @@ const HOMES: &[(&str, &str)] = &[
     ("counters/pm", "counters::PmSampler"), ("counters/range", "counters::RangeProfiler"),
     ("counters/sass", "counters::SassProfiler"), ("counters/lease", "counters"),
     ("context", "LiveContext"), ("cubin", "Cubin"), ("raw", "raw"), ("subscriber", "Subscriber"),
-    ("teardown", "Subscriber"), ("", "Cupti"),
+    ("subscription", "Subscriber"), ("teardown", "Subscriber"), ("", "Cupti"),
 ];
 
 /// CUPTI's part of the page. `files` are the safe crate's, by their paths below `src`.

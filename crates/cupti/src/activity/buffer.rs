@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::slice;
 
 use super::contents::Contents;
+use super::record::Variant;
 
 /// Memory that is all zeros but for its records, and what has been learnt of those.
 ///
@@ -15,6 +16,8 @@ pub(super) struct Buffer {
     used: usize,
     /// Whether it is beyond the pool's limit, and is to be freed after one use.
     pub(super) is_spare: bool,
+    /// The pause of kernel records in which it was lent, if any.
+    pub(super) kernel_pause: Option<u64>,
     contents: Contents,
 }
 
@@ -36,6 +39,7 @@ impl Buffer {
             layout,
             used: 0,
             is_spare,
+            kernel_pause: None,
             contents: Contents::default(),
         })
     }
@@ -58,6 +62,21 @@ impl Buffer {
         // SAFETY: the memory is ours, initialised, and at least that long.
         let bytes = unsafe { slice::from_raw_parts_mut(self.memory.as_ptr(), self.used) };
         (bytes, &mut self.contents)
+    }
+
+    /// Takes out the records of kernels, and closes the gaps.
+    pub(super) fn remove_kernels(&mut self) {
+        let ((bytes, contents), mut from, mut to) = (self.parts(), 0, 0);
+        contents.entries.retain(|entry| {
+            let size = entry.size as usize;
+            let is_kept = !matches!(entry.variant, Variant::Kernel | Variant::NestedKernel);
+            if is_kept {
+                bytes.copy_within(from..from + size, to);
+                to += size;
+            }
+            from += size;
+            is_kept
+        });
     }
 
     /// Readies it for CUPTI, which would otherwise zero it on one of the program's threads.

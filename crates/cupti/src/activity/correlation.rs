@@ -1,10 +1,15 @@
 //! Tying CUDA's calls to the program's own operations.
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cupti_sys::*;
 
 use super::Session;
+use super::session::Live;
 use crate::{Error, Result};
 
 nvkit_core::open_enum! {
@@ -28,9 +33,24 @@ nvkit_core::open_enum! {
 #[derive(Debug)]
 #[must_use = "the correlation ends when this is dropped"]
 pub struct Correlation<'a> {
-    live: &'a super::session::Live,
-    kind: CUpti_ExternalCorrelationKind,
+    live: &'a Live,
+    pushed: Pushed,
     thread: PhantomData<*const ()>,
+}
+
+/// An id on one of CUPTI's stacks, from which only the top one can be taken.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Pushed {
+    /// The session's address, and the kind.
+    stack: (usize, CUpti_ExternalCorrelationKind),
+    id: u64,
+    /// Tells guards of one id apart.
+    serial: u64,
+}
+
+thread_local! {
+    /// Those of this thread's guards, the latest last.
+    static PUSHED: RefCell<Vec<Pushed>> = const { RefCell::new(Vec::new()) };
 }
 
 impl<M> Session<M> {
@@ -38,24 +58,45 @@ impl<M> Session<M> {
     ///
     /// With [`Kind::ExternalCorrelation`](super::Kind::ExternalCorrelation) enabled, each such
     /// call brings a record that pairs `id` with the call's correlation id, which its kernels and
-    /// copies have too. Of nested guards of one kind, the innermost counts.
+    /// copies have too. Of the live guards of one kind the latest counts, in whatever order
+    /// others were dropped.
     #[doc(alias = "cuptiActivityPushExternalCorrelationId")]
     #[doc(alias = "cuptiActivityPopExternalCorrelationId")]
     pub fn correlate(&self, kind: ExternalKind, id: u64) -> Result<Correlation<'_>> {
         Error::check_enum(kind.into())?;
         let (live, kind) = (self.live(), CUpti_ExternalCorrelationKind(kind.into()));
         live.calls()?.push_correlation(kind, id)?;
-        let thread = PhantomData;
-        Ok(Correlation { live, kind, thread })
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        let pushed = Pushed {
+            stack: (ptr::from_ref(live).addr(), kind),
+            id,
+            serial: SERIALS.fetch_add(1, Relaxed),
+        };
+        // While the thread ends there is no list, and guards are taken to nest.
+        let _ = PUSHED.try_with(|all| all.borrow_mut().push(pushed));
+        Ok(Correlation {
+            live,
+            pushed,
+            thread: PhantomData,
+        })
     }
 }
 
 impl Drop for Correlation<'_> {
     fn drop(&mut self) {
+        let Pushed { stack, .. } = self.pushed;
+        let later = PUSHED.try_with(|all| {
+            let mut all = all.borrow_mut();
+            let own = all.iter().rposition(|it| *it == self.pushed)?;
+            all.remove(own);
+            let later = all[own..].iter().filter(|it| it.stack == stack);
+            Some(Vec::from_iter(later.map(|it| it.id)))
+        });
+        let later = later.ok().flatten().unwrap_or_default();
         // It fails only where CUPTI, and its stack, are gone.
-        let _ = self
-            .live
-            .calls()
-            .and_then(|calls| calls.pop_correlation(self.kind));
+        let _ = self.live.calls().and_then(|calls| {
+            (0..=later.len()).try_for_each(|_| calls.pop_correlation(stack.1))?;
+            (later.iter()).try_for_each(|&id| calls.push_correlation(stack.1, id))
+        });
     }
 }

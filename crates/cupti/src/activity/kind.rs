@@ -75,6 +75,13 @@ nvkit_core::open_enum! {
 }
 
 impl Kind {
+    /// Whether CUPTI may change a graph in order to record this.
+    pub(super) fn may_change_graphs(self) -> bool {
+        use Kind::*;
+        let work = [Kernel, SerializedKernel, Memcpy, PeerMemcpy, Memset, Graph];
+        work.map(u32::from).contains(&self.into())
+    }
+
     #[inline]
     pub(crate) fn to_sys(self) -> CUpti_ActivityKind {
         CUpti_ActivityKind(self.into())

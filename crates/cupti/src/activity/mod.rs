@@ -38,6 +38,8 @@ pub mod record;
 mod session;
 mod single_calls;
 mod start;
+mod stop;
+mod switch_off;
 
 pub use self::attribute::{Attribute, AttributeValue};
 pub use self::batch::{Batch, Records};

@@ -3,6 +3,8 @@
 //! CUPTI's side never waits for the consumer, which could stall the program or deadlock it.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cupti_sys::CUpti_BufferCallbackCompleteInfo;
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -10,7 +12,7 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use super::buffer::Buffer;
 use super::calls::Calls;
 use super::decode::Reader;
-use super::{Batch, Options};
+use super::{Batch, Options, Record};
 use crate::dispatch::Health;
 use crate::{Error, Result, release};
 
@@ -48,6 +50,8 @@ pub(super) struct Pipeline {
     most_buffers: usize,
     /// Refusing a buffer has crashed releases before 12.9.
     may_refuse: bool,
+    /// Whether a record has come that is, or may be, of a graph's work.
+    has_graph: AtomicBool,
     /// `None` once the session has stopped, and CUPTI may be called no more.
     reader: RwLock<Option<Reader>>,
     state: Mutex<State>,
@@ -60,6 +64,8 @@ struct State {
     idle: Vec<Buffer>,
     /// The pool's buffers, wherever they are.
     allocated: usize,
+    /// The buffers that CUPTI holds, and the spares among them.
+    lent: usize,
     lent_spares: usize,
     /// The most spares that CUPTI has held at once. As many may wait, since it can return them all
     /// at once: 12.1 keeps the records of graphs for as long as more are launched.
@@ -70,7 +76,16 @@ struct State {
     queued: u64,
     consumed: u64,
     totals: Totals,
+    /// Whether records of kernels are unwanted, and how many such pauses have ended.
+    is_kernel_paused: bool,
+    kernel_pauses: u64,
     is_closed: bool,
+}
+
+impl State {
+    fn kernel_pause(&self) -> Option<u64> {
+        self.is_kernel_paused.then_some(self.kernel_pauses)
+    }
 }
 
 impl Pipeline {
@@ -79,6 +94,7 @@ impl Pipeline {
             buffer_size: options.buffer_size,
             most_buffers: options.buffers,
             may_refuse: calls.version >= const { release::version("12.9") },
+            has_graph: AtomicBool::new(false),
             reader: RwLock::new(Some(Reader::new(calls.clone(), &options.selections))),
             state: Mutex::default(),
             changed: Condvar::new(),
@@ -89,6 +105,13 @@ impl Pipeline {
     /// An empty buffer for CUPTI.
     pub(super) fn lend(&self) -> Option<Buffer> {
         let mut state = self.state.lock();
+        let mut buffer = self.find_buffer(&mut state)?;
+        buffer.kernel_pause = state.kernel_pause();
+        state.lent += 1;
+        Some(buffer)
+    }
+
+    fn find_buffer(&self, state: &mut State) -> Option<Buffer> {
         if let Some(buffer) = state.idle.pop() {
             return Some(buffer);
         }
@@ -125,12 +148,21 @@ impl Pipeline {
         let (bytes, contents) = buffer.parts();
         // SAFETY: the caller's promise.
         let unreadable = unsafe { reader.read(bytes, info, contents) };
-        let records = contents.entries.len() as u64;
+        if !self.has_graph.load(Relaxed) && Batch::new(bytes, contents, 0).iter().any(is_of_graph) {
+            self.has_graph.store(true, Relaxed);
+        }
+        // One that was CUPTI's before or after the pause too may hold kernels that are wanted.
+        if buffer.kernel_pause.is_some() && buffer.kernel_pause == self.state.lock().kernel_pause()
+        {
+            buffer.remove_kernels();
+        }
+        let records = buffer.parts().1.entries.len() as u64;
         // The session reports a failure of this, when it asks in its turn.
         let dropped = reader.calls.take_dropped().unwrap_or(0);
 
         let mut state = self.state.lock();
         state.totals.dropped = state.totals.dropped.saturating_add(dropped);
+        state.lent -= 1;
         state.totals.unreadable_bytes += unreadable as u64;
         if buffer.is_spare {
             state.lent_spares -= 1;
@@ -200,6 +232,26 @@ impl Pipeline {
         self.changed.notify_all();
     }
 
+    /// Has the records of kernels left out of the buffers that are lent from now on, or not.
+    pub(super) fn pause_kernels(&self, is_paused: bool) {
+        let mut state = self.state.lock();
+        state.kernel_pauses += u64::from(state.is_kernel_paused && !is_paused);
+        state.is_kernel_paused = is_paused;
+    }
+
+    pub(super) fn is_kernel_paused(&self) -> bool {
+        self.state.lock().is_kernel_paused
+    }
+
+    pub(super) fn has_lent(&self) -> bool {
+        self.state.lock().lent > 0
+    }
+
+    pub(super) fn may_have_had_graph(&self) -> bool {
+        let totals = self.totals();
+        self.has_graph.load(Relaxed) || totals.dropped > 0 || totals.unreadable_bytes > 0
+    }
+
     pub(super) fn add_dropped(&self, records: u64) {
         let totals = &mut self.state.lock().totals;
         totals.dropped = totals.dropped.saturating_add(records);
@@ -215,5 +267,17 @@ impl Pipeline {
                 message: message.to_owned(),
             })
         })
+    }
+}
+
+fn is_of_graph(record: Record<'_>) -> bool {
+    match record {
+        Record::Kernel(it) => it.graph_id().is_some(),
+        Record::Memcpy(it) => it.graph_id().is_some(),
+        Record::PeerMemcpy(it) => it.graph_id().is_some(),
+        Record::Memset(it) => it.graph_id().is_some(),
+        Record::Graph(_) => true,
+        Record::Selected(_) => record.kind().may_change_graphs(),
+        _ => false,
     }
 }

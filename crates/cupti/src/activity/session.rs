@@ -1,9 +1,10 @@
 //! A running trace: choosing its records, flushing, and stopping.
 
+use std::fmt;
 use std::marker::PhantomData;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::thread::{self, JoinHandle};
-use std::{fmt, mem};
 
 use cupti_sys::*;
 use parking_lot::Mutex;
@@ -14,7 +15,7 @@ use super::hooks::Slot;
 use super::pipeline::Pipeline;
 use super::record::UnifiedMemoryKind;
 use super::{Attribute, AttributeValue, Field, Kind, Totals};
-use crate::{CallbackId, Error, LiveContext, Result, Subscriber, Timestamp, dispatch, fork};
+use crate::{CallbackId, Error, LiveContext, Result, Subscriber, Timestamp, fork};
 
 /// A running trace, from [`Cupti::trace`](crate::Cupti::trace).
 ///
@@ -24,7 +25,7 @@ use crate::{CallbackId, Error, LiveContext, Result, Subscriber, Timestamp, dispa
 #[must_use = "dropping a session stops it"]
 pub struct Session<M = Exclusive> {
     /// It is `None` only while the session is ending.
-    live: Option<Box<Live>>,
+    pub(super) live: Option<Box<Live>>,
     mode: PhantomData<M>,
 }
 
@@ -52,6 +53,7 @@ pub(super) struct Live {
     pub(super) has_flush_period: bool,
     /// What stopping has to disable.
     pub(super) enabled: Mutex<Vec<Source>>,
+    pub(super) has_switched_work_off: AtomicBool,
 }
 
 /// Something that gives records.
@@ -87,12 +89,16 @@ impl<M> Session<M> {
     }
 
     /// Stops recording `kind`. What has been recorded still arrives.
+    ///
+    /// CUPTI 12.5 to 12.9 go on recording [`Kind::Kernel`], since they would otherwise block every
+    /// launch until the running kernels end. The session leaves those records out. While the GPU is
+    /// busy, that is exact only with [`Attribute::PER_THREAD_BUFFERS`].
     #[doc(alias = "cuptiActivityDisable")]
     pub fn disable(&self, kind: Kind) -> Result<()> {
         let live = self.live();
         kind.check(live.calls.version)?;
         let sources = [Source::Kind(kind), Source::Filtered(kind)];
-        live.withdraw(&sources, |calls| calls.disable(kind))
+        live.withdraw(&sources, |calls| live.pause(calls, kind))
     }
 
     /// The kinds that this session has enabled for all contexts.
@@ -133,6 +139,12 @@ impl<M> Session<M> {
         self.live().flush(true)
     }
 
+    /// Whether CUPTI holds a buffer of this session's, so that a flush may bring records. Asking
+    /// makes no call into CUPTI.
+    pub fn has_unflushed_records(&self) -> bool {
+        !fork::is_child() && self.live().pipeline.has_lent()
+    }
+
     /// What has become of the records so far.
     #[doc(alias = "cuptiActivityGetNumDroppedRecords")]
     pub fn totals(&self) -> Result<Totals> {
@@ -152,28 +164,6 @@ impl<M> Session<M> {
         &self.live().subscriber
     }
 
-    /// Disables everything, [forces a flush](Self::force_flush), waits for the consumer to finish,
-    /// drops it, and unsubscribes. CUPTI stays attached: see [`Cupti::detach`].
-    ///
-    /// It carries on past a step that fails, and returns the first error. From inside the consumer
-    /// or a callback handler it fails with [`Error::InsideHandler`], and another thread stops the
-    /// session.
-    ///
-    /// [`Cupti::detach`]: crate::Cupti::detach
-    pub fn stop(self) -> Result<Totals> {
-        let (totals, subscriber) = self.stop_keeping_subscriber()?;
-        subscriber.unsubscribe().map(|()| totals)
-    }
-
-    /// As [`stop`](Self::stop), but keeps the subscription, for [another trace](Subscriber::trace).
-    ///
-    /// No other tool can come between the two. And a program that traces many times saves the
-    /// 74 KiB that CUPTI 13.5 leaks of every subscription but those of
-    /// [`Cupti::trace`](crate::Cupti::trace).
-    pub fn stop_keeping_subscriber(mut self) -> Result<(Totals, Subscriber)> {
-        Ok(self.end()?.expect("only ending takes it"))
-    }
-
     pub(super) fn new(live: Live) -> Self {
         Self {
             live: Some(Box::new(live)),
@@ -188,22 +178,6 @@ impl<M> Session<M> {
     pub(super) fn live_mut(&mut self) -> &mut Live {
         self.live.as_mut().expect("only ending takes it")
     }
-
-    fn end(&mut self) -> Result<Option<(Totals, Subscriber)>> {
-        let Some(live) = self.live.take() else {
-            return Ok(None);
-        };
-        // Dropping it would unsubscribe, and take locks.
-        let live = mem::ManuallyDrop::new(live);
-        fork::check()?;
-        let is_inside = dispatch::is_inside_handler() || live.is_in_consumer();
-        let stop = move || mem::ManuallyDrop::into_inner(live).stop();
-        if is_inside {
-            super::start::spawn("cupti-stop", move || _ = stop())?;
-            return Err(Error::InsideHandler);
-        }
-        stop().map(Some)
-    }
 }
 
 impl Session<Exclusive> {
@@ -212,17 +186,21 @@ impl Session<Exclusive> {
     pub fn enable_in(&self, context: &LiveContext, kind: Kind) -> Result<()> {
         let live = self.live();
         kind.check(live.calls.version)?;
-        live.calls()?.switch_in(context, kind, true)?;
-        live.note(Source::KindIn(context.clone(), kind));
-        Ok(())
+        live.switch_on(Source::KindIn(context.clone(), kind), |calls| {
+            calls.switch_in(context, kind, true)
+        })
     }
 
     /// Stops recording `kind` in one context, whatever holds for the others.
+    ///
+    /// For [`Kind::Kernel`], CUPTI 12.5 to 12.9 wait here until the running kernels end, and block
+    /// every launch meanwhile. [`stop`](Self::stop) never does.
     #[doc(alias = "cuptiActivityDisableContext")]
     pub fn disable_in(&self, context: &LiveContext, kind: Kind) -> Result<()> {
         let live = self.live();
         kind.check(live.calls.version)?;
         live.withdraw(&[Source::KindIn(context.clone(), kind)], |calls| {
+            live.note_switch_off(kind);
             calls.switch_in(context, kind, false)
         })
     }
@@ -263,10 +241,9 @@ impl Live {
             let problem = "this session selects fields, and its options have none for that kind";
             return Err(Error::BadArgument { problem });
         }
-        self.calls()?
-            .enable(kind, fields.map(|(_, fields)| &fields[..]), dump)?;
-        self.note(Source::Kind(kind));
-        Ok(())
+        self.switch_on(Source::Kind(kind), |calls| {
+            calls.enable(kind, fields.map(|(_, fields)| &fields[..]), dump)
+        })
     }
 
     fn configure_unified_memory(&self, kinds: &[UnifiedMemoryKind]) -> Result<()> {
@@ -302,7 +279,7 @@ impl Live {
         disable(calls).inspect_err(|_| taken.into_iter().for_each(|source| self.note(source)))
     }
 
-    fn is_in_consumer(&self) -> bool {
+    pub(super) fn is_in_consumer(&self) -> bool {
         self.consumer.thread().id() == thread::current().id()
     }
 
@@ -312,52 +289,6 @@ impl Live {
             self.pipeline.drain();
         }
         self.pipeline.check()
-    }
-
-    fn stop(mut self) -> Result<(Totals, Subscriber)> {
-        let mut outcome = Ok(());
-        let mut step = |run: &dyn Fn(&Calls) -> Result<()>| {
-            let result = self.calls().and_then(run);
-            outcome = mem::replace(&mut outcome, Ok(())).and(result);
-        };
-        for source in self.enabled.lock().iter().rev() {
-            step(&|calls| match source {
-                Source::Kind(kind) | Source::Filtered(kind) => calls.disable(*kind),
-                Source::KindIn(context, kind) => calls.switch_in(context, *kind, false),
-                Source::Call(function) => calls.switch_call(*function, false),
-            });
-        }
-        step(&|calls| calls.flush(true));
-        step(&|calls| {
-            calls
-                .take_dropped()
-                .map(|count| self.pipeline.add_dropped(count))
-        });
-        self.slot.connect(Weak::new());
-        self.pipeline.close();
-        if self.has_flush_period {
-            step(&|calls| calls.set_flush_period(None));
-        }
-        for &(setting, old, _) in self.settings.iter().rev().filter(|it| !it.0.is_lasting()) {
-            step(&|calls| calls.set(setting, old));
-        }
-
-        // It contains the consumer's panics, so it has none of its own.
-        let _ = self.consumer.join();
-        if self.calls.is_shared() {
-            self.subscriber.slot = Some(self.slot);
-        } else {
-            self.calls.cupti.state().slots.lock().push(self.slot);
-        }
-        outcome.and(self.pipeline.check())?;
-        Ok((self.pipeline.totals(), self.subscriber))
-    }
-}
-
-impl<M> Drop for Session<M> {
-    fn drop(&mut self) {
-        // `stop` is there for those who want the error.
-        let _ = self.end();
     }
 }
 

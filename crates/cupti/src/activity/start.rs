@@ -1,6 +1,7 @@
 //! Starting a session.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
@@ -120,6 +121,7 @@ fn start<M>(
         settings: Vec::new(),
         has_flush_period: options.flush_period.is_some(),
         enabled: Mutex::default(),
+        has_switched_work_off: false.into(),
     });
     configure(session.live_mut(), options, is_again)?;
     let selected = options.selections.iter().map(|(kind, _)| kind);
@@ -156,8 +158,14 @@ fn configure(live: &mut Live, options: &Options, is_again: bool) -> Result<()> {
         calls.set(setting, new)?;
         live.settings.push((setting, old, new));
     }
+    let has_kernels = calls.cupti.life().has_unwanted_kernels.load(Relaxed);
+    live.pipeline.pause_kernels(has_kernels);
     live.slot.connect(Arc::downgrade(&live.pipeline));
     calls.register(&live.slot)?;
+    if has_kernels {
+        // Those have gone on taking buffers, in which this session's records would be lost.
+        calls.flush(true)?;
+    }
     if live.has_flush_period {
         calls.set_flush_period(options.flush_period)?;
     }

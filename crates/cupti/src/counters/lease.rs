@@ -44,6 +44,7 @@ impl Lease {
     pub(super) fn on_gpu(cupti: &Cupti, user: &'static str, place: Option<usize>) -> Result<Self> {
         cupti.require_driver()?;
         let lease = Self::new(cupti, user, place)?;
+        cupti.disable_unwanted_kernels()?;
         // It is never undone, which would pull the counters from under any other tool here.
         // SAFETY: the struct holds only its size.
         unsafe {

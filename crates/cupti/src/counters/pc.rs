@@ -1,6 +1,5 @@
 //! PC sampling: which instructions the warps are at, and why they are not moving on.
 
-use std::collections::BTreeMap;
 use std::ffi::c_char;
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,10 +10,12 @@ use nvkit_core::text;
 
 use super::lease::Lease;
 use super::pc_buffer::PcBuffer;
-use super::values::FunctionNames;
-use super::{Instruction, Running, Stopped};
+use super::pc_collector::Collector;
+use super::pc_samples::{PcSamples, Reason, Reasons};
+use super::{Running, Stopped};
+use crate::listen::Listening;
 use crate::shape::{request_in, room};
-use crate::{Error, LiveContext, Result, Status, request};
+use crate::{Error, LiveContext, Result, request};
 
 /// Options for a [`PcSampler`].
 #[derive(Debug, Clone, Default)]
@@ -44,86 +45,31 @@ impl PcOptions {
     }
 
     /// Runs kernels one at a time, so that samples have a
-    /// [correlation id](InstructionSamples::correlation_id).
+    /// [correlation id](super::InstructionSamples::correlation_id).
     pub fn serialize(mut self, serialize: bool) -> Self {
         self.is_serialized = serialize;
         self
     }
 }
 
-/// The samples since the last read.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub struct PcSamples {
-    /// Each instruction that was seen, the most sampled first.
-    pub instructions: Vec<InstructionSamples>,
-    /// All the samples, with those of the next two counts.
-    pub total: u64,
-    /// Samples that the hardware had no room for.
-    pub dropped: u64,
-    /// Samples of the driver's own kernels.
-    pub internal: u64,
-    /// Whether the buffer filled, and its samples were lost. Raise the period, or the buffer's
-    /// size.
-    pub has_overflowed: bool,
-}
-
-/// The samples of one instruction.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub struct InstructionSamples {
-    /// The instruction.
-    pub instruction: Instruction,
-    /// The launch, if kernels were [serialised](PcOptions::serialize). From CUPTI 12.4.
-    pub correlation_id: Option<u32>,
-    /// How often a warp was found at it.
-    pub samples: u64,
-    /// Those samples by what the warp was waiting for, the commonest first. The names are NVIDIA's,
-    /// such as "long_scoreboard" for memory, and "selected" for a warp that was not waiting.
-    pub stalls: Vec<(Arc<str>, u64)>,
-    /// As `stalls`, for the samples at which no other warp issued an instruction either.
-    pub idle_stalls: Vec<(Arc<str>, u64)>,
-}
-
-impl PcSamples {
-    /// The samples of each function, the most sampled first.
-    pub fn by_function(&self) -> Vec<(Arc<str>, u64)> {
-        let mut totals = BTreeMap::new();
-        for it in &self.instructions {
-            *totals.entry(it.instruction.function.clone()).or_default() += it.samples;
-        }
-        ranked(totals)
-    }
-}
-
-fn ranked(counts: BTreeMap<Arc<str>, u64>) -> Vec<(Arc<str>, u64)> {
-    let mut counts = Vec::from_iter(counts);
-    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-    counts
-}
-
 /// Samples the kernels of one context.
+///
+/// CUPTI wants its samples collected after each serialised kernel, and when a module is unloaded.
+/// So a running sampler listens to callbacks. It shares your subscriber or session if you have one,
+/// unseen. If another tool holds the subscription, only your own reads collect them.
 #[must_use]
 pub struct PcSampler<S = Stopped>(Box<Sampler>, PhantomData<S>);
 
 struct Sampler {
-    is_running: bool,
-    /// By CUPTI's index.
-    reasons: BTreeMap<u32, Reason>,
-    /// The one that CUPTI keeps until it is disabled, and the one that we have it fill.
-    buffers: Option<[PcBuffer; 2]>,
+    /// It is there while sampling runs.
+    listening: Option<Listening>,
+    is_serialized: bool,
+    reasons: Reasons,
+    /// The buffer that CUPTI keeps until it is disabled.
+    kept: Option<PcBuffer>,
+    collector: Arc<Collector>,
     context: LiveContext,
     lease: Lease,
-}
-
-// SAFETY: the buffers belong to no thread, and each call makes the context current.
-unsafe impl Send for Sampler {}
-
-struct Reason {
-    name: Arc<str>,
-    is_idle: bool,
 }
 
 impl PcSampler<Stopped> {
@@ -147,12 +93,13 @@ impl PcSampler<Stopped> {
                 ctx: context.raw(),
             })
         })?;
-        let (reasons, context) = (BTreeMap::new(), context.clone());
         let mut sampler = Box::new(Sampler {
-            is_running: false,
-            reasons,
-            buffers: None,
-            context,
+            listening: None,
+            is_serialized: options.is_serialized,
+            reasons: Reasons::new(),
+            kept: None,
+            collector: Arc::new(Collector::new(context)),
+            context: context.clone(),
             lease,
         });
         sampler.configure(options)?;
@@ -163,6 +110,8 @@ impl PcSampler<Stopped> {
     #[doc(alias = "cuptiPCSamplingStart")]
     pub fn start(mut self) -> Result<PcSampler<Running>> {
         self.0.context.synchronize()?;
+        let listener = self.0.collector.listener(self.0.is_serialized);
+        let listening = self.0.context.cupti().listen(listener);
         // SAFETY: sampling is enabled and configured.
         unsafe {
             request_in!(
@@ -170,17 +119,18 @@ impl PcSampler<Stopped> {
                 CUpti_PCSamplingStartParams[size..=ctx] {}
             )
         }?;
-        self.0.is_running = true;
+        self.0.listening = Some(listening);
         Ok(PcSampler(self.0, PhantomData))
     }
 }
 
 impl PcSampler<Running> {
-    /// Waits for the context's work, and stops sampling. Read before you start again.
+    /// Waits for the context's work, and stops sampling. The samples wait for a read.
     #[doc(alias = "cuptiPCSamplingStop")]
     pub fn stop(mut self) -> Result<PcSampler<Stopped>> {
         self.0.context.synchronize()?;
         self.0.stop()?;
+        self.0.collect()?;
         Ok(PcSampler(self.0, PhantomData))
     }
 }
@@ -214,7 +164,8 @@ impl<S> PcSampler<S> {
     /// Takes the samples that CUPTI has decoded since the last read. After a stop, that is all.
     #[doc(alias = "cuptiPCSamplingGetData")]
     pub fn read(&mut self) -> Result<PcSamples> {
-        self.0.read()
+        self.0.collect()?;
+        self.0.collector.take(&self.0.reasons)
     }
 }
 
@@ -243,10 +194,8 @@ fn attribute(
 impl Sampler {
     fn configure(&mut self, options: &PcOptions) -> Result<()> {
         let (version, count) = (self.context.cupti().api_version()?, self.learn_reasons()?);
-        let [kept, _] = self.buffers.insert([
-            PcBuffer::new(version, count)?,
-            PcBuffer::new(version, count)?,
-        ]);
+        let kept = self.kept.insert(PcBuffer::new(version, count)?).as_ptr();
+        self.collector.open(PcBuffer::new(version, count)?);
         let mode = match options.is_serialized {
             true => CUPTI_PC_SAMPLING_COLLECTION_MODE_KERNEL_SERIALIZED,
             false => CUPTI_PC_SAMPLING_COLLECTION_MODE_CONTINUOUS,
@@ -271,7 +220,7 @@ impl Sampler {
             ),
             (
                 CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER,
-                Some(kept.as_ptr().expose_provenance()),
+                Some(kept.expose_provenance()),
             ),
         ];
         let mut list = Vec::from_iter(
@@ -338,7 +287,7 @@ impl Sampler {
     }
 
     fn stop(&mut self) -> Result<()> {
-        self.is_running = false;
+        self.listening = None;
         // SAFETY: sampling is running.
         unsafe {
             request_in!(
@@ -349,74 +298,19 @@ impl Sampler {
         .map(drop)
     }
 
-    fn read(&mut self) -> Result<PcSamples> {
-        let (mut samples, mut names) = (PcSamples::default(), FunctionNames::default());
-        let mut seen = BTreeMap::<_, [BTreeMap<Arc<str>, u64>; 2]>::new();
-        while let Some([_, buffer]) = &self.buffers {
-            // SAFETY: the buffer is as the header describes it.
-            let filled = unsafe {
-                request_in!(
-                    self, cuptiPCSamplingGetData,
-                    CUpti_PCSamplingGetDataParams[size..=pcSamplingData] {
-                        pcSamplingData: buffer.as_ptr().cast(),
-                    }
-                )
-            };
-            match filled {
-                // This is how it says that the hardware's buffer is full.
-                Err(error) if error.status() == Some(Status::OutOfMemory) => {
-                    samples.has_overflowed = true;
-                    break;
-                }
-                filled => filled?,
-            };
-            // SAFETY: CUPTI fills this buffer only during that call.
-            let (data, entries) = unsafe { buffer.contents() };
-            samples.total += data.totalSamples;
-            samples.dropped += data.droppedSamples;
-            samples.internal += data.nonUsrKernelsTotalSamples;
-            samples.has_overflowed |= data.hardwareBufferFull != 0;
-            for (entry, counts) in entries {
-                // SAFETY: the name is CUPTI's, and shared with its records, so it is not freed.
-                let function = unsafe { names.get(entry.functionName) };
-                let instruction = Instruction {
-                    function,
-                    offset: entry.pcOffset,
-                    cubin_crc: entry.cubinCrc,
-                };
-                let stalls = seen.entry((instruction, entry.correlationId)).or_default();
-                for count in counts.iter().filter(|count| count.samples != 0) {
-                    if let Some(reason) = self.reasons.get(&{ count.pcSamplingStallReasonIndex }) {
-                        let stalls = &mut stalls[usize::from(reason.is_idle)];
-                        *stalls.entry(reason.name.clone()).or_default() += u64::from(count.samples);
-                    }
-                }
-            }
-            if data.totalNumPcs == 0 || (self.is_running && data.remainingNumPcs == 0) {
-                break;
-            }
-        }
-        samples.instructions.extend(seen.into_iter().map(
-            |((instruction, launch), [all, idle])| InstructionSamples {
-                instruction,
-                correlation_id: (launch != 0).then_some(launch),
-                samples: all.values().sum(),
-                stalls: ranked(all),
-                idle_stalls: ranked(idle),
-            },
-        ));
-        samples
-            .instructions
-            .sort_by_key(|it| std::cmp::Reverse(it.samples));
-        Ok(samples)
+    fn collect(&self) -> Result<()> {
+        let is_running = self.listening.is_some();
+        self.context
+            .as_current(|| self.collector.collect(is_running))
     }
 }
 
 impl Drop for Sampler {
     fn drop(&mut self) {
-        if self.is_running {
+        if self.listening.is_some() {
             let _ = self.stop();
         }
+        self.collector.close();
         // SAFETY: sampling is enabled, and the buffer that this may fill is still there.
         let disabled = unsafe {
             request_in!(
@@ -426,7 +320,7 @@ impl Drop for Sampler {
         };
         if disabled.is_err() {
             // CUPTI may still write to it.
-            std::mem::forget(self.buffers.take());
+            std::mem::forget(self.kept.take());
         }
     }
 }
@@ -435,7 +329,7 @@ impl<S> fmt::Debug for PcSampler<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("PcSampler")
             .field("context", &self.0.context)
-            .field("is_running", &self.0.is_running)
+            .field("is_running", &self.0.listening.is_some())
             .finish_non_exhaustive()
     }
 }

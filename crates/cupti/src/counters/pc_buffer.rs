@@ -19,6 +19,9 @@ pub(super) struct PcBuffer {
     _counts: Vec<CUpti_PCSamplingStallReason>,
 }
 
+// SAFETY: it owns all that it points to.
+unsafe impl Send for PcBuffer {}
+
 impl PcBuffer {
     const ENTRIES: usize = 4096;
 

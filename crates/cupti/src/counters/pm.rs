@@ -80,7 +80,7 @@ pub struct Samples {
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Sample {
-    /// The interval, in nanoseconds since 1970.
+    /// The interval, on [CUPTI's clock](crate::Timestamp).
     pub span: Span,
     /// Its metrics.
     pub values: Values,

@@ -3,6 +3,7 @@
 pub(crate) mod grace;
 mod line;
 mod registry;
+pub(crate) mod taps;
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -16,6 +17,7 @@ use parking_lot::Mutex;
 
 use self::registry::{Key, Registry};
 pub(crate) use self::registry::{inside as as_handler, is_inside as is_inside_handler};
+use self::taps::Taps;
 use crate::life::Watch;
 use crate::{CallbackId, Cupti, Error, Event, Result, StateCallback};
 
@@ -59,6 +61,7 @@ pub(crate) struct Health {
     panic: OnceLock<String>,
     /// Whether the user enabled [`FATAL`].
     pub(crate) wants_fatal: AtomicBool,
+    pub(crate) taps: Taps,
     /// Runs once the handler has been dropped.
     farewell: Mutex<Option<Farewell>>,
 }
@@ -189,10 +192,34 @@ pub(crate) unsafe extern "C" fn trampoline(
             if is_fatal && !health.wants_fatal.load(Relaxed) {
                 return;
             }
+            // SAFETY: the caller's promise.
+            if health.taps.is_used() && !unsafe { tap(cupti, health, domain, number, data) } {
+                return;
+            }
             if health.panic.get().is_none() {
                 // SAFETY: the caller's promise.
                 health.contain(|| unsafe { handler.call(cupti, domain, number, data) });
             }
         },
     );
+}
+
+/// Gives a callback to this crate's own handlers. Returns whether the user's is to get it too.
+///
+/// # Safety
+///
+/// As for [`trampoline`].
+#[cold]
+unsafe fn tap(
+    cupti: &Cupti,
+    health: &Health,
+    domain: CUpti_CallbackDomain,
+    number: CUpti_CallbackId,
+    data: *const c_void,
+) -> bool {
+    let id = CallbackId::new(domain.0.into(), number);
+    health.taps.route(id, |handler| {
+        // SAFETY: the caller's promise.
+        health.contain(|| unsafe { Handler::call(handler, cupti, domain, number, data) });
+    })
 }
