@@ -149,14 +149,16 @@ impl Wrapper {
     }
 
     fn cargo(&self, verb: &str) -> Result<Command> {
-        let mut command = Command::new(path("CARGO")?);
+        let (mut command, target) = (Command::new(path("CARGO")?), self.out.join("target"));
+        // Whoever builds this crate many times can have the agent's dependencies built once.
+        let shared = env::var_os("NVKIT_AGENT_BUILD_DIR").map(PathBuf::from);
         command
             .args([verb, "--offline", "--target", &self.target])
             .arg("--manifest-path")
             .arg(self.out.join("Cargo.toml"))
             // A folder of its own, since the cargo that runs this holds the lock on its one.
-            .env("CARGO_TARGET_DIR", self.out.join("target"))
-            .env("CARGO_BUILD_BUILD_DIR", self.out.join("target"))
+            .env("CARGO_TARGET_DIR", &target)
+            .env("CARGO_BUILD_BUILD_DIR", shared.unwrap_or(target))
             .env_remove("CARGO_FEATURE_LAUNCHER");
         Ok(command)
     }

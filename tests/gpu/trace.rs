@@ -208,6 +208,55 @@ fn cpp_a_window_has_only_its_part_of_the_run() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn cpp_the_end_of_a_window_does_not_hold_up_a_kernel_that_waits_for_a_later_launch() {
+    let Traced {
+        printed, summary, ..
+    } = cpp("--duration 3", "waiter 5000");
+    assert_eq!((&*printed, summary.lost.untimed), ("1", 1));
+    // One is launched every 10 ms, also after the window.
+    let (gpu, ticks) = (&summary.traces[0].gpus[0], count(&summary.kernels));
+    assert!(ticks > 10 && gpu.span_ns < 3_000_000_000, "{ticks} {gpu:?}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cpp_the_null_domain_and_no_domain_have_one_stack() {
+    let summary = cpp("", "null_domain").summary;
+    let kernels = ["inner", "outer"].map(|name| total(&summary.ranges, name).time_ns / 990_000);
+    assert_eq!((kernels, count(&summary.kernels)), ([1, 3], 7));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cpp_an_early_exit_handler_is_traced_and_an_exit_under_load_is_clean() {
+    let Traced {
+        status,
+        printed,
+        summary,
+        ..
+    } = cpp("", "exit_under_load");
+    assert!(
+        status.success() && !summary.traces[0].processes[0].is_cut_off,
+        "{status}"
+    );
+    // CUDA may have shut down by then, and then the handler's kernel does not run.
+    let ran = 1 + printed.parse::<u64>().unwrap();
+    assert_eq!(total(&summary.kernels, "demo::spin<1>(long)").count, ran);
+    assert_eq!(total(&summary.ranges, "late").count, 1);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_child_that_is_still_importing_when_its_parent_ends_is_traced_to_its_end() {
+    let run = Run::default();
+    let mut command = run.command("");
+    let work = "import torch; torch.zeros(1, device='cuda').add_(1).item()";
+    command.args(["sh", "-c", "python3 -c \"$0\" & sleep 0.2", work]);
+    assert_eq!(count(&trace(run, command).summary.kernels), 2);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn cpp_this_process_can_be_watched_once_cuda_has_started() {
     child::alone(|| {
         let (run, cupti) = (Run::default(), cupti::Cupti::load().unwrap());

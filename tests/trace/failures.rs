@@ -1,14 +1,17 @@
 //! When tracing cannot start or go on, the program runs, and the message names the cause.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use nvkit_sim::{CuptiSim, NvmlSim};
+use nvkit_tests::child::alone;
 use nvkit_tests::traced::{Run, count, nvkit, text};
+use nvkit_trace::{Options, Recorder};
 
-use crate::{Job, launcher, scripted, trace};
+use crate::files::SAMPLE;
+use crate::{Job, await_kernels, launcher, scripted, trace};
 
-const NO_CUDA: &str = "No process started CUDA";
+const NO_CUDA: &str = "No process was seen to start CUDA";
 
 #[track_caller]
 fn fails(run: &Run, command: &mut Command, cause: &str) {
@@ -40,10 +43,7 @@ fn each_cause_is_named() {
             "nvtx, fail cuptiActivityEnable 27, init",
             "may be too old for this GPU",
         ),
-        (
-            "init, fatal, sleep 300",
-            "CUPTI ran out of host or device memory",
-        ),
+        ("init, fatal", "CUPTI ran out of host or device memory"),
         (
             "nvtx, fork, init, join, wait",
             "forked after its parent had used NVTX",
@@ -120,6 +120,59 @@ fn a_program_that_never_uses_cuda_is_no_failure() {
 }
 
 #[test]
+fn a_child_with_a_cleared_environment_is_not_said_to_have_left_cuda_alone() {
+    let run = Run::default();
+    let libraries = format!("LD_LIBRARY_PATH={}", run.path("lib").display());
+    let mut command = launcher(&run, "");
+    command.args(["env", "-i", &libraries, crate::PROGRAM, "init", "play"]);
+    let [_, stderr] = text(&command.output().unwrap());
+    assert!(
+        stderr.contains(NO_CUDA) && stderr.contains("`env -i`"),
+        "{stderr}"
+    );
+    assert!(!stderr.contains("nothing to trace"), "{stderr}");
+}
+
+/// How many kernels `watch` finds of the recorded program's 20, and whether it says that it failed.
+fn watch(recorder: Recorder, cupti: &CuptiSim) -> (u64, bool) {
+    let (_, summary) = recorder.watch(&cupti.load(), || cupti.play_now().unwrap());
+    (count(&summary.kernels), summary.traces[0].has_failed)
+}
+
+#[test]
+fn watching_leaks_no_descriptor_and_says_when_there_are_too_few() {
+    alone(|| {
+        let (cupti, nvml) = (CuptiSim::new().unwrap(), NvmlSim::new().unwrap());
+        let options = Options::new().nvml(nvml.init().unwrap());
+        let create = || Recorder::create("/dev/null", &options).unwrap();
+        let open = || fs::read_dir("/proc/self/fd").unwrap().count();
+        let before = open();
+        (0..3).for_each(|_| assert_eq!(watch(create(), &cupti), (20, false)));
+        assert_eq!(open(), before);
+
+        let limit = libc::rlimit {
+            rlim_cur: 64,
+            rlim_max: 64,
+        };
+        // SAFETY: it reads one struct.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+        let outcomes = Vec::from_iter((0..8).map(|spare| {
+            let recorder = create();
+            let mut hogs = Vec::from_iter(std::iter::from_fn(|| fs::File::open("/").ok()));
+            hogs.truncate(hogs.len() - spare);
+            watch(recorder, &cupti)
+        }));
+        assert!(
+            outcomes
+                .iter()
+                .all(|&(kernels, failed)| failed || kernels == 20),
+            "{outcomes:?}"
+        );
+        assert_eq!((outcomes[0], outcomes[7]), ((0, true), (20, false)));
+    });
+}
+
+#[test]
 fn with_no_nvml_only_the_counters_are_missing() {
     let run = Run::default();
     let mut command = run.command("");
@@ -128,12 +181,9 @@ fn with_no_nvml_only_the_counters_are_missing() {
             .get_envs()
             .filter_map(|(name, value)| Some((name, value?))),
     );
-    command.env("NVKIT_NVML_LIBRARY", "/nowhere/nvml.so").args([
-        crate::PROGRAM,
-        "init",
-        "play",
-        "sleep 300",
-    ]);
+    command
+        .env("NVKIT_NVML_LIBRARY", "/nowhere/nvml.so")
+        .args([crate::PROGRAM, "init", "play"]);
     let ([_, stderr], summary) = (text(&command.output().unwrap()), run.summary());
     assert!(
         stderr.contains("power and clocks are missing: cannot load NVML"),
@@ -186,7 +236,7 @@ fn a_program_that_cannot_start_has_the_shells_code_and_costs_no_file() {
         Some(127)
     );
     assert!(!run.file().exists());
-    run.put("run.pftrace", "old");
+    run.put("run.pftrace", SAMPLE);
     assert_eq!(
         run.command("")
             .arg("./run.pftrace")
@@ -196,7 +246,8 @@ fn a_program_that_cannot_start_has_the_shells_code_and_costs_no_file() {
             .code(),
         Some(126)
     );
-    assert_eq!(fs::read(run.file()).unwrap(), b"old");
+    assert_eq!(fs::read(run.file()).unwrap(), SAMPLE);
+    assert_eq!(fs::read_dir(run.path("")).unwrap().count(), 1);
 }
 
 #[test]
@@ -219,26 +270,26 @@ fn bad_usage_is_refused() {
 #[test]
 fn on_a_full_disk_the_program_goes_on_and_the_summary_is_whole() {
     let run = Run::default();
-    let mut command = scripted(
-        &run,
-        "",
-        "init, launch k 5, sleep 600, launch k 100000, say ran",
-    );
-    // The agent has to fit.
+    let script = "init, launch k 5, say ready, read, launch k 20000, say ran";
+    let job = Job::start(&mut scripted(&run, "", script));
+    await_kernels(&run, 5);
     let limit = libc::rlimit {
-        rlim_cur: 3 << 19,
-        rlim_max: 3 << 19,
+        rlim_cur: 100_000,
+        rlim_max: 100_000,
     };
-    // SAFETY: the call is safe between fork and exec.
-    unsafe { command.pre_exec(move || Ok(_ = libc::setrlimit(libc::RLIMIT_FSIZE, &limit))) };
-    let output = command.output().unwrap();
+    let launcher = job.0.id().cast_signed();
+    // SAFETY: it reads one struct, and the process is our child.
+    let limited =
+        unsafe { libc::prlimit(launcher, libc::RLIMIT_FSIZE, &limit, std::ptr::null_mut()) };
+    assert_eq!(limited, 0);
+    let output = job.finish();
     let ([stdout, stderr], summary) = (text(&output), run.summary());
     assert!(output.status.success() && stdout == "ran\n", "{output:?}");
     assert!(
-        stderr.contains("cannot write the trace: File too large") && stderr.contains(" 100005 "),
+        stderr.contains("cannot write the trace: File too large") && stderr.contains(" 20005 "),
         "{stderr}"
     );
-    assert!(summary.traces[0].is_truncated && (5..100_005).contains(&count(&summary.kernels)));
+    assert!(summary.traces[0].is_truncated && (5..20_005).contains(&count(&summary.kernels)));
 
     fs::remove_file(run.file()).unwrap();
     std::os::unix::fs::symlink("/dev/full", run.file()).unwrap();

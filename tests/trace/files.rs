@@ -1,14 +1,18 @@
 //! `nvkit report`, on files that are whole, cut, damaged or foreign.
 
+use std::fs::File;
 use std::io::Write;
+use std::process::Command;
 
 use flate2::Compression;
-use flate2::write::ZlibEncoder;
+use flate2::write::{GzEncoder, ZlibEncoder};
 use nvkit_tests::traced::{Run, count, nvkit, text, total};
 use nvkit_trace::{Error, Summary};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::Value;
+
+use crate::report;
 
 /// From an H200. It must stay readable for good.
 pub(crate) const SAMPLE: &[u8] = include_bytes!("../samples/trace-1.pftrace");
@@ -33,8 +37,8 @@ fn chunk(packets: &[u8]) -> Vec<u8> {
     field(&[0x0a], &field(&[0x92, 0x03], &encoder.finish().unwrap()))
 }
 
-/// The sample's first packet, and all the others uncompressed.
-fn sample_parts() -> (&'static [u8], Vec<u8>) {
+/// A file's first packet, and all the others uncompressed.
+pub(crate) fn parts(file: &[u8]) -> (&[u8], Vec<u8>) {
     fn split(bytes: &[u8], key: usize) -> (&[u8], &[u8]) {
         let digits = bytes[key..]
             .iter()
@@ -48,10 +52,10 @@ fn sample_parts() -> (&'static [u8], Vec<u8>) {
         bytes[key + digits..].split_at(length)
     }
     let (mut rest, mut packets) = (
-        split(SAMPLE, 1).1,
+        split(file, 1).1,
         flate2::write::ZlibDecoder::new(Vec::new()),
     );
-    let (header, mut all) = (&SAMPLE[..SAMPLE.len() - rest.len()], Vec::new());
+    let (header, mut all) = (&file[..file.len() - rest.len()], Vec::new());
     while !rest.is_empty() {
         let (packet, more) = split(rest, 1);
         packets.write_all(split(packet, 2).0).unwrap();
@@ -59,6 +63,105 @@ fn sample_parts() -> (&'static [u8], Vec<u8>) {
         rest = more;
     }
     (header, all)
+}
+
+/// The sample, as another run.
+fn from_another_host() -> Vec<u8> {
+    let host = read(SAMPLE).unwrap().traces.remove(0).host;
+    let field = field(&[0x1a], host.as_bytes());
+    let at = SAMPLE.windows(field.len()).position(|it| it == field);
+    let mut other = SAMPLE.to_vec();
+    other[at.unwrap() + 2] ^= 1;
+    other
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// The kernels and the whole traces that a report finds, and its standard error.
+#[track_caller]
+fn reported(command: &mut Command) -> (u64, usize, String) {
+    let output = command.arg("--json").output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    let json: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let [kernels, traces] = ["kernels", "traces"].map(|key| json[key].as_array().unwrap().iter());
+    (
+        kernels.map(|it| it["count"].as_u64().unwrap()).sum(),
+        traces.filter(|it| it["is_truncated"] == false).count(),
+        text(&output)[1].clone(),
+    )
+}
+
+#[test]
+fn a_gzipped_trace_is_read_and_another_compressor_is_named() {
+    let (run, packed) = (Run::default(), gzip(SAMPLE));
+    run.put("a.gz", &packed);
+    assert_eq!(reported(&mut report(&run, "a.gz")), (11, 1, String::new()));
+    assert!(read(&packed[..packed.len() - 30]).unwrap().traces[0].is_truncated);
+    let message = read(b"\x28\xb5\x2f\xfd....").unwrap_err().to_string();
+    assert!(
+        message.ends_with("compressed with zstd; unpack it first"),
+        "{message}"
+    );
+}
+
+#[test]
+fn a_dash_is_standard_input() {
+    let run = Run::default();
+    let input = File::open(run.put("a", SAMPLE)).unwrap();
+    assert_eq!(
+        reported(report(&run, "-").stdin(input)),
+        (11, 1, String::new())
+    );
+}
+
+#[test]
+fn traces_that_were_joined_are_each_read() {
+    let (run, joined) = (Run::default(), [SAMPLE, &from_another_host()].concat());
+    run.put("both", &joined);
+    assert_eq!(reported(&mut report(&run, "both")), (22, 2, String::new()));
+    assert_eq!(
+        count(&read(&[&joined, SAMPLE].concat()).unwrap().kernels),
+        22
+    );
+}
+
+#[test]
+fn one_run_counts_once_under_any_name() {
+    let run = Run::default();
+    run.put("a", SAMPLE);
+    run.put("copy.gz", gzip(SAMPLE));
+    run.put("cut", &SAMPLE[..SAMPLE.len() / 2]);
+    for files in ["a a", "a ./a", "a copy.gz", "cut a"] {
+        let (kernels, whole, stderr) = reported(&mut report(&run, files));
+        assert_eq!((kernels, whole), (11, 1));
+        assert!(stderr.contains("holds the same run as a,"), "{stderr}");
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_early_says_so_and_has_no_made_up_length() {
+    let (run, header) = (Run::default(), parts(SAMPLE).0.len());
+    for (length, code, words) in [
+        (header / 2, 1, "cut short, before its first record"),
+        (header + 5, 0, "before its first record"),
+        (SAMPLE.len() / 2, 0, "it ends before the run did"),
+    ] {
+        run.put("cut", &SAMPLE[..length]);
+        let output = report(&run, "cut").output().unwrap();
+        let shown = text(&output).concat();
+        assert!(
+            output.status.code() == Some(code) && shown.contains(words),
+            "{shown}"
+        );
+        assert!(
+            !shown.contains(": 0 ns") && !shown.contains("lost: none"),
+            "{shown}"
+        );
+    }
 }
 
 #[test]
@@ -85,7 +188,7 @@ fn several_files_add_up_and_a_bad_one_costs_only_itself() {
     let files = [
         run.put("a", SAMPLE),
         run.put("bad", "text"),
-        run.put("b", SAMPLE),
+        run.put("b", from_another_host()),
     ];
     let output = nvkit()
         .args(["report", "--json"])
@@ -102,7 +205,7 @@ fn several_files_add_up_and_a_bad_one_costs_only_itself() {
 
 #[test]
 fn a_file_that_is_cut_anywhere_is_read_up_to_there_and_marked() {
-    let (header, whole, mut seen) = (sample_parts().0, read(SAMPLE).unwrap(), vec![0]);
+    let (header, whole, mut seen) = (parts(SAMPLE).0, read(SAMPLE).unwrap(), vec![0]);
     for length in 0..SAMPLE.len() {
         let Ok(summary) = read(&SAMPLE[..length]) else {
             assert!(length < header.len());
@@ -134,7 +237,7 @@ fn a_changed_byte_or_a_tail_of_zeros_is_noticed() {
 
 #[test]
 fn what_is_no_trace_or_inflates_too_far_is_refused() {
-    let (header, packets) = sample_parts();
+    let (header, packets) = parts(SAMPLE);
     let version = header
         .windows(13)
         .position(|it| it == b"nvkit-trace\x10\x01")
@@ -179,7 +282,7 @@ fn a_trace_that_compresses_beyond_that_limit_is_still_ours_to_read() {
 
 #[test]
 fn no_packets_make_the_reader_panic() {
-    let (header, packets) = sample_parts();
+    let (header, packets) = parts(SAMPLE);
     let edits = prop::collection::vec((0..packets.len(), prop_oneof![0..16_u8, any::<u8>()]), 1..8);
     let config = Config {
         rng_seed: RngSeed::Fixed(5),

@@ -1,8 +1,12 @@
 //! The launcher and the injected agent, end to end, on a simulated CUDA program.
 
+mod descendants;
 mod failures;
 mod files;
+mod gpus;
+mod output;
 mod perfetto;
+mod privacy;
 mod program;
 mod timeline;
 
@@ -13,7 +17,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use nvkit_tests::traced::{Run, built, count, text};
+use nvkit_tests::traced::{Run, built, count, nvkit, text};
 use nvkit_trace::Summary;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_simulated_program");
@@ -80,6 +84,13 @@ impl Job {
         job
     }
 
+    /// Reads standard error up to the line that has `words`, and returns that.
+    fn await_notice(&mut self, words: &str) -> String {
+        let stderr = BufReader::with_capacity(1, self.0.stderr.as_mut().unwrap());
+        let mut lines = stderr.lines().map(Result::unwrap);
+        lines.find(|line| line.contains(words)).expect(words)
+    }
+
     fn signal_launcher(&self, signal: i32) {
         // SAFETY: it takes integers, and the process is our child.
         assert_eq!(unsafe { libc::kill(self.0.id().cast_signed(), signal) }, 0);
@@ -112,4 +123,14 @@ fn await_file(run: &Run, is_there: impl Fn(&Summary) -> bool) {
 
 fn await_kernels(run: &Run, kernels: u64) {
     await_file(run, |summary| count(&summary.kernels) == kernels);
+}
+
+/// `nvkit report` with these arguments, in the run's folder.
+fn report(run: &Run, arguments: &str) -> Command {
+    let mut command = nvkit();
+    command
+        .current_dir(run.path(""))
+        .arg("report")
+        .args(arguments.split(' '));
+    command
 }

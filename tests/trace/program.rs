@@ -59,7 +59,7 @@ fn a_signal_arrives_once_whether_sent_to_the_launcher_or_the_group() {
         for send in [Job::signal_launcher, Job::signal_group] {
             let (run, script) = (
                 Run::default(),
-                format!("init, catch {signal}, say ready, sleep 1000, caught"),
+                format!("init, catch {signal}, say ready, caught"),
             );
             let job = Job::start(&mut scripted(&run, "", &script));
             send(&job, signal);
@@ -102,6 +102,7 @@ fn a_sudden_end_keeps_what_came_before_and_the_ranges_that_were_open() {
         );
         assert!(summary.traces[0].processes[0].is_cut_off && !summary.traces[0].is_truncated);
         assert!(text(&output)[1].contains("its last moments may be missing"));
+        assert!(text(&output)[1].contains("Records lost: unknown"));
         let epoch = total(&summary.ranges, "epoch");
         assert_eq!((epoch.count, epoch.time_ns), (1, 6000));
     }
@@ -200,22 +201,26 @@ fn a_forked_childs_nvtx_stays_out_of_cupti() {
 }
 
 #[test]
-fn a_process_that_outlives_the_program_sends_what_it_has_and_goes_on() {
-    let run = Run::default();
-    let script =
-        "fork, init, launch k 6, say ready, sleep 4000, launch k 1, say survived, join, read";
-    let output = Job::start(&mut scripted(&run, "", script)).finish();
-    let summary = run.summary();
-    assert_eq!(
-        (&*text(&output)[0], count(&summary.kernels)),
-        ("survived\n", 6)
-    );
-    assert!(!summary.traces[0].processes[0].is_cut_off);
+fn work_in_an_exit_handler_from_before_cuda_started_is_recorded() {
+    for script in ["work_at_exit, init", "nvtx, work_at_exit, init"] {
+        let (_, summary, stderr) = trace("", &format!("{script}, launch k 2"));
+        assert_eq!(
+            (
+                total(&summary.kernels, "at_exit").count,
+                count(&summary.kernels)
+            ),
+            (1, 3)
+        );
+        assert!(stderr.ends_with("Records lost: none\n"), "{stderr}");
+    }
 }
 
 #[test]
 fn a_file_that_takes_the_agents_descriptor_gets_nothing_from_it() {
-    let (run, summary, _) = trace("", "init, sleep 50, close, create own, play, sleep 300");
+    let (run, summary, _) = trace(
+        "",
+        "init, await cuptiActivityFlushAll 1, close, create own, play, await cuptiUnsubscribe 1",
+    );
     assert_eq!(fs::read(run.path("own")).unwrap(), b"");
     assert!(summary.traces[0].processes[0].is_cut_off);
 }

@@ -1,18 +1,20 @@
 //! The simulator as `libcuda.so.1` and `libcupti.so.13` in one, with a scripted program.
 //!
 //! Each of the process's arguments is a step: a word, and its operands after spaces. Times are in
-//! microseconds from the start of the process.
+//! microseconds from the start of the process. `SCRIPT`, if it is set, has the steps instead.
 
 #![allow(non_snake_case, clippy::missing_safety_doc, missing_docs)]
 
+#[path = "simulated_nvtx.rs"]
+mod nvtx;
+
 use std::ffi::{CString, c_char, c_int, c_void};
-use std::mem::transmute;
 use std::os::unix::ffi::OsStringExt;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{LazyLock, OnceLock};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 use std::{env, io, process, slice, thread};
 
 use cupti::activity::Kind;
@@ -49,6 +51,7 @@ forward! {
     cuptiUnsubscribe(handle: CUpti_SubscriberHandle);
     cuptiEnableCallback(on: u32, handle: CUpti_SubscriberHandle, of: CUpti_CallbackDomain, id: u32);
     cuptiEnableAllDomains(on: u32, handle: CUpti_SubscriberHandle);
+    cuptiGetTimestamp(to: *mut u64);
     cuptiSetThreadIdType(kind: CUpti_ActivityThreadIdType);
     cuptiGetThreadIdType(to: *mut CUpti_ActivityThreadIdType);
     cuptiActivityFlushAll(flags: u32);
@@ -81,62 +84,23 @@ pub extern "C" fn cuDeviceGetCount(_: &mut c_int) -> u32 {
     }
 }
 
-/// NVTX's variables for its functions that take a domain.
-static NVTX: [AtomicPtr<c_void>; 16] = [const { AtomicPtr::new(null_mut()) }; _];
-const PUSH: usize = 4;
-
-extern "C" fn nvtx_export_table(_: u32) -> *const [usize; 2] {
-    extern "C" fn get_table(
-        _: c_int,
-        table: &mut *const *mut *mut c_void,
-        count: &mut u32,
-    ) -> c_int {
-        *table = Vec::from_iter(NVTX.iter().map(AtomicPtr::as_ptr))
-            .leak()
-            .as_ptr();
-        *count = 16;
-        1
-    }
-    Box::into_raw(Box::new([16, get_table as *const () as usize]))
-}
-
-/// Here a domain is its name, and a range's attributes are its name. As in CUPTI, a range with a
-/// null domain has no record.
-#[unsafe(no_mangle)]
-pub extern "C" fn InitializeInjectionNvtx2(_: *const c_void) -> c_int {
-    extern "C" fn create(name: *const c_char) -> *const c_char {
-        name
-    }
-    unsafe extern "C" fn push(domain: *const c_char, name: *const c_char) -> c_int {
-        if !domain.is_null() {
-            let record = marker(
-                CUPTI_ACTIVITY_FLAG_MARKER_START,
-                1,
-                now(),
-                name.addr() as u32,
-            );
-            // SAFETY: the script never frees the two.
-            unsafe {
-                emit(
-                    Kind::Marker,
-                    CUpti_ActivityMarker2 {
-                        name,
-                        domain,
-                        ..record
-                    },
-                )
-            };
-        }
-        0
-    }
-    NVTX.iter()
-        .for_each(|variable| variable.store(create as _, Relaxed));
-    NVTX[PUSH].store(push as _, Relaxed);
-    1
-}
-
+/// The time on CUPTI's clock.
 fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64
+    let mut time = 0;
+    // SAFETY: it writes one integer.
+    unsafe { cuptiGetTimestamp(&mut time) };
+    time
+}
+
+/// CUPTI's clock under WSL.
+extern "C" fn since_boot() -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: it writes one struct.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_RAW, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32).as_nanos() as u64
 }
 
 fn marker(
@@ -176,15 +140,28 @@ unsafe fn emit<T>(kind: Kind, record: T) {
     unsafe { SIM.emit(slice::from_raw_parts((&raw const record).cast(), size)) };
 }
 
+fn wait_until(holds: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < Duration::from_secs(60));
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn run_script() {
-    let zero = now().cast_signed();
-    let mut steps = env::args_os().skip(1);
+    let zero = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as i64;
+    let steps = match env::var("SCRIPT") {
+        Ok(script) => Vec::from_iter(script.split(',').map(Into::into)),
+        Err(_) => Vec::from_iter(env::args_os().skip(1)),
+    };
+    let mut steps = steps.into_iter();
     while let Some(step) = steps.next() {
         let step = step.into_vec();
         let words = Vec::from_iter(step.split(|&byte| byte == b' '));
         let word = |index: usize| str::from_utf8(words[index]).unwrap();
         let number = |index| word(index).parse::<u32>().unwrap();
+        let number_or_zero = |index| words.get(index).map_or(0, |_| number(index));
         let time = |index| (zero + 1000 * word(index).parse::<i64>().unwrap()).cast_unsigned();
         let text = |index: usize| CString::new(words[index]).unwrap();
         let optional = |index| {
@@ -203,30 +180,42 @@ pub extern "C" fn run_script() {
                     assert!(start.is_none_or(|start| start() == 1));
                     HAS_STARTED.store(true, Relaxed);
                 }
-                "nvtx" => {
-                    // Each time it is a new copy.
-                    NVTX.iter()
-                        .for_each(|variable| variable.store(null_mut(), Relaxed));
-                    type Greet = extern "C" fn(*const c_void) -> c_int;
-                    let greet =
-                        inject::<Greet>("NVTX_INJECTION64_PATH", "InitializeInjectionNvtx2");
-                    assert_eq!(greet.unwrap()(nvtx_export_table as _), 1);
-                }
-                // NAME [DOMAIN]
-                "push" => {
-                    type Push = extern "C" fn(*const c_char, *const c_char) -> c_int;
-                    let push = transmute::<*mut c_void, Option<Push>>(NVTX[PUSH].load(Relaxed));
-                    match push {
-                        Some(push) => _ = push(optional(2), text(1).into_raw()),
-                        None => println!("NVTX is off"),
-                    }
-                }
+                "nvtx" => nvtx::start(),
+                // NAME [DOMAIN], and with no domain a null one
+                "push" => nvtx::push(Some(optional(2)), text(1).into_raw()),
+                "pop" => nvtx::pop(Some(null_mut())),
+                "plain_push" => nvtx::push(None, text(1).into_raw()),
+                "plain_pop" => nvtx::pop(None),
                 "play" => SIM.play_now().unwrap(),
                 // NAME COUNT
                 "launch" => (0..number(2)).for_each(|_| SIM.launch(&text(1), Some(Duration::ZERO))),
+                // MICROSECONDS
+                "work" => SIM.launch(c"work", Some(Duration::from_micros(number(1).into()))),
+                "work_at_exit" => {
+                    extern "C" fn work() {
+                        SIM.launch(c"at_exit", Some(Duration::ZERO));
+                    }
+                    libc::atexit(work);
+                }
+                // BOARD [MIG], each the byte that its UUID repeats
+                "device" => {
+                    let uuid = |byte: u32| CUuuid {
+                        bytes: [byte as c_char; 16],
+                    };
+                    let record = CUpti_ActivityDevice6 {
+                        kind: CUPTI_ACTIVITY_KIND_DEVICE,
+                        name: libc::strdup(c"Card".as_ptr()),
+                        uuid: uuid(number(1)),
+                        isCudaVisible: 1,
+                        isMigEnabled: (words.len() > 2).into(),
+                        migUuid: uuid(number_or_zero(2)),
+                        ..Default::default()
+                    };
+                    emit(Kind::Device, record);
+                }
                 "unfinished" => SIM.launch(c"unfinished", None),
                 "query" => SIM.call(&Call::new(DriverCallback::cuCtxGetDevice)),
-                // NAME START END CORRELATION
+                // NAME START END CORRELATION [CONTEXT]
                 "kernel" => emit(
                     Kind::Kernel,
                     CUpti_ActivityKernel13 {
@@ -235,6 +224,7 @@ pub extern "C" fn run_script() {
                         start: time(2),
                         end: time(3),
                         correlationId: number(4),
+                        contextId: number_or_zero(5),
                         ..Default::default()
                     },
                 ),
@@ -269,6 +259,17 @@ pub extern "C" fn run_script() {
                 }
 
                 "version" => VERSION.set(number(1)).unwrap(),
+                "wsl" => {
+                    let set = cupti::raw::api(&CUPTI).cuptiActivityRegisterTimestampCallback;
+                    set.unwrap()(Some(since_boot));
+                }
+                // FUNCTION COUNT: until it has been called that much more often
+                "await" => {
+                    let calls = || SIM.calls(word(1)).unwrap();
+                    let goal = calls() + u64::from(number(2));
+                    wait_until(|| calls() >= goal);
+                }
+                "calls" => println!("{}", SIM.calls(word(1)).unwrap()),
                 "rival" => SIM.attach_other_tool("a debugger"),
                 "fail" => SIM.fail(word(1), number(2).into()).unwrap(),
                 "fatal" => SIM.problem(StateCallback::FatalError, cupti::Status::OutOfMemory, None),
@@ -299,7 +300,28 @@ pub extern "C" fn run_script() {
                     }
                     libc::signal(number(1).cast_signed(), count as *const () as usize);
                 }
-                "caught" => println!("{}", SIGNALS.load(Relaxed)),
+                "caught" => {
+                    wait_until(|| SIGNALS.load(Relaxed) > 0);
+                    // A second one would come within this.
+                    thread::sleep(Duration::from_millis(150));
+                    println!("{}", SIGNALS.load(Relaxed));
+                }
+                // As a process that sets its title does.
+                "name_thread" => {
+                    let title = CString::new(env::args().next().unwrap()).unwrap();
+                    libc::prctl(libc::PR_SET_NAME, title.as_ptr());
+                }
+                "own_call" => {
+                    let record = CUpti_ActivityAPI {
+                        kind: CUPTI_ACTIVITY_KIND_DRIVER,
+                        cbid: DriverCallback::cuLaunchKernel.into(),
+                        threadId: process::id(),
+                        start: now(),
+                        end: now(),
+                        ..Default::default()
+                    };
+                    emit(Kind::DriverCall, record);
+                }
                 "close" => (3..64).for_each(|descriptor| _ = libc::close(descriptor)),
                 "create" => std::mem::forget(std::fs::File::create(word(1)).unwrap()),
                 // The parent skips the steps up to `join`, and goes on at once.

@@ -3,10 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use nvkit_sim::{CuptiSim, NvmlSim};
 use nvkit_tests::traced::{Run, count, nvkit, text, total};
-use nvkit_trace::{Options, Recorder};
-use nvml::ThrottleReasons;
 
 use crate::{Job, await_file, scripted, trace};
 
@@ -88,8 +85,8 @@ fn busy_time_counts_overlaps_once_and_the_longest_gaps_come_first() {
 fn a_range_has_the_time_of_the_work_that_its_thread_launched_in_any_order_of_records() {
     let script = "nvtx, start 1 0 1 early, init, end 2 60 3, start 1 10 2 inner, \
                   kernel k 100 101 1, call 1 11 12 1, call 1 13 14 2, call 2 15 16 3, end 1 20 2, \
-                  kernel k 110 114 3, kernel k 120 128 4, sleep 500, kernel k 102 104 2, \
-                  call 1 31 32 4, start 1 30 3 handed, end 1 70 1";
+                  kernel k 110 114 3, kernel k 120 128 4, await cuptiActivityFlushAll 3, \
+                  kernel k 102 104 2, call 1 31 32 4, start 1 30 3 handed, end 1 70 1";
     let (_, summary, _) = trace("", script);
     let times = ["early", "inner", "handed"].map(|name| total(&summary.ranges, name).time_ns);
     assert_eq!(times, [11_000, 3000, 8000]);
@@ -100,6 +97,50 @@ fn a_range_of_the_null_domain_is_recorded_and_others_have_their_domains_name() {
     let (_, summary, _) = trace("", "nvtx, nvtx, push plain, push inner NCCL");
     let names = Vec::from_iter(summary.ranges.iter().map(|it| &it.name));
     assert_eq!(names, ["NCCL: inner", "plain"]);
+}
+
+#[test]
+fn the_null_domain_and_no_domain_have_one_stack() {
+    for [push, pop] in [["push", "plain_pop"], ["plain_push", "pop"]] {
+        let script = format!(
+            "nvtx, init, plain_push outer, {push} inner, work 1, {pop}, work 2, plain_pop, work 4"
+        );
+        let (_, summary, _) = trace("", &script);
+        let times = ["inner", "outer"].map(|name| total(&summary.ranges, name).time_ns);
+        assert_eq!(times, [1000, 3000]);
+    }
+}
+
+#[test]
+fn a_clock_that_counts_from_boot_gives_the_same_trace() {
+    let script = "nvtx, init, play, plain_push range, work 5, plain_pop";
+    let [usual, wsl] = ["", "wsl, "].map(|clock| trace("", &format!("{clock}{script}")).1);
+    assert_eq!((count(&wsl.kernels), wsl.lost.total()), (21, 0));
+    assert_eq!((&wsl.kernels, &wsl.ranges), (&usual.kernels, &usual.ranges));
+    let trace = &wsl.traces[0];
+    assert!(trace.gpus[0].idle_gaps[0].offset_ns < trace.duration_ns + 1_000_000_000);
+    assert_ne!(trace.gpus[0].idle_gaps[0].offset_ns, 0);
+}
+
+#[test]
+fn a_kernels_name_is_whole_up_to_64_kib() {
+    let [long, endless] = [5000, 70_000].map(|length| "n".repeat(length));
+    let script = format!("init, launch {long} 3, launch _Z5000{long}v 2, launch {endless} 1");
+    let mut kernels = trace("", &script).1.kernels;
+    kernels.sort_by_key(|kernel| kernel.count);
+    let lengths = Vec::from_iter(kernels.iter().map(|kernel| kernel.name.len()));
+    assert_eq!(lengths, [64 << 10, 5002, 5000]);
+}
+
+#[test]
+fn two_contexts_with_one_stream_id_have_a_track_each() {
+    let (run, ..) = trace("", "init, kernel a 0 10 1 1, kernel b 20 30 2 2");
+    let packets = crate::files::parts(&std::fs::read(run.file()).unwrap()).1;
+    let tracks = |name: &[u8]| packets.windows(name.len()).filter(|it| *it == name).count();
+    assert_eq!(
+        [&b"cuda:0 stream 0"[..], b"stream 0 of context 2"].map(tracks),
+        [2, 1]
+    );
 }
 
 #[test]
@@ -166,7 +207,8 @@ fn names_are_text_in_the_file_and_harmless_on_a_terminal() {
 fn a_window_leaves_out_the_rest_and_its_file_is_finished_while_the_program_runs() {
     let run = Run::default();
     let script = "init, start 1 0 1 before, end 1 1 1, start 1 2 2 across, launch early 1, \
-                  sleep 3000, launch inside 1, say ready, read, launch late 1, say alive";
+                  await cuptiActivityEnable 1, launch inside 1, say ready, read, launch late 1, \
+                  say alive";
     let job = Job::start(&mut scripted(&run, "--delay 2 --duration 2500ms", script));
     await_file(&run, |summary| !summary.traces[0].is_truncated);
     let ([stdout, stderr], summary) = (text(&job.finish()), run.summary());
@@ -183,53 +225,4 @@ fn a_window_leaves_out_the_rest_and_its_file_is_finished_while_the_program_runs(
     );
     assert_eq!(names, ["inside", "across"]);
     assert_eq!(summary.traces[0].duration_ns, 2_500_000_000);
-}
-
-fn watched(nvml: &NvmlSim) -> nvkit_trace::Summary {
-    let (run, cupti) = (Run::default(), CuptiSim::new().unwrap());
-    let recorder =
-        Recorder::create(run.file(), &Options::new().nvml(nvml.init().unwrap())).unwrap();
-    let (_, summary) = recorder.watch(&cupti.load(), || {
-        cupti.play_now().unwrap();
-        std::thread::sleep(std::time::Duration::from_millis(500));
-    });
-    assert_eq!(summary, run.summary());
-    summary
-}
-
-#[test]
-fn energy_and_throttling_come_from_nvml() {
-    let nvml = NvmlSim::new().unwrap();
-    for (reason, is_throttled) in [
-        (ThrottleReasons::GPU_IDLE, false),
-        (ThrottleReasons::SW_POWER_CAP, true),
-    ] {
-        nvml.gpu(0).unwrap().throttle(reason);
-        let trace = watched(&nvml).traces.remove(0);
-        let (gpu, seconds) = (&trace.gpus[0], trace.duration_ns as f64 / 1e9);
-        assert_eq!(gpu.throttled_ns.map(|time| time > 0), Some(is_throttled));
-        // It draws 145 W, and its counter moves in steps of a tenth of a second.
-        assert!(
-            (14.0..145.0 * (seconds + 0.1)).contains(&gpu.energy_joules.unwrap()),
-            "{gpu:?}"
-        );
-    }
-}
-
-#[test]
-fn a_hung_gpu_costs_only_its_readings() {
-    let nvml = NvmlSim::new().unwrap();
-    let _hang = nvml
-        .gpu(0)
-        .unwrap()
-        .hang_in("nvmlDeviceGetClockInfo")
-        .unwrap();
-    let summary = watched(&nvml);
-    assert_eq!(
-        (
-            count(&summary.kernels),
-            summary.traces[0].gpus[0].throttled_ns
-        ),
-        (20, None)
-    );
 }

@@ -102,9 +102,80 @@ static void busy(int milliseconds, const std::string &end) {
     raise(stoi(end));
 }
 
+__global__ void wait_for_flag(volatile int *flag, long nanoseconds) {
+    long start, now;
+    asm volatile("mov.u64 %0, %globaltimer;" : "=l"(start));
+    do {
+        asm volatile("mov.u64 %0, %globaltimer;" : "=l"(now));
+    } while (!flag[0] && now - start < nanoseconds);
+    flag[1] = flag[0];
+}
+
+// A kernel waits for one that is launched much later, as NCCL's do. Prints whether that came.
+static void waiter(int milliseconds) {
+    using namespace std::chrono;
+    auto start = steady_clock::now();
+    int *memory, seen;
+    cudaStream_t first, second;
+    cudaMalloc(&memory, 3 * sizeof seen);
+    cudaMemset(memory, 0, 3 * sizeof seen);
+    cudaStreamCreateWithFlags(&first, cudaStreamNonBlocking);
+    cudaStreamCreateWithFlags(&second, cudaStreamNonBlocking);
+    tick<<<1, 1, 0, second>>>(memory + 2); // Loading it later would wait for the other.
+    cudaDeviceSynchronize();
+    wait_for_flag<<<1, 1, 0, first>>>(memory, 2000000L * milliseconds);
+    while (steady_clock::now() - start < 1ms * milliseconds) {
+        tick<<<1, 1, 0, second>>>(memory + 2);
+        std::this_thread::sleep_for(10ms);
+    }
+    tick<<<1, 1, 0, second>>>(memory);
+    cudaDeviceSynchronize();
+    cudaMemcpy(&seen, memory + 1, sizeof seen, cudaMemcpyDeviceToHost);
+    printf("%d\n", seen);
+}
+
+// One, two and four kernels: inside both ranges, inside the outer one, and outside.
+static void null_domain() {
+    auto work = [](int kernels) {
+        while (kernels--) demo::spin<0><<<1, 1>>>(1000000);
+    };
+    nvtxEventAttributes_t inner = {NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+    inner.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+    inner.message.registered = nvtxDomainRegisterStringA(nullptr, "inner");
+    nvtxRangePushA("outer");
+    nvtxDomainRangePushEx(nullptr, &inner);
+    work(1);
+    nvtxRangePop();
+    work(2);
+    nvtxDomainRangePop(nullptr);
+    work(4);
+    cudaDeviceSynchronize();
+}
+
+// Exits while a thread launches, with a handler from before CUDA started that tries to as well.
+static void exit_under_load() {
+    atexit([] {
+        nvtx3::scoped_range range{"late"};
+        demo::spin<1><<<1, 1>>>(1000);
+        printf("%d\n", cudaDeviceSynchronize() == cudaSuccess);
+    });
+    nvtxMarkA("early");
+    demo::spin<1><<<1, 1>>>(1000);
+    cudaDeviceSynchronize();
+    std::thread([] {
+        do demo::spin<0><<<1, 1>>>(1000);
+        while (cudaGetLastError() == cudaSuccess);
+    }).detach();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    exit(0);
+}
+
 int main(int, char **arguments) {
     const std::string part = arguments[1];
     if (part == "storm" || part == "graphs") storm(atoi(arguments[2]), part == "graphs");
+    if (part == "waiter") waiter(atoi(arguments[2]));
+    if (part == "null_domain") null_domain();
+    if (part == "exit_under_load") exit_under_load();
     if (part == "known") known();
     if (part == "busy") busy(atoi(arguments[2]), arguments[3]);
     return cudaGetLastError();

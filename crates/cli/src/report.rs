@@ -1,6 +1,8 @@
 //! `nvkit report`, and the text of a trace's summary.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 
 use nvkit_trace::Summary;
 use nvkit_trace::summary::{Gpu, Lost, Process, Total, Trace};
@@ -19,20 +21,22 @@ pub(crate) struct Args {
     /// The rows to show of each table of totals
     #[arg(long, value_name = "N", default_value_t = TOP, conflicts_with = "json")]
     top: usize,
-    /// One file, or one from each node of a job
+    /// One file, or one from each node of a job. It may be gzipped, and - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
 
 /// Returns why any of the files is left out.
 pub(crate) fn run(args: &Args) -> Result<Vec<String>> {
-    let (mut summary, mut problems) = (Summary::default(), Vec::new());
+    let (mut runs, mut problems) = (Vec::new(), Vec::new());
     for file in &args.files {
-        match Summary::read(file) {
-            Ok(more) => summary.merge(more),
+        match read(file) {
+            Ok(more) => more.into_iter().for_each(|run| add_once(&mut runs, run)),
             Err(error) => problems.push(error.to_string()),
         }
     }
+    let mut summary = Summary::default();
+    runs.into_iter().for_each(|run| summary.merge(run));
     if !summary.traces.is_empty() {
         output::print(&if args.json {
             escape_json(&serde_json::to_string_pretty(&summary)?) + "\n"
@@ -41,6 +45,34 @@ pub(crate) fn run(args: &Args) -> Result<Vec<String>> {
         })?;
     }
     Ok(problems)
+}
+
+/// A summary for each trace in `file`.
+fn read(file: &Path) -> Result<Vec<Summary>> {
+    if file.as_os_str() != "-" {
+        let opened = File::open(file).map_err(|it| format!("cannot read {}: {it}", file.display()));
+        return Ok(Summary::read_each(opened?, file)?);
+    }
+    if io::stdin().is_terminal() {
+        return Err("cannot read standard input: it is a terminal; pipe a trace in".into());
+    }
+    Ok(Summary::read_each(io::stdin(), "standard input")?)
+}
+
+/// Of two copies of one run, the whole one or else the longer counts.
+fn add_once(runs: &mut Vec<Summary>, mut run: Summary) {
+    let is_same = |other: &&mut Summary| other.traces[0].is_same_run(&run.traces[0]);
+    let Some(kept) = runs.iter_mut().find(is_same) else {
+        return runs.push(run);
+    };
+    let extent = |run: &Summary| (!run.traces[0].is_truncated, run.traces[0].duration_ns);
+    if extent(&run) > extent(kept) {
+        std::mem::swap(kept, &mut run);
+    }
+    let [left_out, kept] = [&run, kept].map(|it| &it.traces[0].file);
+    output::notice(&format!(
+        "{left_out} holds the same run as {kept}, which is counted once"
+    ));
 }
 
 pub(crate) fn text(summary: &Summary, top: usize) -> String {
@@ -82,21 +114,23 @@ pub(crate) fn text(summary: &Summary, top: usize) -> String {
         |total| [time(total.time_ns / total.count.max(1)), total.name.clone()],
     ));
     if summary.traces.iter().any(|trace| !trace.gpus.is_empty()) || summary.lost.total() > 0 {
-        parts.push(lost(summary.lost));
+        parts.push(lost(summary.lost, summary.traces.iter().all(is_complete)));
     }
     parts.join("\n")
 }
 
 fn trace(trace: &Trace) -> Vec<String> {
     let mut lines = Vec::from_iter(trace.label.as_deref().map(escape_lines));
-    lines.push(escape(&format!(
-        "{}: {} on {}",
-        trace.file,
-        time(trace.duration_ns),
-        trace.host
-    )));
+    lines.push(escape(&match trace.duration_ns {
+        0 if trace.host.is_empty() => trace.file.clone(),
+        0 => format!("{}: on {}", trace.file, trace.host),
+        lasted => format!("{}: {} on {}", trace.file, time(lasted), trace.host),
+    }));
     if trace.is_truncated {
-        lines.push("The file is truncated: it ends before the run did, or is damaged.".into());
+        lines.push(match trace.duration_ns {
+            0 => "The file is truncated: it ends, or is damaged, before its first record.".into(),
+            _ => "The file is truncated: it ends before the run did, or is damaged.".into(),
+        });
     }
     lines.extend(
         trace
@@ -106,9 +140,16 @@ fn trace(trace: &Trace) -> Vec<String> {
     );
     let is_whole = !trace.has_failed && !trace.is_truncated;
     if is_whole && !trace.processes.iter().any(|process| process.used_cuda) {
-        lines.push("No process started CUDA, so there was nothing to trace.".into());
+        lines.push(
+            "No process was seen to start CUDA. If one did, it could not load nvkit's agent: most\n\
+             likely its environment was cleared, as by `env -i` or sudo, or it ran in a container."
+                .into(),
+        );
     } else if trace.gpus.is_empty() {
-        lines.push("No GPU work was recorded.".into());
+        lines.push(match trace.is_truncated {
+            true => "What there is of it has no GPU work.".into(),
+            false => "No GPU work was recorded.".into(),
+        });
     } else if !trace.has_calls {
         lines.push("No calls were recorded, so the GPU time of NVTX ranges is unknown.".into());
     }
@@ -116,8 +157,13 @@ fn trace(trace: &Trace) -> Vec<String> {
     if trace.processes.iter().any(|process| process.used_cuda) {
         parts.push(processes(&trace.processes));
     }
-    parts.extend(trace.gpus.iter().map(gpu));
+    parts.extend(trace.gpus.iter().map(|it| gpu(it, &trace.gpus)));
     parts
+}
+
+/// Whether every record that is missing has been counted.
+fn is_complete(trace: &Trace) -> bool {
+    !trace.is_truncated && !trace.has_failed && !trace.processes.iter().any(|it| it.is_cut_off)
 }
 
 fn processes(processes: &[Process]) -> String {
@@ -143,17 +189,21 @@ fn processes(processes: &[Process]) -> String {
     let mut text = table(columns, &Vec::from_iter(sorted.iter().take(MOST).map(row)));
     text += &more(processes.len(), MOST);
     if processes.iter().any(|process| process.is_cut_off) {
-        text +=
-            "* It was killed or skipped its exit handlers, so its last moments may be missing.\n";
+        text += "* It was killed, skipped its exit handlers or outlived the trace, so\n  \
+                 its last moments may be missing.\n";
     }
     text
 }
 
-fn gpu(gpu: &Gpu) -> String {
-    let name = gpu
-        .name
-        .as_deref()
-        .map_or_else(String::new, |name| format!(", {}", escape(name)));
+fn gpu(gpu: &Gpu, all: &[Gpu]) -> String {
+    let is_ambiguous = all.iter().filter(|other| other.index == gpu.index).count() > 1;
+    let uuid = (gpu.uuid.as_ref()).filter(|_| is_ambiguous || gpu.board_uuid.is_some());
+    let name = String::from_iter(
+        gpu.name
+            .iter()
+            .chain(uuid)
+            .map(|it| format!(", {}", escape(it))),
+    );
     let (busy, span) = (gpu.busy_ns, gpu.span_ns);
     let gaps = gpu.idle_gaps.iter().take(3).map(|gap| {
         format!(
@@ -163,23 +213,35 @@ fn gpu(gpu: &Gpu) -> String {
         )
     });
     let gaps = Some(Vec::from_iter(gaps).join(", ")).filter(|gaps| !gaps.is_empty());
-    let unknown = || "not measured".to_owned();
-    format!(
+    let partial = gpu.partial_readings.as_ref();
+    let energy = gpu.energy_joules.map(|joules| match partial {
+        Some(it) => format!(
+            "{joules:.0} J in the {} that it was measured",
+            time(it.energy_ns)
+        ),
+        None => format!("{joules:.0} J over the whole trace"),
+    });
+    let throttled = gpu.throttled_ns.map(|ns| {
+        let throttled = if ns == 0 { "never".into() } else { time(ns) };
+        match partial {
+            Some(it) => format!(
+                "{throttled} in the {} that it was measured",
+                time(it.throttled_ns)
+            ),
+            None => throttled,
+        }
+    });
+    let [energy, throttled] = [energy, throttled].map(|it| it.unwrap_or("not measured".into()));
+    let mut text = format!(
         "GPU {}{name}\n  Busy       {} of the {} from its first work to its last\n  \
-         Idle gaps  {}\n  Energy     {}\n  Throttled  {}\n",
+         Idle gaps  {}\n  Energy     {energy}\n  Throttled  {throttled}\n",
         gpu.index,
         percent(busy as f64, span as f64),
         time(span),
         gaps.as_deref().unwrap_or("none"),
-        gpu.energy_joules.map_or_else(unknown, |joules| format!(
-            "{joules:.0} J over the whole trace"
-        )),
-        gpu.throttled_ns.map_or_else(unknown, |ns| if ns == 0 {
-            "never".into()
-        } else {
-            time(ns)
-        }),
-    )
+    );
+    text.extend(partial.map(|it| format!("  Readings   incomplete: {}\n", escape(&it.cause))));
+    text
 }
 
 /// A table of time and count, and of two columns that are the caller's.
@@ -210,16 +272,19 @@ fn more(count: usize, shown: usize) -> String {
     }
 }
 
-fn lost(lost: Lost) -> String {
+fn lost(lost: Lost, is_complete: bool) -> String {
     let counts = [
         (lost.dropped, "dropped for want of room"),
         (lost.untimed, "unfinished or with no times"),
         (lost.impossible, "with impossible times"),
     ];
     let counts = counts.iter().filter(|(count, _)| *count > 0);
-    match Vec::from_iter(counts.map(|(count, why)| format!("{count} {why}"))).join(", ") {
-        counts if counts.is_empty() => "Records lost: none\n".into(),
-        counts => format!("Records lost: {counts}\n"),
+    let counts = Vec::from_iter(counts.map(|(count, why)| format!("{count} {why}"))).join(", ");
+    match (&*counts, is_complete) {
+        ("", true) => "Records lost: none\n".into(),
+        ("", false) => "Records lost: unknown, since the trace is incomplete\n".into(),
+        (_, true) => format!("Records lost: {counts}\n"),
+        (_, false) => format!("Records lost: {counts}, and perhaps more\n"),
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{Result, output, report, time};
                         was not found, 126 if it cannot be run, and 1 if FILE cannot be written."
 )]
 pub(crate) struct Args {
-    /// The file to write
+    /// The file to write. An earlier trace is kept as FILE.~N~, and any other file is refused
     #[arg(short, long, value_name = "FILE", default_value = "trace.pftrace")]
     output: PathBuf,
     /// Which CUDA calls to record
@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// Finish the file after this long. The program goes on
     #[arg(long, value_name = "TIME", value_parser = time::positive)]
     duration: Option<Duration>,
+    /// Finish the file when the program ends, and cut the processes that outlive it
+    #[arg(long)]
+    no_wait: bool,
     /// The program and its arguments. With --sim, leave it out to trace a recorded one
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -49,11 +52,15 @@ enum Api {
 
 /// With a program, this ends the process as that did.
 pub(crate) fn run(args: &Args, sim: Option<NvmlSim>) -> Result<()> {
+    let refuse = |kind, message| crate::Args::command().error(kind, message).exit();
     if args.command.is_empty() && sim.is_none() {
         let message = "name a program, as in `nvkit trace -- python train.py`, or add --sim";
-        crate::Args::command()
-            .error(clap::error::ErrorKind::MissingRequiredArgument, message)
-            .exit();
+        refuse(clap::error::ErrorKind::MissingRequiredArgument, message);
+    }
+    if args.output.as_os_str() == "-" {
+        let message = "`-o -` is refused, since standard output is the program's; name a file, or \
+                       a pipe as in `-o >(gzip > run.gz)`";
+        refuse(clap::error::ErrorKind::InvalidValue, message);
     }
     let mut options = Options::new()
         .api(match args.api {
@@ -63,6 +70,7 @@ pub(crate) fn run(args: &Args, sim: Option<NvmlSim>) -> Result<()> {
         })
         .delay(args.delay.unwrap_or_default())
         .duration(args.duration.unwrap_or(Duration::MAX))
+        .wait_for_descendants(!args.no_wait)
         .on_notice(output::notice);
     if let Some(sim) = &sim {
         options = options.nvml(sim.init()?).label(sim.label().join("\n"));

@@ -11,7 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The trace's file cannot be written, so nothing was started.
+    /// The trace's file cannot be written, or holds something else, so nothing was started.
     #[error("cannot write {}: {cause}", path.display())]
     #[non_exhaustive]
     Write {

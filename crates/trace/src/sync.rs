@@ -1,12 +1,10 @@
-//! Locks from std, which unlike parking_lot's need no thread-local state, and so work during exit.
+//! Telling another thread that something has happened.
 
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-/// No lock in this crate guards anything that a panic could leave half done.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use parking_lot::{Condvar, Mutex};
 
 /// Something that happens once, and can be waited for.
 #[derive(Default)]
@@ -14,15 +12,32 @@ pub(crate) struct Flag(Mutex<bool>, Condvar);
 
 impl Flag {
     pub(crate) fn set(&self) {
-        *lock(&self.0) = true;
+        *self.0.lock() = true;
         self.1.notify_all();
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        *self.0.lock()
     }
 
     /// Returns whether it was set in time.
     pub(crate) fn wait(&self, time: Duration) -> bool {
-        let waited = self
-            .1
-            .wait_timeout_while(lock(&self.0), time, |is_set| !*is_set);
-        *waited.unwrap_or_else(PoisonError::into_inner).0
+        let mut is_set = self.0.lock();
+        self.1.wait_while_for(&mut is_set, |is_set| !*is_set, time);
+        *is_set
+    }
+}
+
+/// A count of steps, by which another thread tells slow work from work that is stuck.
+#[derive(Default)]
+pub(crate) struct Progress(AtomicU64);
+
+impl Progress {
+    pub(crate) fn advance(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn steps(&self) -> u64 {
+        self.0.load(Relaxed)
     }
 }

@@ -1,5 +1,8 @@
 //! Keeping other people's texts to a size.
 
+/// The most bytes of a kernel's name, whether mangled or not.
+pub(crate) const LONGEST_KERNEL_NAME: usize = 64 << 10;
+
 /// The longest start of `text` that has at most `most` bytes.
 pub(crate) fn cut(text: &str, most: usize) -> &str {
     let start = (0..=most.min(text.len()))

@@ -54,7 +54,7 @@ impl Settings {
     }
 }
 
-/// Nanoseconds since 1970, which is CUPTI's clock too.
+/// Nanoseconds since 1970.
 pub(crate) fn now() -> u64 {
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     time.as_nanos() as u64
@@ -69,7 +69,7 @@ pub(crate) fn pause(window: &Range<u64>, period: Duration) -> Duration {
     edges.map(Duration::from_nanos).fold(period, Duration::min)
 }
 
-/// A start and an end, if CUPTI has them.
+/// A start and an end on CUPTI's clock, if it has them.
 pub(crate) type Times = Option<(u64, u64)>;
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,9 +81,16 @@ pub(crate) enum Message<'a> {
     },
     CudaStarted,
     Problem(&'a str),
+    /// One moment, on CUPTI's clock and on that of [`now`].
+    Clock {
+        cupti: u64,
+        system: u64,
+    },
     Device {
         ordinal: u32,
+        /// The board's.
         uuid: [u8; 16],
+        mig_uuid: Option<[u8; 16]>,
         name: &'a str,
     },
     ThreadName {
@@ -91,8 +98,7 @@ pub(crate) enum Message<'a> {
         name: &'a str,
     },
     StreamName {
-        device: u32,
-        stream: u32,
+        stream: Stream,
         name: &'a str,
     },
     /// Gives the next number to the name of a kernel, a function or a kind of copy.
@@ -104,8 +110,18 @@ pub(crate) enum Message<'a> {
     Flushed {
         lost: u64,
     },
-    /// The last message of a process that ends in good order.
-    End,
+    /// The last message. If the process is not exiting, only its tracing has ended.
+    End {
+        is_exiting: bool,
+    },
+}
+
+/// CUPTI's numbers for a stream. Its own is unique only within its context.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Stream {
+    pub(crate) device: u32,
+    pub(crate) context: u32,
+    pub(crate) id: u32,
 }
 
 /// Something that ran in a stream.
@@ -113,8 +129,7 @@ pub(crate) enum Message<'a> {
 pub(crate) struct Work {
     pub(crate) times: Times,
     pub(crate) name: u32,
-    pub(crate) device: u32,
-    pub(crate) stream: u32,
+    pub(crate) stream: Stream,
     pub(crate) correlation: u32,
     pub(crate) graph: Option<u32>,
     pub(crate) detail: Detail,

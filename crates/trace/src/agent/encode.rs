@@ -1,6 +1,8 @@
 //! From CUPTI's records to messages.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cupti::activity::record::{self, Direction, MarkerFlags, MemoryKind, Object};
 use cupti::activity::{Batch, Record};
@@ -10,19 +12,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::calls::Functions;
 use super::identity;
 use super::link::Link;
-use super::nvtx::DEFAULT_DOMAIN;
-use crate::text::cut;
-use crate::wire::{Call, Detail, Frame, Marker, Message, Step, Times, Work};
+use crate::text::{LONGEST_KERNEL_NAME, cut};
+use crate::wire::{Call, Detail, Frame, Marker, Message, Step, Stream, Times, Work};
 
-/// Names are cut at these lengths, so that a frame's size is bounded.
-const LONGEST_SYMBOL: usize = 64 << 10;
+/// Other names are cut too, so that a frame's size is bounded.
 const LONGEST_TEXT: usize = 1 << 10;
 
 pub(super) struct Encoder {
     link: Arc<Link>,
     functions: Arc<Functions>,
-    /// Calls that end before this are left out. Single functions cannot be switched on late.
-    window_start: u64,
+    /// Calls that end before this, on CUPTI's clock, are left out. Single functions cannot be
+    /// switched on late.
+    window_start: Arc<AtomicU64>,
     frame: Frame,
     /// What the launcher has been told of. NVTX's texts are not kept, since they may never repeat.
     names: FxHashMap<Box<str>, u32>,
@@ -38,8 +39,11 @@ macro_rules! work {
         Message::Work(Work {
             times: times($record.span()),
             name: $name,
-            device: $record.device_id(),
-            stream: $record.stream_id(),
+            stream: Stream {
+                device: $record.device_id(),
+                context: $record.context_id(),
+                id: $record.stream_id(),
+            },
             correlation: $record.correlation_id(),
             graph: $record.graph_id(),
             detail: $detail,
@@ -48,7 +52,11 @@ macro_rules! work {
 }
 
 impl Encoder {
-    pub(super) fn new(link: Arc<Link>, functions: Arc<Functions>, window_start: u64) -> Self {
+    pub(super) fn new(
+        link: Arc<Link>,
+        functions: Arc<Functions>,
+        window_start: Arc<AtomicU64>,
+    ) -> Self {
         Self {
             link,
             functions,
@@ -83,7 +91,7 @@ impl Encoder {
                         .static_shared_memory()
                         .saturating_add(it.dynamic_shared_memory()),
                 };
-                work!(it, self.name(cut(it.name(), LONGEST_SYMBOL)), detail)
+                work!(it, self.name(cut(it.name(), LONGEST_KERNEL_NAME)), detail)
             }
             Record::Memcpy(it) => {
                 let is_pageable =
@@ -114,11 +122,15 @@ impl Encoder {
                     },
                     Object::Stream {
                         device_id: device,
-                        stream_id: stream,
+                        context_id: context,
+                        stream_id: id,
                         ..
                     } => Message::StreamName {
-                        device,
-                        stream,
+                        stream: Stream {
+                            device,
+                            context,
+                            id,
+                        },
                         name,
                     },
                     _ => return None,
@@ -127,6 +139,7 @@ impl Encoder {
             Record::Device(it) if it.is_visible() => Message::Device {
                 ordinal: it.id(),
                 uuid: it.uuid(),
+                mig_uuid: it.mig_instance().map(|instance| instance.uuid),
                 name: cut(it.name(), LONGEST_TEXT),
             },
             _ => return None,
@@ -140,7 +153,7 @@ impl Encoder {
         functions: &Functions,
     ) -> Option<Call> {
         let (function, times) = (functions.get(id)?, times(call.span()));
-        if times.is_some_and(|(_, end)| end < self.window_start) {
+        if times.is_some_and(|(_, end)| end < self.window_start.load(Relaxed)) {
             return None;
         }
         let (correlation, bytes) = self.allocation;
@@ -174,10 +187,7 @@ impl Encoder {
             id: marker.id(),
             thread: self.thread(thread_id),
             name: cut(marker.name().unwrap_or_default(), LONGEST_TEXT),
-            domain: marker
-                .domain()
-                .filter(|domain| domain.as_bytes() != DEFAULT_DOMAIN.to_bytes())
-                .map(|domain| cut(domain, LONGEST_TEXT)),
+            domain: marker.domain().map(|domain| cut(domain, LONGEST_TEXT)),
         })
     }
 

@@ -9,7 +9,7 @@ use std::{env, process};
 
 use nix::libc;
 
-use super::{Agent, library, nvtx};
+use super::{Agent, Exit, library, nvtx};
 use crate::wire::{SETTINGS, Settings};
 
 /// The agent, if it could start, and the process that it belongs to. A forked child has the
@@ -34,7 +34,7 @@ fn start() -> Option<&'static Agent> {
     }
     AGENT.get_or_init(|| {
         let load = || library::load().map_err(|error| error.to_string());
-        let agent = settings().and_then(|settings| Agent::start(settings, load()));
+        let agent = settings().and_then(|settings| Agent::start(settings, load()).ok()?);
         (process::id(), agent)
     });
     IS_STARTING.set(false);
@@ -45,11 +45,21 @@ fn start() -> Option<&'static Agent> {
 /// CUDA. So each way in registers it again.
 fn flush_at_exit() {
     extern "C" fn exit() {
-        let _ = catch_unwind(|| own_agent().map(Agent::process_is_exiting));
+        let _ = catch_unwind(|| own_agent().map(|agent| agent.flush_for_exit(Exit::Handler)));
     }
     // SAFETY: the handler can run at any time, and this library is never unloaded.
     unsafe { libc::atexit(exit) };
 }
+
+/// Runs after every exit handler, also those that the program registered before ours.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AFTER_EXIT_HANDLERS: extern "C" fn() = {
+    extern "C" fn finish() {
+        let _ = catch_unwind(|| own_agent().map(|agent| agent.flush_for_exit(Exit::Last)));
+    }
+    finish
+};
 
 /// Called by `cuInit`. It always succeeds, since the program must run whatever becomes of us.
 #[unsafe(no_mangle)]
@@ -63,7 +73,7 @@ extern "C" fn InitializeInjection() -> c_int {
             .is_some_and(|(owner, _)| *owner != process::id())
         {
             let why = "it was forked after its parent had used NVTX; start it by spawn or exec";
-            settings().and_then(|settings| Agent::start(settings, Err(why.into())));
+            settings().map(|settings| Agent::start(settings, Err(why.into())));
         }
     });
     1

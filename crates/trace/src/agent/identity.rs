@@ -2,6 +2,8 @@
 
 use std::{env, fs};
 
+use nvkit_core::process;
+
 /// The variables in which torchrun, Open MPI, MPICH and Slurm give a process its rank.
 const RANKS: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 
@@ -12,45 +14,24 @@ pub(super) fn rank() -> Option<u32> {
 }
 
 pub(super) fn name() -> String {
-    let command = fs::read("/proc/self/cmdline").unwrap_or_default();
-    name_of(&Vec::from_iter(
-        String::from_utf8_lossy(&command).split('\0'),
-    ))
-}
-
-/// The program, and Python's script or module. Other arguments may be secret, and traces travel.
-fn name_of(words: &[&str]) -> String {
-    let file = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
-    let program = words.first().map_or_else(String::new, |path| file(path));
-    let is_script = |pair: &&[&str]| pair[0] == "-m" || pair[1].ends_with(".py");
-    match words.windows(2).find(is_script) {
-        Some(pair) if program.starts_with("python") => format!("{program} {}", file(pair[1])),
-        _ => program,
-    }
+    process::name(&Vec::from_iter(command_line().split('\0')))
 }
 
 /// `None` if the thread has ended.
 pub(super) fn thread_name(thread: u32) -> Option<String> {
     let name = fs::read(format!("/proc/self/task/{thread}/comm")).ok()?;
-    Some(String::from_utf8_lossy(name.trim_ascii_end()).into())
+    let (name, command) = (
+        String::from_utf8_lossy(name.trim_ascii_end()),
+        command_line(),
+    );
+    // A process that sets its title gives its threads the start of that, arguments and all.
+    let title = command.split('\0').next().unwrap_or_default();
+    Some(match title.starts_with(&*name) {
+        true => process::name(&[title]),
+        false => name.into(),
+    })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_has_the_script_and_no_other_argument() {
-        for (command, name) in [
-            (
-                "/opt/bin/python3 -u src/train.py --token=x",
-                "python3 train.py",
-            ),
-            ("python -m vllm.serve other.py", "python vllm.serve"),
-            ("python -c secret", "python"),
-            ("./solver -m secret", "solver"),
-        ] {
-            assert_eq!(name_of(&Vec::from_iter(command.split(' '))), name);
-        }
-    }
+fn command_line() -> String {
+    String::from_utf8_lossy(&fs::read("/proc/self/cmdline").unwrap_or_default()).into()
 }

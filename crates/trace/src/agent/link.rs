@@ -5,23 +5,24 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Mutex;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{MsgFlags, send};
 use nix::sys::stat::fstat;
+use parking_lot::Mutex;
 
-use crate::sync::lock;
+use crate::sync::Progress;
 use crate::wire::{Frame, Message};
 
 pub(super) struct Link {
     /// A program can close descriptors that it does not know of, and get the number again. So this
-    /// is never closed, and is known by its inode before each use.
+    /// is known by its inode before each use, and before it is closed.
     socket: ManuallyDrop<UnixStream>,
     inode: (u64, u64),
     /// Held while a frame is being sent.
     turn: Mutex<()>,
+    pub(super) progress: Progress,
 }
 
 impl Link {
@@ -31,6 +32,7 @@ impl Link {
             inode: inode(&socket)?,
             socket: ManuallyDrop::new(socket),
             turn: Mutex::new(()),
+            progress: Progress::default(),
         })
     }
 
@@ -43,11 +45,14 @@ impl Link {
     /// Waits until the launcher has taken `frame`. If that has gone, there is nobody to tell.
     pub(super) fn send(&self, frame: &mut Frame) {
         frame.drain(|mut bytes| {
-            let _turn = lock(&self.turn);
+            let _turn = self.turn.lock();
             while !bytes.is_empty() && self.is_ours() {
                 // The flag keeps SIGPIPE from killing the program.
                 match send(self.socket.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL) {
-                    Ok(sent) => bytes = &bytes[sent..],
+                    Ok(sent) => {
+                        bytes = &bytes[sent..];
+                        self.progress.advance();
+                    }
                     Err(Errno::EINTR) => {}
                     Err(_) => return,
                 }
@@ -63,6 +68,15 @@ impl Link {
 
     fn is_ours(&self) -> bool {
         inode(&self.socket) == Ok(self.inode)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if self.is_ours() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.socket) };
+        }
     }
 }
 

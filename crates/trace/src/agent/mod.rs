@@ -8,18 +8,23 @@ mod library;
 mod link;
 mod nvtx;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{io, mem, thread};
 
 use cupti::activity::{Attribute, Kind, Options, Session, Totals};
 use cupti::{CudaVersion, Cupti, Event, StateCallback, Status, SubscribeOptions};
 use nix::sys::signal::{SigSet, SigmaskHow};
+use parking_lot::Mutex;
 
 use self::calls::Functions;
 use self::encode::Encoder;
 use self::link::Link;
-use crate::sync::{Flag, lock};
+use crate::sync::Flag;
 use crate::wire::{Api, Message, Settings, now, pause};
 
 /// A flush takes each thread's buffer from it, and the next one delivers that, once its work has
@@ -47,10 +52,23 @@ pub(crate) struct Agent {
     functions: Arc<Functions>,
     /// CUPTI's own complaints, which it makes on threads that must not wait for the launcher.
     complaints: Arc<Mutex<Vec<String>>>,
+    /// The encoder's.
+    window_start: Arc<AtomicU64>,
     state: Mutex<State>,
-    /// Apart from the state, which is locked during a flush that can block.
-    is_exiting: Flag,
-    has_ended: Flag,
+    /// Apart from the state, which is locked during a flush that can block. The flag is set when
+    /// the records have been sent.
+    exits: Sender<(Exit, Arc<Flag>)>,
+    /// Whether an exit would wait for the thread in vain.
+    is_unresponsive: AtomicBool,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+/// How far the process's exit has come.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    /// To one of our handlers. The program's earlier ones are still to run.
+    Handler,
+    Last,
 }
 
 struct State {
@@ -65,32 +83,41 @@ struct State {
 }
 
 impl Agent {
-    /// Joins the launcher, and starts recording NVTX. If that fails, the launcher is told why.
-    pub(crate) fn start(settings: Settings, cupti: Result<Cupti, String>) -> Option<Arc<Self>> {
-        let link = Arc::new(Link::connect(&settings.socket).ok()?);
+    /// Joins the launcher, and starts recording NVTX. If only that fails, the launcher is told why.
+    pub(crate) fn start(
+        settings: Settings,
+        cupti: Result<Cupti, String>,
+    ) -> io::Result<Option<Arc<Self>>> {
+        let link = Arc::new(Link::connect(&settings.socket)?);
         let (name, rank) = (&identity::name(), identity::rank());
         link.send_all(&[Message::Hello { name, rank }]);
 
         // Threads inherit this, so that the program's signals go only to its own.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
         let agent = cupti.and_then(|cupti| {
-            let agent = Self::new(&cupti, settings, &link);
+            let (exits, requests) = mpsc::channel();
+            let agent = Self::new(&cupti, settings, &link, exits);
             let agent = agent.map_err(|error| explain(&cupti, &error))?;
             agent
-                .spawn()
+                .spawn(requests)
                 .map_err(|error| format!("cannot start a thread: {error}"))
         });
         let _ = mask.and_then(|mask| mask.thread_set_mask());
         let report = |why: &String| {
             link.send_all(&[
                 Message::Problem(&format!("it is not traced: {why}")),
-                Message::End,
+                Message::End { is_exiting: false },
             ]);
         };
-        agent.inspect_err(report).ok()
+        Ok(agent.inspect_err(report).ok())
     }
 
-    fn new(cupti: &Cupti, settings: Settings, link: &Arc<Link>) -> cupti::Result<Self> {
+    fn new(
+        cupti: &Cupti,
+        settings: Settings,
+        link: &Arc<Link>,
+        exits: Sender<(Exit, Arc<Flag>)>,
+    ) -> cupti::Result<Self> {
         let complaints = Arc::<Mutex<Vec<String>>>::default();
         let heard = complaints.clone();
         // Whoever holds the subscription keeps the buffers.
@@ -101,7 +128,7 @@ impl Agent {
                     .message()
                     .map_or_else(String::new, |it| format!(" ({it})"));
                 let text = format!("CUPTI reports: {}{words}", state.status());
-                let mut heard = lock(&heard);
+                let mut heard = heard.lock();
                 if heard.len() < 16 && !heard.contains(&text) {
                     heard.push(text);
                 }
@@ -125,14 +152,16 @@ impl Agent {
         };
         let options = options.buffer_size(size).buffers(POOL_BYTES / size);
         let functions = Arc::new(Functions::new(cupti, settings.api));
-        let mut encoder = Encoder::new(link.clone(), functions.clone(), settings.window.start);
+        let window_start = Arc::<AtomicU64>::default();
+        let mut encoder = Encoder::new(link.clone(), functions.clone(), window_start.clone());
         let session = subscriber.trace(&options, move |batch| encoder.send(batch))?;
-        Ok(Self {
+        let agent = Self {
             cupti: cupti.clone(),
             settings,
             link: link.clone(),
             functions,
             complaints,
+            window_start,
             state: Mutex::new(State {
                 session: Some(session),
                 has_cuda: false,
@@ -141,23 +170,26 @@ impl Agent {
                 dropped: 0,
                 lost: 0,
             }),
-            is_exiting: Flag::default(),
-            has_ended: Flag::default(),
-        })
+            exits,
+            is_unresponsive: AtomicBool::new(false),
+            thread: Mutex::new(None),
+        };
+        agent.compare_clocks(&agent.state.lock());
+        Ok(agent)
     }
 
-    fn spawn(self) -> io::Result<Arc<Self>> {
+    fn spawn(self, exits: Receiver<(Exit, Arc<Flag>)>) -> io::Result<Arc<Self>> {
         let agent = Arc::new(self);
         let theirs = agent.clone();
         let thread = thread::Builder::new().name("nvkit-agent".into());
-        thread.spawn(move || theirs.run())?;
+        *agent.thread.lock() = Some(thread.spawn(move || theirs.run(exits))?);
         Ok(agent)
     }
 
     /// Starts recording CUDA too. Single functions can be chosen only now, before it has started.
     pub(crate) fn cuda_is_starting(&self) {
         self.link.send_all(&[Message::CudaStarted]);
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         let Some(session) = &state.session else {
             return;
         };
@@ -177,60 +209,104 @@ impl Agent {
     /// As [`cuda_is_starting`](Self::cuda_is_starting), where it may have started already.
     pub(crate) fn join_cuda(&self) {
         self.cuda_is_starting();
-        if let Some(session) = &lock(&self.state).session {
+        if let Some(session) = &self.state.lock().session {
             // If it has not, the devices' records come when it does.
             let _ = session.enable_with_existing(Kind::Device);
         }
     }
 
-    /// Sends all that is left, and leaves the session as it is: CUDA may be half torn down.
-    pub(crate) fn process_is_exiting(&self) {
-        self.is_exiting.set();
-        self.has_ended.wait(EXIT_PATIENCE);
+    /// Waits for the thread, once the launcher has hung up.
+    pub(crate) fn join(&self) {
+        // A panic there has been printed.
+        let _ = self.thread.lock().take().map(JoinHandle::join);
     }
 
-    fn run(&self) {
-        let is_exiting = loop {
-            if self
-                .is_exiting
-                .wait(pause(&self.settings.window, FLUSH_PERIOD))
-            {
-                break true;
+    /// Sends all that there is, and leaves the session as it is: CUDA may be half torn down.
+    fn flush_for_exit(&self, exit: Exit) {
+        let sent = Arc::<Flag>::default();
+        if !self.is_unresponsive.load(Relaxed) && self.exits.send((exit, sent.clone())).is_ok() {
+            let mut steps = self.link.progress.steps();
+            while !sent.wait(EXIT_PATIENCE) {
+                if mem::replace(&mut steps, self.link.progress.steps()) == steps {
+                    return self.is_unresponsive.store(true, Relaxed);
+                }
+            }
+        }
+    }
+
+    fn run(&self, exits: Receiver<(Exit, Arc<Flag>)>) {
+        let first = loop {
+            if let Ok(exit) = exits.recv_timeout(pause(&self.settings.window, FLUSH_PERIOD)) {
+                break exit;
             }
             // The launcher ends a trace, for whatever reason, by hanging up.
             if self.link.is_closed() || self.tick().inspect_err(|it| self.fail(it)).is_err() {
-                break false;
+                return self.stop(&exits);
             }
         };
-
-        let mut state = lock(&self.state);
-        if let Some(session) = state.session.take() {
-            let totals = if is_exiting {
-                let session = mem::ManuallyDrop::new(session);
-                let flushed = session.force_flush().and_then(|()| session.totals());
-                flushed.inspect_err(|error| self.fail(error))
-            } else {
-                session.stop()
-            };
-            if let Ok(Totals {
-                unreadable_bytes: bytes @ 1..,
-                ..
-            }) = totals
-            {
-                lock(&self.complaints)
-                    .push(format!("CUPTI cannot read {bytes} bytes of its records"));
+        // From here on, this thread calls CUPTI only while the exiting one waits for it.
+        for (index, (exit, sent)) in std::iter::once(first).chain(exits).enumerate() {
+            let state = &mut *self.state.lock();
+            // CUPTI's own handlers may have run since the first, so it is not called for nothing.
+            let is_due = |session: &&Session| index == 0 || session.has_unflushed_records();
+            if let Some(session) = state.session.as_ref().filter(is_due) {
+                let totals = session.force_flush().and_then(|()| session.totals());
+                self.send_totals(state, totals.inspect_err(|error| self.fail(error)).ok());
             }
-            let lost = totals.map_or(state.lost, |totals| totals.lost());
-            self.pass_on_complaints(&mut state);
-            self.link
-                .send_all(&[Message::Flushed { lost }, Message::End]);
+            if exit == Exit::Last {
+                self.link.send_all(&[Message::End { is_exiting: true }]);
+            }
+            sent.set();
         }
-        self.has_ended.set();
+    }
+
+    fn stop(&self, exits: &Receiver<(Exit, Arc<Flag>)>) {
+        let state = &mut *self.state.lock();
+        let totals = state.session.take().and_then(|it| it.stop().ok());
+        self.send_totals(state, totals);
+        let exit = exits.try_recv().ok();
+        let is_exiting = exit.is_some();
+        self.link.send_all(&[Message::End { is_exiting }]);
+        self.is_unresponsive.store(true, Relaxed);
+        (exit.into_iter().chain(exits.try_iter())).for_each(|(_, sent)| sent.set());
+    }
+
+    fn send_totals(&self, state: &mut State, totals: Option<Totals>) {
+        if let Some(bytes @ 1..) = totals.map(|totals| totals.unreadable_bytes) {
+            let text = format!("CUPTI cannot read {bytes} bytes of its records");
+            self.complaints.lock().push(text);
+        }
+        state.lost = totals.map_or(state.lost, |totals| totals.lost());
+        self.pass_on_complaints(state);
+        self.link.send_all(&[Message::Flushed { lost: state.lost }]);
+    }
+
+    /// CUPTI's clock is not always ours, as under WSL. With no reading it is taken to be.
+    fn compare_clocks(&self, state: &State) {
+        let read = |_| {
+            let (before, cupti, after) = (now(), state.session.as_ref()?.timestamp(), now());
+            Some((
+                after.abs_diff(before),
+                cupti.ok()?.0,
+                before.midpoint(after),
+            ))
+        };
+        let start = self.settings.window.start;
+        // The quickest of a few, since a thread can be put aside between two readings.
+        let Some((_, cupti, system)) = (0..3).filter_map(read).min() else {
+            return self.window_start.store(start, Relaxed);
+        };
+        // A little early, since this only saves work: the launcher draws the exact line.
+        let early = start.saturating_sub(FLUSH_PERIOD.as_nanos() as u64);
+        let start = early.saturating_add(cupti).saturating_sub(system);
+        self.window_start.store(start, Relaxed);
+        self.link.send_all(&[Message::Clock { cupti, system }]);
     }
 
     fn tick(&self) -> cupti::Result<()> {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         self.pass_on_complaints(state);
+        self.compare_clocks(state);
         self.follow_window(state)?;
         let Some(session) = &state.session else {
             return Ok(());
@@ -266,7 +342,7 @@ impl Agent {
     }
 
     fn pass_on_complaints(&self, state: &mut State) {
-        let news = lock(&self.complaints)[state.complaints..].to_vec();
+        let news = self.complaints.lock()[state.complaints..].to_vec();
         state.complaints += news.len();
         news.iter()
             .for_each(|text| self.link.send_all(&[Message::Problem(text)]));

@@ -4,7 +4,7 @@
 //! variable, unless that is null. A greeting has CUPTI set those, and two things are then mended:
 //!
 //! - CUPTI ignores the calls whose domain is null, although that means the default one, and is what
-//!   `nvtx3::scoped_range` passes. So those get a domain of ours.
+//!   `nvtx3::scoped_range` passes. So those go to the functions that take no domain.
 //! - In a forked child, CUPTI's locks may be held by threads that are gone, and nothing collects
 //!   its buffers. So there NVTX is turned off.
 
@@ -20,15 +20,12 @@ use std::sync::{Once, OnceLock};
 
 use nix::libc;
 
-/// The name of that domain.
-pub(super) const DEFAULT_DOMAIN: &CStr = c"nvkit's default domain";
-
-/// NVTX's numbers for its table of callbacks, for the modules in that, for the module whose
-/// functions take a domain, and for one of those.
+/// NVTX's numbers for its table of callbacks, for the modules in that, and for the two whose
+/// functions take no domain and a domain.
 const CALLBACKS: u32 = 1;
 const MODULES: std::ops::RangeInclusive<c_int> = 1..=6;
+const CORE: c_int = 1;
 const CORE2: c_int = 5;
-const CREATE_DOMAIN: usize = 12;
 
 type Word = *mut c_void;
 type Variable = Option<&'static AtomicPtr<c_void>>;
@@ -42,8 +39,9 @@ struct Callbacks {
 /// The callbacks of each copy that CUPTI has answered. A fork cannot leave these locked.
 static COPIES: [OnceLock<&Callbacks>; 256] = [const { OnceLock::new() }; _];
 
-/// CUPTI's functions of `CORE2`, by number.
-static ORIGINALS: [AtomicPtr<c_void>; 13] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+/// CUPTI's functions of `CORE` and of `CORE2`, by the number of the second.
+static ORIGINALS: [[AtomicPtr<c_void>; 2]; 6] =
+    [const { [const { AtomicPtr::new(ptr::null_mut()) }; _] }; _];
 
 /// Passes a greeting on to the function of the same `name` in `cupti`.
 ///
@@ -67,7 +65,7 @@ pub(super) unsafe fn greet(cupti: &Path, name: &CStr, argument: Word) -> Option<
         let find =
             transmute::<Word, unsafe extern "C" fn(u32) -> Option<&'static Callbacks>>(argument);
         let copy = find(CALLBACKS)?;
-        let unset = Vec::from_iter(copy.variables(CORE2).iter().map(|&it| value(it)));
+        let unset = [CORE, CORE2].map(|module| copy.values(module));
         let answer = function(argument);
         if answer != 0 {
             copy.mend_null_domain(&unset);
@@ -87,10 +85,6 @@ unsafe fn pin(path: *const c_char) -> Option<NonNull<c_void>> {
     NonNull::new(unsafe { libc::dlopen(path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) })
 }
 
-fn value(variable: Variable) -> Word {
-    variable.map_or(ptr::null_mut(), |it| it.load(Acquire))
-}
-
 impl Callbacks {
     fn variables(&self, module: c_int) -> &'static [Variable] {
         let (mut table, mut count) = (ptr::null(), 0);
@@ -103,22 +97,27 @@ impl Callbacks {
         }
     }
 
+    fn values(&self, module: c_int) -> Vec<Word> {
+        let value = |variable: &Variable| variable.map_or(ptr::null_mut(), |it| it.load(Acquire));
+        self.variables(module).iter().map(value).collect()
+    }
+
     /// `unset` has what the variables held before CUPTI answered. Those lead back to NVTX.
-    fn mend_null_domain(&self, unset: &[Word]) -> Option<()> {
-        let variables = self.variables(CORE2);
-        let take = |number: usize| {
-            let variable = (*variables.get(number)?)?;
-            let function = variable.load(Acquire);
-            let is_set = !function.is_null() && unset.get(number) != Some(&function);
-            is_set
-                .then(|| ORIGINALS[number].store(function, Release))
-                .map(|()| variable)
+    fn mend_null_domain(&self, unset: &[Vec<Word>; 2]) {
+        let set = [CORE, CORE2].map(|module| self.values(module));
+        let original = |side: usize, number: usize| {
+            let function = *set[side].get(number)?;
+            (!function.is_null() && unset[side].get(number) != Some(&function)).then_some(function)
         };
-        take(CREATE_DOMAIN)?;
-        for (number, ours) in stand_ins() {
-            take(number).inspect(|variable| variable.store(ours, Release));
+        for (plain, number, ours) in stand_ins() {
+            if let (Some(plain), Some(with_domain)) = (original(0, plain), original(1, number))
+                && let Some(Some(variable)) = self.variables(CORE2).get(number)
+            {
+                ORIGINALS[number][0].store(plain, Release);
+                ORIGINALS[number][1].store(with_domain, Release);
+                variable.store(ours, Release);
+            }
         }
-        Some(())
     }
 
     fn turn_off_in_forks(&'static self) {
@@ -135,47 +134,34 @@ impl Callbacks {
     }
 }
 
-/// Our domain, in place of a null one.
-fn or_default(domain: Word) -> Word {
-    static DOMAIN: OnceLock<usize> = OnceLock::new();
-    if !domain.is_null() {
-        return domain;
-    }
-    ptr::with_exposed_provenance_mut(*DOMAIN.get_or_init(|| {
-        type Create = unsafe extern "C" fn(*const c_char) -> Word;
-        // SAFETY: that is CUPTI's function, which is stored before any of ours can be called.
-        unsafe {
-            transmute::<Word, Create>(ORIGINALS[CREATE_DOMAIN].load(Acquire))(
-                DEFAULT_DOMAIN.as_ptr(),
-            )
-        }
-        .expose_provenance()
-    }))
-}
-
+/// A row has the function's numbers in `CORE` and in `CORE2`.
 macro_rules! stand_ins {
-    ($($number:literal $name:ident($($argument:ident: $ty:ty)?) $(-> $result:ty)?;)+) => {
-        /// Our function for each of these numbers.
-        fn stand_ins() -> impl IntoIterator<Item = (usize, Word)> {
+    ($(
+        $plain:literal $number:literal $name:ident($($argument:ident: $ty:ty)?) $(-> $result:ty)?;
+    )+) => {
+        /// Those numbers, and our function.
+        fn stand_ins() -> impl IntoIterator<Item = (usize, usize, Word)> {
             $(unsafe extern "C" fn $name(domain: Word $(, $argument: $ty)?) $(-> $result)? {
-                type Original = unsafe extern "C" fn(Word $(, $ty)?) $(-> $result)?;
+                type Plain = unsafe extern "C" fn($($ty)?) $(-> $result)?;
+                type WithDomain = unsafe extern "C" fn(Word $(, $ty)?) $(-> $result)?;
+                let original = ORIGINALS[$number][usize::from(!domain.is_null())].load(Acquire);
                 // SAFETY: that is CUPTI's function of this number, and these are its arguments.
                 unsafe {
-                    let original = transmute::<Word, Original>(ORIGINALS[$number].load(Acquire));
-                    original(or_default(domain) $(, $argument)?)
+                    match domain.is_null() {
+                        true => transmute::<Word, Plain>(original)($($argument)?),
+                        false => transmute::<Word, WithDomain>(original)(domain $(, $argument)?),
+                    }
                 }
             })+
-            [$(($number, $name as Word)),+]
+            [$(($plain, $number, $name as Word)),+]
         }
     };
 }
 
 stand_ins! {
-    1 mark(attributes: Word);
-    2 start(attributes: Word) -> u64;
-    3 end(id: u64);
-    4 push(attributes: Word) -> c_int;
-    5 pop() -> c_int;
-    10 register(text: Word) -> Word;
-    11 register_wide(text: Word) -> Word;
+    1 1 mark(attributes: Word);
+    4 2 start(attributes: Word) -> u64;
+    7 3 end(id: u64);
+    8 4 push(attributes: Word) -> c_int;
+    11 5 pop() -> c_int;
 }

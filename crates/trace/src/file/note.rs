@@ -11,7 +11,7 @@ pub(crate) struct Note {
     pub(crate) process: u32,
     #[prost(
         oneof = "Fact",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16"
     )]
     pub(crate) fact: Option<Fact>,
 }
@@ -42,7 +42,7 @@ pub(crate) enum Fact {
     /// The process's totals so far.
     #[prost(message, tag = "11")]
     Loss(Loss),
-    /// The process is gone, and has not sent its last records.
+    /// The process's last records are missing: it is gone without them, or outlived the trace.
     #[prost(message, tag = "12")]
     CutOff(()),
     /// Recording was still on at this time.
@@ -54,6 +54,17 @@ pub(crate) enum Fact {
     /// Tracing could not start or go on, so work may be missing.
     #[prost(message, tag = "15")]
     Failed(()),
+    #[prost(message, tag = "16")]
+    GaugeFailure(GaugeFailure),
+}
+
+/// A GPU's readings have begun to fail, or work again.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct GaugeFailure {
+    #[prost(uint32, tag = "1")]
+    pub(crate) gpu: u32,
+    #[prost(string, optional, tag = "2")]
+    pub(crate) cause: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -87,10 +98,14 @@ pub(crate) struct Process {
 pub(crate) struct Gpu {
     #[prost(uint32, tag = "1")]
     pub(crate) number: u32,
+    /// The board's.
     #[prost(string, optional, tag = "2")]
     pub(crate) uuid: Option<String>,
     #[prost(string, optional, tag = "3")]
     pub(crate) name: Option<String>,
+    /// Its own, if it is a MIG instance.
+    #[prost(string, optional, tag = "4")]
+    pub(crate) mig_uuid: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

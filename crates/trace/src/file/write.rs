@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
@@ -12,6 +13,7 @@ use prost::Message;
 
 use super::schema::TracePacket;
 use super::{MOST_INFLATION, PACKET_KEY};
+use crate::sync::Progress;
 
 const CHUNK: usize = 256 << 10;
 
@@ -29,11 +31,15 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    /// Replaces what `file` holds.
-    pub(crate) fn start(file: File, header: TracePacket) -> io::Result<Self> {
+    /// `file` must be empty. Each chunk that is written advances `progress`.
+    pub(crate) fn start(
+        file: File,
+        header: TracePacket,
+        progress: Arc<Progress>,
+    ) -> io::Result<Self> {
         let (queue, chunks) = sync_channel(QUEUED_CHUNKS);
         let thread = thread::Builder::new().name("nvkit-write".into());
-        let thread = thread.spawn(move || write(file, &header, &chunks))?;
+        let thread = thread.spawn(move || write(file, &header, &chunks, &progress))?;
         Ok(Self {
             chunk: Vec::new(),
             queue,
@@ -78,10 +84,12 @@ fn append(bytes: &mut Vec<u8>, packet: &TracePacket) {
         .expect("a vector has room for any packet");
 }
 
-fn write(mut file: File, header: &TracePacket, chunks: &Receiver<Vec<u8>>) -> io::Result<()> {
-    if file.metadata()?.is_file() {
-        file.set_len(0)?;
-    }
+fn write(
+    mut file: File,
+    header: &TracePacket,
+    chunks: &Receiver<Vec<u8>>,
+    progress: &Progress,
+) -> io::Result<()> {
     let (mut bytes, mut length) = (Vec::new(), 0);
     let mut put = |packet: &TracePacket| {
         bytes.clear();
@@ -90,6 +98,7 @@ fn write(mut file: File, header: &TracePacket, chunks: &Receiver<Vec<u8>>) -> io
         file.write_all(&bytes)
             .inspect_err(|_| drop(file.set_len(length)))?;
         length += bytes.len() as u64;
+        progress.advance();
         Ok(())
     };
     put(header)?;

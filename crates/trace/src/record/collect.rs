@@ -1,4 +1,4 @@
-//! Listening to the agents, until the program or the window ends.
+//! Listening to the agents, until the program and its descendants end, or the window does.
 
 use std::io::{self, ErrorKind, PipeReader, Read};
 use std::net::Shutdown;
@@ -6,12 +6,11 @@ use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
-use nix::sys::signal::kill;
 use nix::sys::socket::{getsockopt, sockopt};
 use nix::unistd::Pid;
 
+use super::descendants::{Descendants, is_running};
 use super::gauges::Gauges;
 use super::output::Output;
 use super::process::Process;
@@ -24,7 +23,7 @@ const WRITE_PERIOD: Duration = Duration::from_millis(250);
 /// For how long after the window the work that was launched in it has to end.
 const AFTER_WINDOW: u64 = 1_000_000_000;
 
-/// For how long the end waits for processes that outlive it to send their last records.
+/// For how long the end waits for the last records of processes that outlive it, while none come.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 pub(super) struct Collector<'a> {
@@ -32,6 +31,15 @@ pub(super) struct Collector<'a> {
     began: u64,
     agents: Vec<Agent>,
     greeted: u32,
+    /// The processes that are cut, because the trace ends while they run.
+    outliving: Vec<Pid>,
+}
+
+/// How collecting ended.
+pub(super) struct End {
+    pub(super) time: u64,
+    /// Whether the window ended while the program ran.
+    pub(super) is_of_window: bool,
 }
 
 struct Agent {
@@ -40,7 +48,8 @@ struct Agent {
     /// The start of a frame.
     unread: Vec<u8>,
     process: Option<Process>,
-    has_ended: bool,
+    /// Whether the process was exiting, once its last message has come.
+    end: Option<bool>,
 }
 
 impl<'a> Collector<'a> {
@@ -50,56 +59,92 @@ impl<'a> Collector<'a> {
             began,
             agents: Vec::new(),
             greeted: 0,
+            outliving: Vec::new(),
         }
     }
 
-    /// Draws what arrives until `stop` is closed. Returns whether it was, or the window ended.
+    /// Draws what arrives until `stop` is closed, and then while `descendants` are worth it.
     pub(super) fn run(
         mut self,
         listener: Option<UnixListener>,
         stop: &PipeReader,
+        mut descendants: Option<Descendants>,
         gauges: &mut Gauges,
         output: &mut Output,
-    ) -> bool {
-        let (mut written, mut listener) = (Instant::now(), listener);
-        let is_stopped = loop {
-            let is_stopped = self.wait(listener.as_ref(), Some(stop), 50);
+    ) -> End {
+        let (mut written, mut listener, mut is_stopped) = (Instant::now(), listener, false);
+        loop {
+            is_stopped |= self.wait(listener.as_ref(), Some(stop).filter(|_| !is_stopped), 50);
             if let Err(error) = listener.as_ref().map_or(Ok(()), |it| self.accept(it)) {
                 output.failure(format!("no more processes can be traced: {error}"));
                 listener = None;
             }
             self.read(output);
             gauges.draw(output);
-            if is_stopped || now().saturating_sub(AFTER_WINDOW) > self.settings.window.end {
-                break is_stopped;
+            let waits = |it: &mut Descendants| it.is_worth_waiting(&self.running());
+            if now().saturating_sub(AFTER_WINDOW) > self.settings.window.end
+                || (is_stopped && !descendants.as_mut().is_some_and(waits))
+            {
+                break;
             }
             if written.elapsed() >= WRITE_PERIOD {
                 written = Instant::now();
                 output.note(0, Fact::Time(now().min(self.settings.window.end)));
                 output.flush();
             }
-        };
-        drop(listener);
+        }
+        // One may have come, and even ended, since the last look.
+        let _ = listener.take().map(|listener| self.accept(&listener));
         gauges.stop();
+        let time = now().min(self.settings.window.end);
+        let descendants = descendants.filter(|_| time < self.settings.window.end);
+        if descendants.is_some() {
+            self.outliving = self.running();
+        }
+        self.hang_up(output);
 
+        let untraced = descendants.iter().flat_map(Descendants::find);
+        let mut untraced = untraced.filter(|(pid, _)| !self.outliving.contains(pid));
+        if let Some((pid, _)) = untraced.next() {
+            let others = match untraced.count() {
+                0 => String::new(),
+                count => format!(" and {count} more"),
+            };
+            output.problem(format!(
+                "process {pid}{others} outlived the trace untraced; any later GPU work is missing"
+            ));
+        }
+        End {
+            time,
+            is_of_window: !is_stopped,
+        }
+    }
+
+    /// The processes that are being traced. A forked child keeps a dead parent's socket open.
+    fn running(&self) -> Vec<Pid> {
+        let pids = self.agents.iter().map(|agent| agent.pid);
+        pids.filter(|&pid| is_running(pid)).collect()
+    }
+
+    /// Draws the agents' last records.
+    fn hang_up(&mut self, output: &mut Output) {
         // An agent takes this as the sign to stop.
         self.agents
             .iter()
             .for_each(|agent| _ = agent.socket.shutdown(Shutdown::Write));
-        let deadline = Instant::now() + PATIENCE;
+        let mut deadline = Instant::now() + PATIENCE;
         while !self.agents.is_empty() {
-            // A forked child keeps a dead parent's socket open. What was sent can still be read.
-            let is_over = |agent: &&Agent| {
-                Instant::now() > deadline || kill(agent.pid, None) == Err(Errno::ESRCH)
-            };
+            // What was sent can still be read.
+            let is_over = |agent: &&Agent| Instant::now() > deadline || !is_running(agent.pid);
             self.agents
                 .iter()
                 .filter(is_over)
                 .for_each(|agent| _ = agent.socket.shutdown(Shutdown::Read));
             self.wait(None, None, 10);
-            self.read(output);
+            if self.read(output) {
+                deadline = Instant::now() + PATIENCE;
+            }
         }
-        is_stopped
     }
 
     /// Returns whether `stop` is closed.
@@ -134,16 +179,19 @@ impl<'a> Collector<'a> {
                 pid,
                 unread: Vec::new(),
                 process: None,
-                has_ended: false,
+                end: None,
             });
         }
     }
 
-    /// Gives each agent a turn.
-    fn read(&mut self, output: &mut Output) {
+    /// Gives each agent a turn. Returns whether any had sent something.
+    fn read(&mut self, output: &mut Output) -> bool {
+        let mut has_read = false;
         self.agents.retain_mut(|agent| {
             const TURN: u64 = 256 << 10;
+            let before = agent.unread.len();
             let read = (&agent.socket).take(TURN).read_to_end(&mut agent.unread);
+            has_read |= agent.unread.len() > before;
             let is_open = read.map_or_else(
                 |it| it.kind() == ErrorKind::WouldBlock,
                 |it| it as u64 == TURN,
@@ -152,12 +200,20 @@ impl<'a> Collector<'a> {
                 self.greeted += 1;
                 Process::new(self.greeted, process, self.settings, self.began, output)
             });
-            let goes_on = is_open && is_legible && !agent.has_ended;
+            let goes_on = is_open && is_legible && agent.end.is_none();
             if let Some(process) = agent.process.take_if(|_| !goes_on) {
-                process.finish(!agent.has_ended, output);
+                let is_outliving = self.outliving.contains(&agent.pid) && agent.end != Some(true);
+                if is_outliving {
+                    output.problem(format!(
+                        "{}: it was still running, and was cut; the rest of its work is missing",
+                        process.title()
+                    ));
+                }
+                process.finish(is_outliving || agent.end.is_none(), output);
             }
             goes_on
         });
+        has_read
     }
 }
 
@@ -181,7 +237,7 @@ impl Agent {
                 };
                 frame = more;
                 match (message, &mut self.process) {
-                    (Message::End, _) => self.has_ended = true,
+                    (Message::End { is_exiting }, _) => self.end = Some(is_exiting),
                     (message, Some(process)) => process.add(message, output),
                     (Message::Hello { name, rank }, None) => {
                         let pid = self.pid.as_raw().cast_unsigned();

@@ -4,10 +4,7 @@ use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-use crate::text::cut;
-
-/// A short symbol can stand for an endless name.
-const LONGEST: usize = 4096;
+use crate::text::{LONGEST_KERNEL_NAME as LONGEST, cut};
 
 /// A name that is not C++'s stays as it is.
 pub(super) fn demangle(symbol: &str) -> String {
@@ -26,6 +23,7 @@ pub(super) fn demangle(symbol: &str) -> String {
     name.0
 }
 
+/// A short symbol can stand for an endless name.
 struct Bounded(String);
 
 impl fmt::Write for Bounded {

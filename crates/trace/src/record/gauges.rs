@@ -1,16 +1,17 @@
 //! Sampling the GPUs through NVML, outside the program.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use nvml::snapshot::Missing;
 use nvml::{Clock, Device, FieldId, Nvml, TemperatureSensor, ThrottleReasons};
 
 use super::output::Output;
-use crate::file::note::{self, Fact, Gauge, GaugeTrack};
+use crate::file::note::{self, Fact, Gauge, GaugeFailure, GaugeTrack};
 use crate::file::schema::{CounterDescriptor, TrackDescriptor};
 use crate::sync::Flag;
 use crate::wire::{now, pause};
@@ -30,6 +31,13 @@ enum News {
         time: u64,
         values: Vec<(Gauge, f64)>,
     },
+    /// Its energy or its throttling has begun to fail, or works again.
+    Health {
+        gpu: u32,
+        failure: Option<String>,
+    },
+    /// Its last readings have been sent.
+    Done(u32),
     Failure(String),
 }
 
@@ -38,6 +46,10 @@ pub(super) struct Gauges {
     news: Receiver<News>,
     stop: Arc<Flag>,
     groups: HashMap<u32, u64>,
+    /// The GPUs whose last readings are still to come.
+    awaited: BTreeSet<u32>,
+    /// Those whose failure the user has been told of.
+    told: HashSet<u32>,
     tracks: HashMap<(u32, Gauge), u64>,
 }
 
@@ -50,7 +62,8 @@ impl Gauges {
             for index in 0..nvml.device_count()?.min(1024) {
                 let (nvml, stop, window) = (nvml.clone(), theirs.clone(), window.clone());
                 spawn(sender.clone(), move |sender| {
-                    sample(&nvml.device_by_index(index)?, index, &window, &stop, sender)
+                    sample(&nvml.device_by_index(index)?, index, &window, &stop, sender);
+                    Ok(_ = sender.send(News::Done(index)))
                 });
             }
             Ok(())
@@ -59,6 +72,8 @@ impl Gauges {
             news,
             stop,
             groups: HashMap::new(),
+            awaited: BTreeSet::new(),
+            told: HashSet::new(),
             tracks: HashMap::new(),
         }
     }
@@ -81,12 +96,25 @@ impl Gauges {
         while let Ok(news) = self.news.recv_timeout(left()) {
             self.add(news, output);
         }
+        for gpu in std::mem::take(&mut self.awaited) {
+            let failure = Some(Missing::Hung.to_string());
+            self.add(News::Health { gpu, failure }, output);
+        }
     }
 
     fn add(&mut self, news: News, output: &mut Output) {
         match news {
             News::Failure(why) => output.problem(format!("power and clocks are missing: {why}")),
+            News::Health { gpu, failure } => {
+                if let Some(why) = failure.as_ref().filter(|_| self.told.insert(gpu)) {
+                    output.problem(format!("readings of GPU {gpu} are missing: {why}"));
+                }
+                let cause = failure;
+                output.note(0, Fact::GaugeFailure(GaugeFailure { gpu, cause }));
+            }
+            News::Done(gpu) => _ = self.awaited.remove(&gpu),
             News::Gpu(gpu) => {
+                self.awaited.insert(gpu.number);
                 let name = format!(
                     "GPU {} {}",
                     gpu.number,
@@ -150,38 +178,44 @@ fn spawn(
     }
 }
 
-fn sample(
-    device: &Device,
-    gpu: u32,
-    window: &Range<u64>,
-    stop: &Flag,
-    sender: &Sender<News>,
-) -> nvml::Result<()> {
+fn sample(device: &Device, gpu: u32, window: &Range<u64>, stop: &Flag, sender: &Sender<News>) {
     let _ = sender.send(News::Gpu(note::Gpu {
         number: gpu,
         uuid: device.uuid().ok(),
         name: device.name().ok(),
+        mig_uuid: None,
     }));
     let delay = window.start.saturating_sub(now());
     if delay > 0 && stop.wait(Duration::from_nanos(delay)) {
-        return Ok(());
+        return;
     }
-    let (meter, mut is_last) = (device.energy_meter().ok(), false);
+    let meter = device.energy_meter().map_err(Missing::from);
+    let (mut energy, mut told, mut is_last) = (Err(Missing::Pending), None, false);
     for round in (0..ENERGY_EVERY).cycle() {
-        let (time, mut values) = (now(), read(device));
+        let time = now();
+        let reasons = device.current_throttle_reasons().map_err(Missing::from);
+        let mut values = read(device, reasons.ok());
         is_last |= time >= window.end;
-        let meter = meter.as_ref().filter(|_| round == 0 || is_last);
-        values.extend(meter.and_then(|meter| Some((Gauge::Energy, meter.read().ok()?.joules))));
+        if round == 0 || is_last {
+            energy = meter.clone().and_then(|meter| Ok(meter.read()?.joules));
+            values.extend(energy.map(|joules| (Gauge::Energy, joules)));
+        }
+        // These two are the ones that the summary adds up.
+        let mut failures = [reasons.err(), energy.err()].into_iter().flatten();
+        let failure = failures.find(|why| !matches!(why, Missing::Unsupported | Missing::Denied));
+        if std::mem::replace(&mut told, failure) != failure {
+            let failure = failure.map(|why| why.to_string());
+            let _ = sender.send(News::Health { gpu, failure });
+        }
         if sender.send(News::Readings { gpu, time, values }).is_err() || is_last {
             break;
         }
         is_last = stop.wait(pause(window, PERIOD));
     }
-    Ok(())
 }
 
 /// The readings that the GPU has.
-fn read(device: &Device) -> Vec<(Gauge, f64)> {
+fn read(device: &Device, reasons: Option<ThrottleReasons>) -> Vec<(Gauge, f64)> {
     // `power_usage` is a mean over a second on newer GPUs.
     let instant = device
         .field_value(FieldId::POWER_INSTANT)
@@ -191,7 +225,6 @@ fn read(device: &Device) -> Vec<(Gauge, f64)> {
         .map(|milliwatts| milliwatts / 1e3)
         .or_else(|| Some(device.power_usage().ok()?.watts()));
     let clock = |clock| device.clock_info(clock).ok().map(|it| it.0.into());
-    let reasons = device.current_throttle_reasons().ok();
     let throttled = |by| reasons.map(|reasons| u8::from(reasons.intersects(by)).into());
     let by_power = ThrottleReasons::SW_POWER_CAP | ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN;
     let by_heat = ThrottleReasons::SW_THERMAL_SLOWDOWN | ThrottleReasons::HW_THERMAL_SLOWDOWN;

@@ -1,7 +1,10 @@
 //! The launcher: it runs the program, and draws what the agents send.
 
+mod clock;
 mod collect;
+mod collection;
 mod demangle;
+mod descendants;
 mod gauges;
 mod home;
 mod lanes;
@@ -12,29 +15,27 @@ mod program;
 mod streams;
 mod thread;
 
-use std::fs::{self, File, TryLockError};
+use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
 
 use cupti::Cupti;
-use nvml::Nvml;
+use nvkit_core::output_file::OutputFile;
 
-use self::collect::Collector;
-use self::gauges::Gauges;
+use self::collection::{Collection, Plan};
+use self::descendants::Descendants;
 use self::home::Home;
 pub use self::options::Options;
-use self::output::Output;
 pub use self::program::exit_like;
 use self::program::{Signals, Witness};
 use crate::agent::Agent;
-use crate::file::note::Header;
-use crate::file::{FORMAT, VERSION};
+use crate::file::read::is_trace;
+use crate::sync::Flag;
 use crate::wire::{SETTINGS, Settings, now};
-use crate::{Api, Error, Result, Summary};
+use crate::{Error, Result, Summary};
 
 type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -42,51 +43,29 @@ type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
 const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
 
-/// For how long the end waits for NVML's last readings.
-const LAST_READINGS: Duration = Duration::from_millis(150);
-
 /// Records one trace.
 #[derive(Debug)]
 pub struct Recorder {
     path: PathBuf,
-    file: File,
-    is_new: bool,
+    output: OutputFile,
     options: Options,
-    /// The collector ends when this pipe is closed.
+    /// Closing it tells the collector that the program has ended.
     stop: (PipeReader, PipeWriter),
 }
 
-/// Where agents are to come, or why none can.
-struct Stage {
-    began: u64,
-    settings: Settings,
-    home: Result<(Home, UnixListener), String>,
-}
-
 impl Recorder {
-    /// Opens the trace's file. What that holds is replaced only once recording starts.
+    /// Opens the trace's file, which may be a pipe or a device.
+    ///
+    /// A file that is neither empty nor a trace is refused. An earlier trace is kept as `PATH.~N~`,
+    /// once recording starts.
     pub fn create(path: impl Into<PathBuf>, options: &Options) -> Result<Self> {
         let path = path.into();
-        let is_new = fs::symlink_metadata(&path).is_err();
-        let open = || {
-            let file = File::options()
-                .write(true)
-                .create(true)
-                .truncate(false)
-                .open(&path)?;
-            // Not every file system has locks.
-            if file.metadata()?.is_file()
-                && matches!(file.try_lock(), Err(TryLockError::WouldBlock))
-            {
-                return Err(io::Error::other("another trace is being written to it"));
-            }
-            Ok((file, io::pipe()?))
-        };
+        let is_earlier = |path: &Path| File::open(path).is_ok_and(is_trace);
+        let open = || Ok((OutputFile::open(&path, "trace", is_earlier)?, io::pipe()?));
         match open() {
-            Ok((file, stop)) => Ok(Self {
+            Ok((output, stop)) => Ok(Self {
                 path,
-                file,
-                is_new,
+                output,
                 options: options.clone(),
                 stop,
             }),
@@ -94,134 +73,109 @@ impl Recorder {
         }
     }
 
-    /// Runs `command` to its end, and traces it and its descendants.
+    /// Runs `command` to its end, and traces it and its descendants, for which it then
+    /// [waits](Options::wait_for_descendants).
     ///
     /// If tracing cannot start or go on, the program still runs, and the summary says why. Signals
     /// that would end this process go to the program instead, unless the caller has other threads
-    /// that take them.
-    pub fn run(self, mut command: Command) -> Result<(ExitStatus, Summary)> {
+    /// that take them. They also end the wait.
+    pub fn run(mut self, mut command: Command) -> Result<(ExitStatus, Summary)> {
         let program = command.get_program().to_owned();
-        let refuse = |cause| {
-            if self.is_new {
-                let _ = fs::remove_file(&self.path);
-            }
-            Error::Spawn {
-                program: program.clone(),
-                cause,
-            }
+        let refuse = |cause| Error::Spawn {
+            program: program.clone(),
+            cause,
         };
         let signals = Signals::hold().map_err(refuse)?;
-        let mut stage = self.stage();
+        let (mut plan, home) = self.plan()?;
         if is_set(&command, CUDA_INJECTION) {
-            stage.home = Err(format!(
+            plan.listener = Err(format!(
                 "{CUDA_INJECTION} is set, so another profiler is attached; run without it"
             ));
         }
-        if let Ok((home, _)) = &stage.home {
+        let give_up = Arc::<Flag>::default();
+        if let (Some(home), Ok(_)) = (&home, &plan.listener) {
             command.envs([CUDA_INJECTION, NVTX_INJECTION].map(|name| (name, home.agent())));
-            command.env(SETTINGS, stage.settings.encode());
+            command.env(SETTINGS, plan.settings.encode());
+            let notify = self.options.notify.clone();
+            plan.descendants = Some(Descendants::new(&plan.settings, give_up.clone(), notify));
+        }
+        if !self.options.waits {
+            give_up.set();
         }
         let witness = Witness::start();
         let mut child = signals.spawn(&mut command).map_err(refuse)?;
-        let (status, summary) =
-            self.record(stage, LAST_READINGS, || signals.wait(&mut child, witness));
+        let collection = self.collect(plan);
+        let status = signals.wait(&mut child, witness);
+        let summary =
+            collection.finish(|| signals.is_interrupted().then(|| give_up.set()).is_some());
         Ok((status.map_err(|cause| Error::Wait { cause })?, summary))
     }
 
     /// Traces this process while `work` runs, which must wait for its own GPU work.
-    pub fn watch<T>(self, cupti: &Cupti, work: impl FnOnce() -> T) -> (T, Summary) {
-        let stage = self.stage();
-        let settings = stage.settings.clone();
-        // Brief work can be over before NVML has started.
-        self.record(stage, 10 * LAST_READINGS, || {
+    ///
+    /// If tracing cannot start or go on, `work` still runs, and the summary says why.
+    pub fn watch<T>(mut self, cupti: &Cupti, work: impl FnOnce() -> T) -> (T, Summary) {
+        let (mut plan, _home) = match self.plan() {
+            Ok(planned) => planned,
+            Err(error) => {
+                (self.options.notify)(&error.to_string());
+                return (work(), Summary::of_failure(&self.path, error.to_string()));
+            }
+        };
+        let mut agent = None;
+        plan.listener = plan.listener.and_then(|listener| {
             // It stops when the collector hangs up.
-            Agent::start(settings, Ok(cupti.clone())).inspect(|agent| agent.join_cuda());
-            work()
-        })
+            let started = Agent::start(plan.settings.clone(), Ok(cupti.clone()));
+            agent = started.map_err(|error| format!("cannot connect the agent: {error}"))?;
+            Ok(listener)
+        });
+        let collection = self.collect(plan);
+        agent.iter().for_each(|agent| agent.join_cuda());
+        let (result, summary) = (work(), collection.finish(|| false));
+        agent.inspect(|agent| agent.join());
+        (result, summary)
     }
 
-    fn stage(&self) -> Stage {
-        let (home, began) = (Home::create(), now());
+    /// Takes the file, and makes a place for the agent if it can.
+    fn plan(&mut self) -> Result<(Plan, Option<Home>)> {
+        let path = self.path.clone();
+        let file = match self.output.start() {
+            Ok(file) => file,
+            Err(cause) => return Err(Error::Write { path, cause }),
+        };
+        let (home, listener) = match Home::create() {
+            Ok((home, listener)) => (Some(home), Ok(listener)),
+            Err(why) => (None, Err(why)),
+        };
         let after = |time: u64, span: Duration| {
             time.saturating_add(span.as_nanos().try_into().unwrap_or(u64::MAX))
         };
+        let began = now();
         let start = after(began, self.options.delay);
         let settings = Settings {
             api: self.options.api,
             window: start..after(start, self.options.duration),
-            socket: home
-                .as_ref()
-                .map_or_else(|_| PathBuf::new(), |(home, _)| home.socket()),
+            socket: home.as_ref().map(Home::socket).unwrap_or_default(),
         };
-        Stage {
-            began,
-            settings,
-            home,
-        }
-    }
-
-    /// Collects on another thread while `work` runs on this one.
-    fn record<T>(self, stage: Stage, patience: Duration, work: impl FnOnce() -> T) -> (T, Summary) {
-        let Self {
+        let plan = Plan {
             path,
             file,
-            options,
-            stop: (stopped, stop),
-            ..
-        } = self;
-        let Stage {
-            began,
+            options: self.options.clone(),
             settings,
-            home,
-        } = stage;
-        let header = Header {
-            format: FORMAT.into(),
-            version: VERSION,
-            host: nix::unistd::gethostname()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into(),
-            label: options.label,
-            start: settings.window.start,
-            lacks_calls: settings.api == Api::None,
+            began,
+            listener,
+            descendants: None,
         };
-        let mut output = Output::new(file, header, options.notify.clone());
-        let report = |why| output.failure(format!("nothing is traced: {why}"));
-        let (_home, listener) = home.map_err(report).ok().unzip();
-        let init = Box::new(|| options.nvml.map_or_else(Nvml::init, Ok));
-        let mut gauges = Gauges::start(init, settings.window.clone());
+        Ok((plan, home))
+    }
 
-        let collect = || {
-            let collector = Collector::new(&settings, began);
-            let is_stopped = collector.run(listener, &stopped, &mut gauges, &mut output);
-            gauges.finish(patience, &mut output);
-            if now() < settings.window.start {
-                output.problem("the program ended before the window opened".into());
-            }
-            let summary = output.finish(&path, now().min(settings.window.end));
-            if !is_stopped {
-                (options.notify)(&format!(
-                    "the window has ended, and {} is finished",
-                    path.display()
-                ));
-            }
-            summary
-        };
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().name("nvkit-collect".into());
-            let collecting = thread.spawn_scoped(scope, collect);
-            // Moved in here, so that a panic stops the collector too.
-            let stop = stop;
-            let result = work();
-            drop(stop);
-            let summary = collecting.map_err(|error| format!("cannot start a thread: {error}"));
-            let summary =
-                summary.and_then(|it| it.join().map_err(|_| "the collector panicked".into()));
-            (
-                result,
-                summary.unwrap_or_else(|why| Summary::of_failure(&path, why)),
-            )
-        })
+    /// Before this, a failure leaves the file as it was.
+    fn collect(self, plan: Plan) -> Collection {
+        if let Some(backup) = self.output.keep() {
+            let backup = backup.display();
+            (self.options.notify)(&format!("the earlier trace is kept as {backup}"));
+        }
+        Collection::start(plan, self.stop)
     }
 }
 

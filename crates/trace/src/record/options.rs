@@ -17,6 +17,7 @@ pub struct Options {
     pub(super) api: Api,
     pub(super) delay: Duration,
     pub(super) duration: Duration,
+    pub(super) waits: bool,
     pub(super) nvml: Option<Nvml>,
     pub(super) label: String,
     pub(super) notify: Notify,
@@ -28,6 +29,7 @@ impl Default for Options {
             api: Api::default(),
             delay: Duration::ZERO,
             duration: Duration::MAX,
+            waits: true,
             nvml: None,
             label: String::new(),
             notify: Arc::new(|_| {}),
@@ -59,6 +61,13 @@ impl Options {
         self
     }
 
+    /// Whether to go on tracing the processes that outlive the program, which is the default. If
+    /// not, they are [cut off](crate::summary::Process::is_cut_off).
+    pub fn wait_for_descendants(mut self, waits: bool) -> Self {
+        self.waits = waits;
+        self
+    }
+
     /// Samples these GPUs, such as a simulator's, in place of the machine's.
     pub fn nvml(mut self, nvml: Nvml) -> Self {
         self.nvml = Some(nvml);
@@ -71,7 +80,8 @@ impl Options {
         self
     }
 
-    /// Has `notify` told of each problem as it happens, and of the end of a window.
+    /// Has `notify` told of each problem as it happens, of a backup, of a wait, and of the end
+    /// of a window.
     pub fn on_notice(mut self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.notify = Arc::new(notify);
         self
@@ -84,6 +94,7 @@ impl fmt::Debug for Options {
             .field("api", &self.api)
             .field("delay", &self.delay)
             .field("duration", &self.duration)
+            .field("waits", &self.waits)
             .field("label", &self.label)
             .finish_non_exhaustive()
     }

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -13,6 +14,7 @@ use crate::file::note::{Fact, Header, Note};
 use crate::file::schema::*;
 use crate::file::write::Writer;
 use crate::summary::{Analysis, Summary};
+use crate::sync::Progress;
 use crate::wire::now;
 
 /// A program can give each range a name, and each grid a shape, of its own. Beyond this many, they
@@ -33,7 +35,7 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(file: File, header: Header, notify: Notify) -> Self {
+    pub(super) fn new(file: File, header: Header, notify: Notify, progress: Arc<Progress>) -> Self {
         let interned_data = InternedData {
             event_categories: Category::names(),
             debug_annotation_names: Key::names(),
@@ -57,7 +59,8 @@ impl Output {
             tracks: 0,
             problems: None,
         };
-        let started = Writer::start(file, header).map(|writer| output.writer = Some(writer));
+        let started =
+            Writer::start(file, header, progress).map(|writer| output.writer = Some(writer));
         output.check(started);
         output
     }

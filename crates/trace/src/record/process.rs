@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::clock::Clock;
 use super::demangle::demangle;
 use super::output::{Output, event};
 use super::streams::{Streams, Timed};
@@ -26,6 +27,7 @@ pub(super) struct Process {
     owner: Owner,
     title: String,
     window: Range<u64>,
+    clock: Clock,
     /// The times that a record can have.
     possible: Range<u64>,
     /// The interned number of each of the agent's names.
@@ -78,6 +80,7 @@ impl Process {
             owner,
             title,
             window: settings.window.clone(),
+            clock: Clock::default(),
             possible: began.saturating_sub(LEEWAY)..0,
             names: Vec::new(),
             streams: Streams::new(owner, settings.api != Api::None),
@@ -116,19 +119,18 @@ impl Process {
             Message::Marker(marker) => self.marker(marker, output),
             Message::Name(name) => self.names.push(output.intern(&demangle(name))),
             Message::ThreadName { thread, name } => self.thread(thread).rename(name, output),
-            Message::StreamName {
-                device,
-                stream,
-                name,
-            } => self.streams.rename(device, stream, name, output),
+            Message::StreamName { stream, name } => self.streams.rename(stream, name, output),
+            Message::Clock { cupti, system } => self.clock.compare(cupti, system),
             Message::Device {
                 ordinal,
                 uuid,
+                mig_uuid,
                 name,
             } => {
                 let gpu = note::Gpu {
                     number: ordinal,
-                    uuid: uuid_text(uuid),
+                    uuid: uuid_text("GPU", uuid),
+                    mig_uuid: mig_uuid.and_then(|uuid| uuid_text("MIG", uuid)),
                     name: Some(name.into()),
                 };
                 output.note(number, Fact::Gpu(gpu));
@@ -140,8 +142,13 @@ impl Process {
                 self.latest = self.latest.max(now().min(self.window.end));
                 self.catch_up(output);
             }
-            Message::Hello { .. } | Message::End => {}
+            Message::Hello { .. } | Message::End { .. } => {}
         }
+    }
+
+    /// Its name, rank and id.
+    pub(super) fn title(&self) -> &str {
+        &self.title
     }
 
     /// Draws the ranges that are still open, up to the last sign of life.
@@ -187,7 +194,8 @@ impl Process {
 
     /// The times to draw, if there are any, and if they are possible. The others are counted.
     fn check(&mut self, times: Times) -> Option<Range<u64>> {
-        match times {
+        let convert = |(start, end)| (self.clock.convert(start), self.clock.convert(end));
+        match times.map(convert) {
             Some((start, end))
                 if start <= end
                     && self.possible.contains(&start)
@@ -247,9 +255,10 @@ impl Process {
         let Marker {
             id, thread, time, ..
         } = marker;
-        if self.check((time != 0).then_some((time, time))).is_none() {
+        let Some(Range { start: time, .. }) = self.check((time != 0).then_some((time, time)))
+        else {
             return;
-        }
+        };
         let name = || match marker.domain {
             Some(domain) => format!("{domain}: {}", marker.name),
             None => marker.name.into(),
@@ -312,8 +321,8 @@ impl Process {
 }
 
 /// As NVML writes it.
-fn uuid_text(uuid: [u8; 16]) -> Option<String> {
+fn uuid_text(kind: &str, uuid: [u8; 16]) -> Option<String> {
     let hex = format!("{:032x}", u128::from_be_bytes(uuid));
     let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|digits| &hex[digits]);
-    (uuid != [0; 16]).then(|| format!("GPU-{}", groups.join("-")))
+    (uuid != [0; 16]).then(|| format!("{kind}-{}", groups.join("-")))
 }

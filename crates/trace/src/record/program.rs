@@ -1,5 +1,6 @@
 //! Running the program so that it gets each signal once, as it would with nobody in between.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::os::fd::AsFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -45,6 +46,7 @@ pub(super) struct Signals {
     old_mask: SigSet,
     /// Whether SIGCHLD was ignored, which would throw the program's exit status away.
     was_deaf: bool,
+    is_interrupted: Cell<bool>,
 }
 
 impl Signals {
@@ -60,6 +62,7 @@ impl Signals {
         Ok(Self {
             queue,
             was_deaf,
+            is_interrupted: Cell::new(false),
             old_mask: held.thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
         })
     }
@@ -114,6 +117,12 @@ impl Signals {
         }
     }
 
+    /// Whether a signal has asked the job to end, while the program ran or since.
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.take();
+        self.is_interrupted.get()
+    }
+
     /// The signals to pass on that have come, each with its `si_code`.
     fn take(&self) -> Vec<(Signal, i32)> {
         let all = std::iter::from_fn(|| self.queue.read_signal().ok()?);
@@ -123,9 +132,16 @@ impl Signals {
                 it.ssi_code,
             ))
         });
-        known
-            .filter(|(signal, _)| PASSED_ON.contains(signal))
-            .collect()
+        let taken = Vec::from_iter(known.filter(|(signal, _)| PASSED_ON.contains(signal)));
+        let interrupts = |&(signal, _): &(Signal, i32)| match signal {
+            SIGINT | SIGQUIT | SIGTERM => true,
+            // Under nohup it must change nothing.
+            SIGHUP => is_in_set("self", "SigIgn:", SIGHUP) != Some(true),
+            _ => false,
+        };
+        self.is_interrupted
+            .set(self.is_interrupted.get() || taken.iter().any(interrupts));
+        taken
     }
 }
 

@@ -10,7 +10,7 @@ use super::output::{Output, event};
 use super::thread::Owner;
 use crate::file::note::Fact;
 use crate::file::schema::{Category, Key, TrackDescriptor, TrackEvent, flow_id};
-use crate::wire::{Detail, Work};
+use crate::wire::{Detail, Stream, Work};
 
 /// The most work that waits for its call, between two flushes.
 const MOST_WAITING: usize = 1 << 18;
@@ -24,8 +24,11 @@ pub(super) struct Timed {
 pub(super) struct Streams {
     owner: Owner,
     has_calls: bool,
-    /// By device and stream, with the program's name for it.
-    tracks: FxHashMap<(u32, u32), (Option<String>, Lanes)>,
+    /// With the program's name for each.
+    tracks: FxHashMap<Stream, (Option<String>, Lanes)>,
+    /// The first context to have work on each device and stream id. Any other is named in its
+    /// tracks, since Perfetto draws those of one name as one.
+    contexts: FxHashMap<(u32, u32), u32>,
     /// Work comes just before its call, which must list the arrows to it. So it waits here, by its
     /// correlation id. A flush can come between the two, so it waits for the second.
     new: FxHashMap<u32, Vec<Timed>>,
@@ -35,22 +38,23 @@ pub(super) struct Streams {
 
 impl Streams {
     pub(super) fn new(owner: Owner, has_calls: bool) -> Self {
-        let (tracks, new, old) = Default::default();
+        let (tracks, contexts, new, old) = Default::default();
         Self {
             owner,
             has_calls,
             tracks,
+            contexts,
             new,
             old,
             new_count: 0,
         }
     }
 
-    pub(super) fn rename(&mut self, device: u32, stream: u32, name: &str, output: &mut Output) {
-        let (own, lanes) = self.tracks.entry((device, stream)).or_default();
+    pub(super) fn rename(&mut self, stream: Stream, name: &str, output: &mut Output) {
+        let (own, lanes) = self.tracks.entry(stream).or_default();
         *own = Some(name.into());
         for uuid in lanes.tracks() {
-            let track = stream_track(self.owner, device, stream, own);
+            let track = stream_track(self.owner, stream, own, &mut self.contexts);
             output.describe(TrackDescriptor { uuid, ..track }, None);
         }
     }
@@ -121,11 +125,11 @@ impl Streams {
             debug_annotations,
             ..event(category)
         };
-        let (name, lanes) = self.tracks.entry((work.device, work.stream)).or_default();
+        let (name, lanes) = self.tracks.entry(work.stream).or_default();
         let track = lanes.place(&times, || {
-            let fact = (self.owner.number, Fact::StreamTrack(work.device));
+            let fact = (self.owner.number, Fact::StreamTrack(work.stream.device));
             output.new_track(
-                stream_track(self.owner, work.device, work.stream, name),
+                stream_track(self.owner, work.stream, name, &mut self.contexts),
                 Some(fact),
             )
         });
@@ -133,11 +137,22 @@ impl Streams {
     }
 }
 
-fn stream_track(owner: Owner, device: u32, stream: u32, name: &Option<String>) -> TrackDescriptor {
-    let name = name
-        .as_ref()
-        .map_or_else(String::new, |name| format!(": {name}"));
-    let name = format!("cuda:{device} stream {stream}{name}");
+fn stream_track(
+    owner: Owner,
+    stream: Stream,
+    own_name: &Option<String>,
+    contexts: &mut FxHashMap<(u32, u32), u32>,
+) -> TrackDescriptor {
+    let Stream {
+        device,
+        context,
+        id,
+    } = stream;
+    let mut name = format!("cuda:{device} stream {id}");
+    if *contexts.entry((device, id)).or_insert(context) != context {
+        name += &format!(" of context {context}");
+    }
+    name.extend(own_name.iter().flat_map(|own| [": ", own]));
     TrackDescriptor {
         name,
         parent_uuid: owner.track,

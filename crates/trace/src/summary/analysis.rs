@@ -17,6 +17,8 @@ use crate::file::schema::{Category, EventType, Key, TracePacket, TrackEvent, cor
 pub(crate) struct Analysis {
     trace: Trace,
     is_ended: bool,
+    /// The time of the latest event.
+    latest: u64,
     names: FxHashMap<u64, Name>,
     tracks: FxHashMap<u64, Track>,
     /// A slice's two packets are always next to each other.
@@ -39,7 +41,7 @@ struct Name {
 
 #[derive(Clone, Copy)]
 enum Track {
-    Stream { process: u32, gpu: usize },
+    Stream { process: u32, device: u32 },
     Thread { process: u32, thread: ThreadTrack },
     Gauge(GaugeTrack),
 }
@@ -87,6 +89,7 @@ impl Analysis {
             );
         }
         if let (Some(event), Some(time)) = (&packet.track_event, packet.timestamp) {
+            self.latest = self.latest.max(time);
             match (
                 event.r#type(),
                 self.begun.take(),
@@ -99,8 +102,8 @@ impl Analysis {
                     self.end(&begun, begun.start..time, track);
                 }
                 (EventType::Counter, _, Some(Track::Gauge(track))) => {
-                    self.gpus
-                        .reading(track.gpu, track.gauge(), time, event.double_counter_value());
+                    let readings = self.gpus.readings(track.gpu);
+                    readings.add(track.gauge(), time, event.double_counter_value());
                 }
                 _ => {}
             }
@@ -140,9 +143,11 @@ impl Analysis {
                 state.threads.ranges(range.thread).open(range.start, place);
             }
             (Some(Fact::Gpu(gpu)), _) => self.gpus.describe(process, gpu),
-            (Some(Fact::StreamTrack(device)), _) => {
-                let gpu = self.gpus.place(process, *device);
-                self.tracks.insert(track, Track::Stream { process, gpu });
+            (Some(Fact::GaugeFailure(it)), _) => {
+                self.gpus.readings(it.gpu).failure.clone_from(&it.cause);
+            }
+            (&Some(Fact::StreamTrack(device)), _) => {
+                self.tracks.insert(track, Track::Stream { process, device });
             }
             (&Some(Fact::ThreadTrack(thread)), _) => {
                 self.tracks.insert(track, Track::Thread { process, thread });
@@ -212,10 +217,10 @@ impl Analysis {
                 let ranges = state.threads.ranges(thread.thread);
                 ranges.close(times, begun.place, &mut self.tallies[RANGES]);
             }
-            (Track::Stream { gpu, .. }, KERNELS | COPIES) => {
+            (Track::Stream { device, .. }, KERNELS | COPIES) => {
                 let gpu_time = times.end - times.start;
                 self.tallies[begun.tally].add(begun.place, 1, gpu_time, begun.bytes);
-                self.gpus.work(gpu, times);
+                self.gpus.work((process, device), times);
                 state.process.kernels += u64::from(begun.tally == KERNELS);
                 if let Some(correlation) = begun.correlation {
                     state.threads.work(
@@ -244,12 +249,17 @@ impl Analysis {
             totals.retain(|total| total.count > 0);
             totals
         });
-        let trace = Trace {
+        let mut trace = Trace {
             file: file.to_string_lossy().into(),
             is_truncated: is_cut || !self.is_ended,
-            gpus: self.gpus.finish(self.trace.start_ns),
             ..self.trace
         };
+        if !self.is_ended {
+            // The time is noted only now and then.
+            let lasted = self.latest.saturating_sub(trace.start_ns);
+            trace.duration_ns = trace.duration_ns.max(lasted);
+        }
+        trace.gpus = self.gpus.finish(&trace);
         Summary {
             traces: vec![trace],
             kernels,

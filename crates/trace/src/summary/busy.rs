@@ -31,6 +31,20 @@ impl<const MOST_GAPS: usize> Busy<MOST_GAPS> {
         }
     }
 
+    /// Adds another's work. That is exact unless both have folded gaps, of which one's are lost.
+    pub(super) fn merge(&mut self, mut other: Self) {
+        if other.folded.len() > self.folded.len() {
+            std::mem::swap(self, &mut other);
+        }
+        if let Some(Range { mut start, end }) = other.span {
+            for (gap_start, gap_end) in other.gaps {
+                self.add(start..gap_start);
+                start = gap_end;
+            }
+            self.add(start..end);
+        }
+    }
+
     fn open(&mut self, gap: Range<u64>) {
         if !gap.is_empty() {
             self.gaps.insert(gap.start, gap.end);

@@ -1,110 +1,131 @@
 //! Each GPU's work and readings. CUDA numbers GPUs anew in each process, so they go by UUID.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem;
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::busy::Busy;
-use super::{Gap, Gpu, add};
-use crate::file::note::{self, Gauge};
+use super::readings::Readings;
+use super::{Gap, Gpu, Trace};
+use crate::file::note;
 use crate::text::cut;
+
+/// A process, and its CUDA's number for a GPU.
+pub(super) type Device = (u32, u32);
 
 #[derive(Default)]
 pub(super) struct Gpus {
-    /// By process and number. Process 0 is NVML.
-    known: HashMap<(u32, u32), note::Gpu>,
-    places: HashMap<Result<String, u32>, usize>,
+    /// NVML's index of each board.
+    indices: HashMap<Option<String>, u32>,
+    /// Where each device's work goes. One has a place of its own until its UUID is known, which
+    /// can be long after its first work.
+    places: FxHashMap<Device, usize>,
+    places_by_uuid: HashMap<String, usize>,
     used: Vec<(note::Gpu, Busy)>,
     readings: BTreeMap<u32, Readings>,
 }
 
-#[derive(Default)]
-struct Readings {
-    /// The counter's track starts at zero.
-    energy: Option<f64>,
-    throttled: Option<u64>,
-    throttled_since: Option<u64>,
-}
-
 impl Gpus {
+    /// Process 0 is NVML.
     pub(super) fn describe(&mut self, process: u32, gpu: &note::Gpu) {
         let mut gpu = gpu.clone();
-        // Each of a file's tracks has these copied.
-        for text in [&mut gpu.uuid, &mut gpu.name].into_iter().flatten() {
+        for text in [&mut gpu.uuid, &mut gpu.mig_uuid, &mut gpu.name]
+            .into_iter()
+            .flatten()
+        {
             text.truncate(cut(text, 256).len());
         }
-        self.known.insert((process, gpu.number), gpu);
+        if process == 0 {
+            self.indices.insert(gpu.uuid, gpu.number);
+            return;
+        }
+        let device = (process, gpu.number);
+        let own = self.place(device);
+        if own_uuid(&self.used[own].0).is_some() {
+            return;
+        }
+        let known = |uuid: &String| *self.places_by_uuid.entry(uuid.clone()).or_insert(own);
+        match own_uuid(&gpu).map(known).filter(|&shared| shared != own) {
+            Some(shared) => {
+                self.merge(own, shared);
+                self.places.insert(device, shared);
+            }
+            None => self.used[own].0 = gpu,
+        }
     }
 
-    /// Where the work of a process's device goes.
-    pub(super) fn place(&mut self, process: u32, number: u32) -> usize {
-        let unknown = || note::Gpu {
-            number,
-            ..Default::default()
-        };
-        let gpu = self
-            .known
-            .get(&(process, number))
-            .cloned()
-            .unwrap_or_else(unknown);
-        *self
-            .places
-            .entry(gpu.uuid.clone().ok_or(number))
-            .or_insert_with(|| {
-                self.used.push((gpu, Busy::default()));
-                self.used.len() - 1
-            })
+    fn place(&mut self, device: Device) -> usize {
+        *self.places.entry(device).or_insert_with(|| {
+            let gpu = note::Gpu {
+                number: device.1,
+                ..Default::default()
+            };
+            self.used.push((gpu, Busy::default()));
+            self.used.len() - 1
+        })
     }
 
-    pub(super) fn work(&mut self, place: usize, times: Range<u64>) {
+    fn merge(&mut self, from: usize, into: usize) {
+        let work = mem::take(&mut self.used[from].1);
+        self.used[into].1.merge(work);
+    }
+
+    pub(super) fn work(&mut self, device: Device, times: Range<u64>) {
+        let place = self.place(device);
         self.used[place].1.add(times);
     }
 
-    pub(super) fn reading(&mut self, index: u32, gauge: Gauge, time: u64, value: f64) {
-        let readings = self.readings.entry(index).or_default();
-        match gauge {
-            Gauge::Energy => readings.energy = Some(value).filter(|it| it.is_finite() && *it > 0.0),
-            Gauge::Throttled => {
-                let since = std::mem::replace(
-                    &mut readings.throttled_since,
-                    (value != 0.0).then_some(time),
-                );
-                add(
-                    readings.throttled.get_or_insert(0),
-                    time.saturating_sub(since.unwrap_or(time)),
-                );
-            }
-            _ => {}
-        }
+    pub(super) fn readings(&mut self, index: u32) -> &mut Readings {
+        self.readings.entry(index).or_default()
     }
 
-    pub(super) fn finish(self, start: u64) -> Vec<Gpu> {
-        let sampled = self.known.iter().filter(|((process, _), _)| *process == 0);
-        let indices = HashMap::<_, _>::from_iter(sampled.map(|(_, it)| (&it.uuid, it.number)));
-        let summarise = |(gpu, busy): &(note::Gpu, Busy)| {
-            let (span_ns, busy_ns) = busy.times()?;
-            // With no UUID to go by, the numbers agree only if there is one GPU.
-            let index = match gpu.uuid {
-                Some(_) => indices.get(&gpu.uuid).copied(),
-                None => (indices.len() == 1).then_some(0),
-            };
-            let readings = index.and_then(|index| self.readings.get(&index));
-            let gap = |gap: Range<u64>| Gap {
-                offset_ns: gap.start.saturating_sub(start),
-                duration_ns: gap.end - gap.start,
-            };
-            Some(Gpu {
-                index: index.unwrap_or(gpu.number),
-                name: gpu.name.clone(),
-                uuid: gpu.uuid.clone(),
-                span_ns,
-                busy_ns,
-                idle_gaps: busy.longest_gaps().into_iter().map(gap).collect(),
-                energy_joules: readings.and_then(|it| it.energy),
-                throttled_ns: readings.and_then(|it| it.throttled),
-            })
-        };
+    pub(super) fn finish(mut self, trace: &Trace) -> Vec<Gpu> {
+        // Those whose UUIDs never came have only their numbers to go by.
+        let mut by_number = HashMap::new();
+        for place in 0..self.used.len() {
+            let (gpu, busy) = &self.used[place];
+            if own_uuid(gpu).is_none() && busy.times().is_some() {
+                let first = *by_number.entry(gpu.number).or_insert(place);
+                if first != place {
+                    self.merge(place, first);
+                }
+            }
+        }
+        let summarise = |(gpu, busy): &(note::Gpu, Busy)| self.summarise(gpu, busy, trace);
         let mut gpus = Vec::from_iter(self.used.iter().filter_map(summarise));
-        gpus.sort_by_key(|gpu| gpu.index);
+        gpus.sort_by(|a, b| (a.index, &a.uuid).cmp(&(b.index, &b.uuid)));
         gpus
     }
+
+    fn summarise(&self, gpu: &note::Gpu, busy: &Busy, trace: &Trace) -> Option<Gpu> {
+        let (span_ns, busy_ns) = busy.times()?;
+        // With no UUID to go by, the numbers agree only if there is one GPU.
+        let index = match gpu.uuid {
+            Some(_) => self.indices.get(&gpu.uuid).copied(),
+            None => (self.indices.len() == 1).then_some(0),
+        };
+        let readings = index.and_then(|index| self.readings.get(&index));
+        let gap = |gap: Range<u64>| Gap {
+            offset_ns: gap.start.saturating_sub(trace.start_ns),
+            duration_ns: gap.end - gap.start,
+        };
+        Some(Gpu {
+            index: index.unwrap_or(gpu.number),
+            name: gpu.name.clone(),
+            uuid: own_uuid(gpu).cloned(),
+            board_uuid: gpu.mig_uuid.as_ref().and(gpu.uuid.clone()),
+            span_ns,
+            busy_ns,
+            idle_gaps: busy.longest_gaps().into_iter().map(gap).collect(),
+            energy_joules: readings.and_then(|it| it.energy),
+            throttled_ns: readings.and_then(|it| it.throttled),
+            partial_readings: readings.and_then(|it| it.coverage(trace)),
+        })
+    }
+}
+
+fn own_uuid(gpu: &note::Gpu) -> Option<&String> {
+    gpu.mig_uuid.as_ref().or(gpu.uuid.as_ref())
 }

@@ -6,16 +6,18 @@ mod analysis;
 mod busy;
 mod gpus;
 mod ranges;
+mod readings;
 mod tally;
 mod threads;
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::Read;
 use std::path::Path;
 
 use serde::Serialize;
 
 pub(crate) use self::analysis::Analysis;
+use crate::file::note::Fact;
 use crate::file::read;
 use crate::{Error, Result};
 
@@ -81,28 +83,45 @@ outputs! {
         pub used_cuda: bool,
         /// The kernels that it ran.
         pub kernels: u64,
-        /// Whether it ended with no chance to send its last records, as by a signal or `_exit`.
+        /// Whether its last records are missing: it ended with no chance to send them, as by a
+        /// signal or `_exit`, or was still running when the trace was finished early.
         pub is_cut_off: bool,
     }
 
-    /// What one GPU did.
+    /// What one GPU, or one MIG instance, did.
     pub struct Gpu {
-        /// NVML's index for it, or failing that, CUDA's.
+        /// NVML's index for its board, or failing that, CUDA's.
         pub index: u32,
         /// Its product name.
         pub name: Option<String>,
         /// Its UUID.
         pub uuid: Option<String>,
+        /// Its board's UUID, if it is a MIG instance.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub board_uuid: Option<String>,
         /// From the start of its first work to the end of its last.
         pub span_ns: u64,
         /// For how much of that it was running a kernel, a copy or a set.
         pub busy_ns: u64,
         /// The longest stretches of that in which it was not, longest first.
         pub idle_gaps: Vec<Gap>,
-        /// What the whole board used over the whole trace.
+        /// What the whole board used.
         pub energy_joules: Option<f64>,
         /// For how long its clocks were held down for power or for heat.
         pub throttled_ns: Option<u64>,
+        /// It is there unless those two figures are for the whole trace.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub partial_readings: Option<Coverage>,
+    }
+
+    /// For how much of a trace a GPU's readings were taken.
+    pub struct Coverage {
+        /// The time that its energy is for.
+        pub energy_ns: u64,
+        /// The time in which throttling was looked for.
+        pub throttled_ns: u64,
+        /// Why the rest is missing.
+        pub cause: String,
     }
 
     /// A time in which a GPU was idle.
@@ -139,17 +158,35 @@ outputs! {
 }
 
 impl Summary {
-    /// Reads a trace. One that is cut or damaged is read up to there, and
-    /// [is marked](Trace::is_truncated).
+    /// Reads a file, which may be compressed with gzip, or hold several traces one after another.
+    /// One that is cut or damaged is read up to there, and [is marked](Trace::is_truncated).
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut analysis) = (path.as_ref(), Analysis::default());
-        let has_more = File::open(path)
-            .and_then(|file| read::packets(BufReader::new(file), |packet| analysis.add(packet)))
-            .map_err(|cause| Error::Read {
-                path: path.into(),
-                cause,
-            })?;
-        Ok(analysis.finish(path, has_more))
+        let path = path.as_ref();
+        let file = File::open(path).map_err(|cause| Error::Read {
+            path: path.into(),
+            cause,
+        })?;
+        let mut summary = Self::default();
+        (Self::read_each(file, path)?.into_iter()).for_each(|trace| summary.merge(trace));
+        Ok(summary)
+    }
+
+    /// As [`read`](Self::read), from any reader, and with a summary for each of its traces. `name`
+    /// stands for the file in those, and in an error.
+    pub fn read_each(input: impl Read, name: impl AsRef<Path>) -> Result<Vec<Self>> {
+        let (path, mut analysis, mut summaries) = (name.as_ref(), None::<Analysis>, Vec::new());
+        let has_more = read::packets(input, |packet| {
+            if let Some(Fact::Header(_)) = packet.note.as_ref().and_then(|it| it.fact.as_ref()) {
+                summaries.extend(analysis.take().map(|it| it.finish(path, false)));
+            }
+            analysis.get_or_insert_default().add(packet);
+        });
+        let has_more = has_more.map_err(|cause| Error::Read {
+            path: path.into(),
+            cause,
+        })?;
+        summaries.extend(analysis.map(|it| it.finish(path, has_more)));
+        Ok(summaries)
     }
 
     pub(crate) fn of_failure(path: &Path, why: String) -> Self {
@@ -159,13 +196,25 @@ impl Summary {
         summary
     }
 
-    /// Adds another's traces, such as from another node of the job.
+    /// Adds another's traces, such as from another node of the job. If they are all here already,
+    /// nothing is added.
     pub fn merge(&mut self, other: Self) {
+        let is_here = |other: &Trace| self.traces.iter().any(|own| own.is_same_run(other));
+        if !other.traces.is_empty() && other.traces.iter().all(is_here) {
+            return;
+        }
         self.traces.extend(other.traces);
         tally::merge(&mut self.kernels, other.kernels);
         tally::merge(&mut self.copies, other.copies);
         tally::merge(&mut self.ranges, other.ranges);
         self.lost.add(other.lost);
+    }
+}
+
+impl Trace {
+    /// Whether the two are of one run, as a file and its copy are.
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        self.start_ns != 0 && (self.start_ns, &self.host) == (other.start_ns, &other.host)
     }
 }
 
