@@ -83,9 +83,19 @@ fn agrees(field: &str, [before, own, after]: [&str; 3]) -> bool {
     }
 }
 
+/// Waits until the GPU's clocks stand still. They rise when an idle one is woken, and then fall.
+fn await_steady_clocks() {
+    let clocks = || theirs("--query-gpu=clocks.gr,clocks.sm,clocks.mem,clocks.video --format=csv");
+    until("steady clocks", || {
+        let first = clocks();
+        (0..10).all(|_| clocks() == first)
+    });
+}
+
 fn compare(subject: &str, names: &[String]) {
     for format in ["csv", "csv,nounits"] {
         let arguments = format!("--{subject}={} --format={format}", names.join(","));
+        await_steady_clocks();
         let outputs = [theirs, ours, theirs].map(|command| command(&arguments));
         let [before, own, after] = outputs.each_ref().map(|(code, text)| {
             assert_eq!(*code, 0);

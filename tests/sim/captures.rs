@@ -178,6 +178,40 @@ fn a_capture_holds_no_identifiers_unless_asked_to() {
 }
 
 #[test]
+fn a_capture_has_no_argument_of_a_process_that_has_set_its_title() {
+    let (sim, _) = machine();
+    sim.set(
+        "nvmlSystemGetProcessName(625)",
+        "prog https://u:secret@host",
+    )
+    .unwrap();
+    let capture = sim.capture(Identifiers::Replace).unwrap();
+    assert!(capture.contains("\"prog\"") && !capture.contains("secret"));
+}
+
+#[test]
+fn a_capture_gives_up_on_a_hung_gpu_names_it_and_keeps_the_rest() {
+    let sim = NvmlSim::with_gpus(2).unwrap();
+    let _hang = sim
+        .gpu(0)
+        .unwrap()
+        .hang_in("nvmlDeviceGetPowerUsage")
+        .unwrap();
+    let mut notices = Vec::new();
+    let notify = |notice: &str| notices.push(notice.to_owned());
+    let json = nvkit_sim::capture_with_notices(&sim.init().unwrap(), Identifiers::Replace, notify);
+    let expected = ["GPU 0 gave no answer to nvmlDeviceGetPowerUsage in 5 s, and is left out"];
+    let replay = NvmlSim::from_json(&json.unwrap()).unwrap();
+    assert!(
+        notices == expected && replay.scripted() == expected,
+        "{notices:?}"
+    );
+    let [hung, healthy] = [0, 1].map(|index| replay.init().unwrap().device_by_index(index));
+    assert_eq!(hung.unwrap_err().status(), Some(Status::Timeout));
+    assert_eq!(healthy.unwrap().power_usage(), Ok(Milliwatts(144_884)));
+}
+
+#[test]
 fn a_capture_that_was_saved_again_loads() {
     let windows = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));
     let wide = |unit: fn(u16) -> [u8; 2]| Vec::from_iter(windows.encode_utf16().flat_map(unit));

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod capture;
 mod doctor;
 mod machine;
 mod mig;
@@ -17,10 +18,10 @@ mod time;
 #[cfg(target_os = "linux")]
 mod trace;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use nvkit_sim::{Identifiers, NvmlSim};
+use nvkit_sim::NvmlSim;
 
 use crate::machine::{Machine, START_PATIENCE};
 use crate::overview::Overview;
@@ -54,14 +55,7 @@ enum Command {
     #[command(after_help = "The exit code is 1 if there is an error, and 0 with only warnings.")]
     Doctor,
     /// Record every read-only NVML answer as JSON, for `nvkit --sim=FILE` and for tests
-    Capture {
-        /// The file to write [default: standard output]
-        #[arg(short, long, value_name = "FILE")]
-        output: Option<PathBuf>,
-        /// Keep UUIDs, serial numbers, host names and the paths of programs
-        #[arg(long)]
-        keep_identifiers: bool,
-    },
+    Capture(capture::Args),
     /// Run a CUDA program, and write its timeline to a file that https://ui.perfetto.dev opens
     #[cfg(target_os = "linux")]
     #[allow(rustdoc::bare_urls)]
@@ -94,10 +88,7 @@ fn run(args: &Args) -> Result<u8> {
         Some(Command::Query(args)) => Ok(query::run(args, &machine)),
         Some(Command::Serve(args)) => serve::run(args, machine).map(|()| 0),
         Some(Command::Doctor) => doctor::run(&machine),
-        Some(Command::Capture {
-            output,
-            keep_identifiers,
-        }) => capture(&machine, output.as_deref(), *keep_identifiers).map(|()| 0),
+        Some(Command::Capture(args)) => capture::run(args, &machine),
         #[cfg(target_os = "linux")]
         Some(Command::Trace(args)) => trace::run(args, machine.sim).map(|()| 0),
         #[cfg(target_os = "linux")]
@@ -121,19 +112,4 @@ fn overview(machine: &Machine) -> Result<u8> {
     let (text, problems) = overview.show(Colour::of_stdout());
     output::print(&(machine.heading() + &text))?;
     Ok(tell(&problems))
-}
-
-fn capture(machine: &Machine, path: Option<&Path>, keeps_identifiers: bool) -> Result<()> {
-    let identifiers = match keeps_identifiers {
-        true => Identifiers::Keep,
-        false => Identifiers::Replace,
-    };
-    let json = match &machine.sim {
-        Some(sim) => sim.capture(identifiers)?,
-        None => nvkit_sim::capture(&machine.start(START_PATIENCE, Ok)?, identifiers)?,
-    };
-    match path {
-        Some(path) => Ok(output::save(path, &json)?),
-        None => Ok(output::print(&json)?),
-    }
 }

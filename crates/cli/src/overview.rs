@@ -113,8 +113,10 @@ impl Overview {
         if !parts.is_empty() {
             text += &(styled_table(part_columns, parts, colour) + "\n");
         }
+        let is_whole = self.gpus.iter().all(|(_, contents)| contents.is_ok());
         text += &match processes.is_empty() {
-            true => "No processes.\n".into(),
+            true if is_whole => "No processes.\n".into(),
+            true => "No processes are known, since a GPU cannot be read.\n".into(),
             false => styled_table(process_columns, processes, colour),
         };
         (text, problems)
@@ -324,8 +326,11 @@ mod tests {
         .unwrap();
         sim.set("nvmlSystemGetProcessName(1)", "/bin/\x1b[2J\n\u{202e}")
             .unwrap();
-        sim.set("nvmlSystemGetProcessName(2)", "worker 1/4")
-            .unwrap();
+        sim.set(
+            "nvmlSystemGetProcessName(2)",
+            "worker https://u:secret@host",
+        )
+        .unwrap();
         sim.set("nvmlSystemGetProcessName(4000000)", "long".repeat(50))
             .unwrap();
 
@@ -335,7 +340,7 @@ mod tests {
             lines[6..9],
             [
                 r"0 1 compute n/a \u{1b}[2J\n\u{202e}",
-                "0 2 compute+graphics 1 MiB worker 1/4",
+                "0 2 compute+graphics 1 MiB worker",
                 "0 3 compute 0 MiB ?",
             ]
         );
@@ -410,6 +415,17 @@ mod tests {
         assert_eq!(
             problems,
             ["GPU 2: the driver does not answer; see the kernel log"]
+        );
+    }
+
+    #[test]
+    fn a_gpu_that_cannot_be_read_is_not_said_to_have_no_processes() {
+        let sim = NvmlSim::new().unwrap();
+        sim.gpu(0).unwrap().lose();
+        let (lines, _) = overview(&sim);
+        assert!(
+            lines.last().unwrap().ends_with("a GPU cannot be read."),
+            "{lines:#?}"
         );
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nvkit_core::process;
 use nvml::snapshot::{Metrics, Reading, Snapshot};
 use nvml::{Nvml, ProcessInfo};
 
@@ -31,18 +32,13 @@ pub(crate) fn of(nvml: &Nvml, gpu: &Snapshot) -> Vec<Process> {
             let process = found.entry(key).or_insert_with(|| Process {
                 info: *info,
                 kinds: Vec::new(),
-                name: nvml.process_name(info.pid).ok().map(without_folders),
+                name: nvml
+                    .process_name(info.pid)
+                    .ok()
+                    .map(|title| process::name(&[&title])),
             });
             process.kinds.push(kind);
         }
     }
     found.into_values().collect()
-}
-
-/// Only a path loses its folders: a title such as "worker 1/4" is kept whole.
-fn without_folders(name: String) -> String {
-    match name.rsplit_once(['/', '\\']) {
-        Some((_, file)) if !name.contains(' ') => file.into(),
-        _ => name,
-    }
 }

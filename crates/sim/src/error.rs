@@ -60,6 +60,22 @@ pub enum Error {
         problem: String,
     },
 
+    /// The driver gave no answer to a call that a capture cannot do without.
+    #[error("the driver gives no answer to {function}; see the kernel log")]
+    #[non_exhaustive]
+    Hung {
+        /// The C function.
+        function: &'static str,
+    },
+
+    /// A capture could not start its thread.
+    #[error("cannot start a thread: {cause}")]
+    #[non_exhaustive]
+    Thread {
+        /// The system's reason.
+        cause: io::Error,
+    },
+
     /// NVML failed while it was being recorded or scripted.
     #[error(transparent)]
     Nvml(#[from] nvml::Error),

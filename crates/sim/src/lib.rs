@@ -25,4 +25,6 @@ pub use crate::cupti::{Call, CuptiSim};
 #[doc(hidden)]
 pub use crate::cupti::{record_cupti, record_cupti_stream};
 pub use crate::error::{Error, Result};
-pub use crate::nvml::{Hang, Identifiers, ListQuirk, NvmlSim, SimGpu, capture};
+pub use crate::nvml::{
+    Hang, Identifiers, ListQuirk, NvmlSim, SimGpu, capture, capture_with_notices,
+};

@@ -65,7 +65,8 @@ impl Table<'_> {
             Ok(value) if has_units && !field.unit.is_empty() => {
                 format!("{} {}", value.text, field.unit)
             }
-            Ok(value) => escape(&value.text),
+            Ok(value) if value.json.is_string() => text_cell(&value.text),
+            Ok(value) => value.text.clone(),
             Err(why) => why.marker().into(),
         };
         let lines = rows
@@ -75,9 +76,30 @@ impl Table<'_> {
     }
 }
 
-/// As in nvidia-smi, nothing is quoted.
+/// Text from a process or the driver, so that it stays one cell, and a spreadsheet does not run it.
+fn text_cell(text: &str) -> String {
+    let mut cell = escape(text);
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+        cell.insert(0, '\'');
+    }
+    match cell.contains([',', '"']) {
+        true => format!("\"{}\"", cell.replace('"', "\"\"")),
+        false => cell,
+    }
+}
+
 fn line(cells: impl Iterator<Item = String>) -> String {
-    Vec::from_iter(cells).join(", ") + "\n"
+    let mut line = String::new();
+    for (position, cell) in cells.enumerate() {
+        line += match position {
+            0 => "",
+            // Most readers heed a quote only if it comes right after the comma.
+            _ if cell.starts_with('"') => ",",
+            _ => ", ",
+        };
+        line += &cell;
+    }
+    line + "\n"
 }
 
 struct Poll<'a>(&'a Table<'a>, &'a [Vec<Cell>]);

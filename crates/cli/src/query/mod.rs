@@ -16,10 +16,11 @@ use std::thread;
 use std::time::Duration;
 
 use nvml::Status;
+use nvml::snapshot::Missing;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use self::format::{Format, Table};
-use self::poll::{Poller, Query};
+use self::poll::{Poll, Poller, Query};
 use crate::machine::{Machine, START_PATIENCE, StartError, explain};
 use crate::output;
 use crate::time::{self, Ticker};
@@ -165,13 +166,6 @@ fn print(args: &Args, machine: &Machine, stdout: &mut dyn Write) -> Result<u8, F
     machine.label().iter().for_each(|line| output::notice(line));
     let mut poller = start(args, machine, query.clone())?;
     let mut file = None;
-    let out = match &args.filename {
-        Some(path) => file.insert(File::create(path).map_err(|error| {
-            Failure(OTHER, format!("cannot write {}: {error}", path.display()))
-        })?),
-        None => stdout,
-    };
-
     let (mut text, mut told) = (table.header(), Vec::new());
     let mut ticker = period.map(Ticker::new);
     loop {
@@ -184,12 +178,21 @@ fn print(args: &Args, machine: &Machine, stdout: &mut dyn Write) -> Result<u8, F
         text += &table
             .body(&poll.rows)
             .map_err(|error| Failure(OTHER, error.to_string()))?;
+        let out: &mut dyn Write = match (&args.filename, &mut file) {
+            (_, Some(file)) => file,
+            // Only now, so that a query that fails leaves the file as it was.
+            (Some(path), file) => file.insert(File::create(path).map_err(|error| {
+                Failure(OTHER, format!("cannot write {}: {error}", path.display()))
+            })?),
+            (None, _) => stdout,
+        };
         if !write(out, &std::mem::take(&mut text))? {
             return Ok(0);
         }
-        let news = poll.faults.iter().filter(|fault| !told.contains(*fault));
-        news.for_each(|&(index, why)| output::notice(&explain(index, why)));
-        told = poll.faults;
+        let problems = problems(&poll);
+        let news = problems.iter().filter(|problem| !told.contains(*problem));
+        news.for_each(|problem| output::notice(problem));
+        told = problems;
         match &mut ticker {
             Some(ticker) if args.filename.is_some() => thread::sleep(ticker.next()),
             Some(ticker) => {
@@ -200,9 +203,25 @@ fn print(args: &Args, machine: &Machine, stdout: &mut dyn Write) -> Result<u8, F
             None => {
                 // Shutting NVML down takes time, and could hang.
                 std::mem::forget(poller);
-                return Ok(if told.is_empty() { 0 } else { GPU_LOST });
+                return Ok(exit_code(&poll));
             }
         }
+    }
+}
+
+fn problems(poll: &Poll) -> Vec<String> {
+    let faults = poll.faults.iter().map(|&(index, why)| explain(index, why));
+    let unlisted = (poll.unlisted.iter())
+        .map(|(index, why)| format!("GPU {index}: its processes cannot be listed: {why}"));
+    faults.chain(unlisted).collect()
+}
+
+fn exit_code(poll: &Poll) -> u8 {
+    let is_failure = |(_, why): &_| !matches!(why, Missing::Unsupported | Missing::Denied);
+    match (poll.faults.is_empty(), poll.unlisted.iter().any(is_failure)) {
+        (false, _) => GPU_LOST,
+        (true, true) => OTHER,
+        (true, false) => 0,
     }
 }
 

@@ -36,6 +36,8 @@ pub(super) struct Poll {
     pub(super) rows: Vec<Vec<Cell>>,
     /// The GPUs that do not answer.
     pub(super) faults: Vec<(u32, Missing)>,
+    /// Those of the others whose processes were asked for, and cannot be listed.
+    pub(super) unlisted: Vec<(u32, Missing)>,
     /// How many GPUs this user may open, and how many not.
     pub(super) permitted: usize,
     pub(super) denied: usize,
@@ -62,9 +64,9 @@ impl Query {
         }
         let process = |info: &nvml::ProcessInfo| Process {
             name: match self.has("process_name") {
-                true => {
-                    (gpu.nvml().process_name(info.pid).map_err(Absent::from)).and_then(value::text)
-                }
+                // With its folders, as nvidia-smi has it.
+                true => (gpu.nvml().process_name(info.pid).map_err(Absent::from))
+                    .and_then(|title| value::text(nvkit_core::process::program(&title))),
                 false => Err(Missing::NotRequested.into()),
             },
             info: *info,
@@ -127,8 +129,12 @@ impl Poller {
             }
             poll.permitted += 1;
             let row = |process| self.row(&gpu, &answers, process);
+            if let (Ok(()), Err(why)) = (gpu.status, &gpu.compute_processes)
+                && self.query.is_of_processes
+            {
+                poll.unlisted.push((gpu.index, *why));
+            }
             match (&gpu.compute_processes, &answers) {
-                (Err(Missing::Unsupported), _) => {}
                 // One row for the GPU, also where no processes were asked for.
                 (Err(why), _) | (_, Err(why)) => poll.rows.push(row(Err((*why).into()))),
                 (_, Ok(answers)) => poll.rows.extend(answers.processes.iter().map(Ok).map(row)),

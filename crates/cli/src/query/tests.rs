@@ -288,6 +288,42 @@ fn processes_are_rows_and_their_names_cannot_add_a_line() {
 }
 
 #[test]
+fn a_process_name_is_one_cell_of_text_with_no_arguments() {
+    let sim = NvmlSim::new().unwrap();
+    for (name, row) in [
+        ("/usr/bin/python3", "625, /usr/bin/python3, 625"),
+        ("prog https://u:secret@host", "625, prog, 625"),
+        ("a,b", r#"625,"a,b", 625"#),
+        (r#"a"b"#, r#"625,"a""b", 625"#),
+        ("=1+1", "625, '=1+1, 625"),
+        ("-bash", "625, '-bash, 625"),
+        ("@SUM(1,2)", r#"625,"'@SUM(1,2)", 625"#),
+    ] {
+        sim.set("nvmlSystemGetProcessName(625)", name).unwrap();
+        let printed = query(&sim, "--query-compute-apps=pid,name,pid --format=noheader");
+        assert_eq!(printed, (0, format!("{row}\n")));
+    }
+}
+
+#[test]
+fn a_process_list_that_fails_or_is_unsupported_is_not_an_empty_one() {
+    let sim = NvmlSim::new().unwrap();
+    for (status, code, cell, reason) in [
+        (Status::Unknown, OTHER, "[Unknown Error]\n", "error: "),
+        (Status::NotSupported, 0, "[N/A]\n", "unsupported"),
+    ] {
+        let answer = json!({ "error": u32::from(status) });
+        let gpu = sim.gpu(0).unwrap();
+        gpu.set("nvmlDeviceGetComputeRunningProcesses", answer)
+            .unwrap();
+        let apps = |format| query(&sim, &format!("--query-compute-apps=pid --format={format}"));
+        assert_eq!(apps("noheader"), (code, cell.into()));
+        let row = &serde_json::from_str::<Value>(&apps("json").1).unwrap()["processes"][0];
+        assert!(row["missing"]["pid"].as_str().unwrap().starts_with(reason));
+    }
+}
+
+#[test]
 fn a_driver_that_does_not_start_gives_nvidia_smis_exit_code() {
     let sim = NvmlSim::new().unwrap();
     for (status, code) in [

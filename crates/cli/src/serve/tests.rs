@@ -71,6 +71,19 @@ impl Exporter {
     }
 }
 
+#[test]
+fn a_label_has_no_argument_of_a_process() {
+    let sim = NvmlSim::new().unwrap();
+    let title = "/usr/bin/prog --key secret https://u:secret@host";
+    sim.set("nvmlSystemGetProcessName(625)", title).unwrap();
+    let page = Exporter::new(&sim, Names::Prometheus).until(|it| it.0.contains("pid=\"625\""));
+    assert!(
+        page.0.contains("process=\"prog\"") && !page.0.contains("secret"),
+        "{}",
+        page.0
+    );
+}
+
 /// The recorded GPU with fans and links, and a second one that is split by MIG.
 fn well_equipped() -> NvmlSim {
     let sim = NvmlSim::with_gpus(2).unwrap();

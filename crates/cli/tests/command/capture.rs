@@ -61,7 +61,8 @@ fn identifiers_are_kept_only_on_request() {
 #[test]
 fn a_failed_capture_leaves_the_old_file_alone() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, "old").unwrap();
+    let old = nvkit_sim::NvmlSim::new().unwrap().to_json().unwrap();
+    fs::write(&file, &old).unwrap();
     let output = nvkit()
         .args(["capture", "-o"])
         .arg(file.path())
@@ -69,7 +70,7 @@ fn a_failed_capture_leaves_the_old_file_alone() {
         .unwrap();
     assert_eq!(
         (output.status.code(), &*fs::read(&file).unwrap()),
-        (Some(1), &b"old"[..])
+        (Some(1), old.as_bytes())
     );
 
     let output = nvkit()
@@ -89,4 +90,33 @@ fn a_bad_capture_is_named_with_its_fault() {
         stderr.starts_with("nvkit: Cargo.toml is damaged: "),
         "{stderr}"
     );
+}
+
+#[test]
+fn a_capture_replaces_no_other_file_and_keeps_an_earlier_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let capture = |file| {
+        let mut command = nvkit();
+        command
+            .current_dir(&folder)
+            .args(["--sim", "capture", "-o", file]);
+        command.output().unwrap()
+    };
+    let read = |file| fs::read_to_string(folder.path().join(file)).unwrap();
+    fs::write(folder.path().join("notes.json"), "{}").unwrap();
+    let refused = capture("notes.json");
+    assert_eq!(
+        (refused.status.code(), &*read("notes.json")),
+        (Some(1), "{}")
+    );
+    assert!(text(&refused)[1].contains("is no capture of nvkit's"));
+
+    let earlier = nvkit_sim::NvmlSim::with_gpus(2).unwrap().to_json().unwrap();
+    fs::write(folder.path().join("a.json"), &earlier).unwrap();
+    let output = capture("a.json");
+    assert!(output.status.success() && text(&output)[1].ends_with("a.json.~1~\n"));
+    assert!(read("a.json.~1~") == earlier && !read("a.json").contains("gpu1"));
+
+    assert!(text(&capture("-"))[0].contains("nvkit-nvml-capture"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
 }

@@ -57,7 +57,7 @@ fn a_long_wait_ends_with_the_reader_or_with_a_signal() {
 }
 
 #[test]
-fn a_file_gets_the_output_and_is_left_alone_if_there_is_no_library() {
+fn a_file_gets_the_output_and_is_left_alone_if_the_query_fails() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "an old log").unwrap();
     let query = |flags: &[&str]| {
@@ -77,6 +77,13 @@ fn a_file_gets_the_output_and_is_left_alone_if_there_is_no_library() {
     let (code, log, stderr) = query(&[]);
     assert_eq!((code, &*log), (Some(12), "an old log"));
     assert!(stderr.contains("/nowhere/libnvidia-ml.so.1"), "{stderr}");
+    let mut no_such_gpu = nvkit();
+    no_such_gpu.args(["--sim", "query", "--query-gpu=count", "-i", "7", "-f"]);
+    let status = no_such_gpu.arg(file.path()).output().unwrap().status;
+    assert_eq!(
+        (status.code(), &*fs::read(&file).unwrap()),
+        (Some(6), &b"an old log"[..])
+    );
     let (code, log, stderr) = query(&["--sim"]);
     assert_eq!((code, &*log), (Some(0), "count\n1\n"));
     assert!(stderr.starts_with("nvkit: Simulated"), "{stderr}");

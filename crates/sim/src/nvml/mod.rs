@@ -35,7 +35,7 @@ use self::capture::Capture;
 pub use self::gpu::{Hang, SimGpu};
 use self::machine::{MACHINES, Machine, SYSTEM, kind_of};
 use self::protocol::{PROTOCOLS, Protocol};
-pub use self::record::{Identifiers, capture};
+pub use self::record::{Identifiers, capture, capture_with_notices};
 use self::special::events::{Event, raise};
 use crate::faults::fault_methods;
 use crate::format::{Format, read_text};
@@ -103,7 +103,7 @@ impl NvmlSim {
 
     /// As [`capture`] of one of its sessions, but keeping the labels of what is scripted.
     pub fn capture(&self, identifiers: Identifiers) -> Result<String> {
-        let mut machine = record::record(&self.init()?, identifiers)?;
+        let mut machine = record::record(&self.init()?, identifiers, |_| {})?;
         machine.scripted.extend(self.scripted());
         Capture::of(&machine).to_json()
     }

@@ -1,5 +1,6 @@
 //! Replacing what identifies a machine or its users.
 
+use nvkit_core::process;
 use serde_json::{Value, json};
 
 use crate::nvml::answers::{Answers, function_of};
@@ -75,11 +76,5 @@ fn serial(answer: &mut Value, number: usize) {
 
 /// Keeps the program's own name, and none of its folders or arguments.
 fn file_name(answer: &mut Value) {
-    let command = answer.as_str().unwrap_or("process");
-    // A folder's name may hold spaces, so an argument is told by its dash or its own path.
-    let program = [" -", " /", " ."].iter().fold(command, |rest, start| {
-        rest.split(start).next().unwrap_or(rest)
-    });
-    let file = program.rsplit(['/', '\\']).next().unwrap_or(program);
-    *answer = file.split_whitespace().next().unwrap_or("").into();
+    *answer = process::name(&[answer.as_str().unwrap_or("process")]).into();
 }

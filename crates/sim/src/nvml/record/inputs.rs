@@ -10,7 +10,7 @@ use crate::nvml::machine::{Machine, SYSTEM};
 use crate::nvml::protocol::{Form, Place, Protocol};
 
 /// A bound on any one input, against a count that makes no sense.
-const MOST: u64 = 4096;
+pub(super) const MOST: u64 = 4096;
 
 /// Every combination of a function's inputs that is worth asking `object` about.
 pub(super) fn combinations(

@@ -50,6 +50,7 @@ impl Recorder<'_> {
         let Some(function) = self.api.nvmlDeviceGetFieldValues else {
             return;
         };
+        self.begin(gpu, "nvmlDeviceGetFieldValues", &[]);
         let mut field = nvmlFieldValue_t {
             fieldId: id,
             scopeId: scope,
@@ -78,6 +79,7 @@ impl Recorder<'_> {
         let Some(function) = self.api.nvmlDeviceGetTotalEnergyConsumption else {
             return;
         };
+        self.begin(gpu, "nvmlDeviceGetTotalEnergyConsumption", &[]);
         let mut total = 0;
         // SAFETY: the function writes one integer.
         let status = outcome(unsafe { function(self.handles[gpu].cast(), &mut total) });
@@ -93,6 +95,7 @@ impl Recorder<'_> {
         let Some((locate, function)) = functions else {
             return;
         };
+        self.begin(gpu, "nvmlDeviceQueryDrainState", &[]);
         let (mut info, mut state) = Default::default();
         // SAFETY: the first function writes one struct. The second reads it, and writes one state.
         let status = unsafe {
@@ -110,6 +113,7 @@ impl Recorder<'_> {
         let (api, device) = (self.api, self.handles[gpu].cast());
         let (allocate, free) = (api.nvmlGpmSampleAlloc?, api.nvmlGpmSampleFree?);
         let (sample, compute) = (api.nvmlGpmSampleGet?, api.nvmlGpmMetricsGet?);
+        self.begin(gpu, "nvmlGpmSampleGet", &[]);
         let mut request = Box::<nvmlGpmMetricsGet_t>::default();
         (request.version, request.numMetrics) = (NVML_GPM_METRICS_GET_VERSION, 1);
         // SAFETY: each sample is used only once it is allocated, and then freed once. A unit is
@@ -127,6 +131,7 @@ impl Recorder<'_> {
                     metricId: metric.0,
                     ..Default::default()
                 };
+                self.begin(gpu, "nvmlGpmMetricsGet", &[]);
                 let status = outcome(compute(&mut *request));
                 let entry = &request.metrics[0];
                 let answer = status.and(outcome(entry.nvmlReturn)).map(|()| {
