@@ -64,7 +64,7 @@ fn slow_clients_are_closed_and_keep_nobody_out() {
         .args(["-c", "ulimit -n 32 && exec \"$@\"", "sh"])
         .arg(nvkit().get_program())
         .arg("--sim");
-    for exporter in [plain(), Exporter::start(cramped, "")] {
+    let check = |exporter: Exporter| {
         let connect = |_| {
             let mut stream = TcpStream::connect(exporter.address).unwrap();
             stream.write_all(b"GET /metr").unwrap();
@@ -84,7 +84,12 @@ fn slow_clients_are_closed_and_keep_nobody_out() {
                 "{end:?}"
             );
         }
-    }
+    };
+    // Side by side, since each waits for the exporter's time limit.
+    thread::scope(|scope| {
+        scope.spawn(|| check(plain()));
+        check(Exporter::start(cramped, ""));
+    });
 }
 
 #[test]

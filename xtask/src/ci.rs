@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::headers::Vendor;
 use crate::shell::{self, cargo};
+use crate::workspace::Workspace;
 
 pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(&mut cargo(root, "fmt --all --check"))?;
@@ -24,22 +25,21 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     let valgrind = "target.'cfg(all())'.runner = 'valgrind --quiet --error-exitcode=1 \
                     --fair-sched=yes --leak-check=full --show-leak-kinds=definite \
                     --errors-for-leak-kinds=definite'";
-    let simulated = "test --locked --release --package nvkit-tests --test sim --config";
+    let simulated = "test --locked --release --test sim --config";
     shell::run(cargo(root, simulated).arg(valgrind))?;
 
     let library = crate::drop_in::build(root, "dev")?;
-    let clients = "test --locked --workspace --test drop_in --test porting -- --ignored";
+    let clients = "test --locked --test drop_in --test porting -- --ignored";
     shell::run(cargo(root, clients).env("NVKIT_TEST_DROP_IN", library))?;
 
-    shell::run(&mut cargo(
-        root,
-        "test --locked --workspace --test trace -- --ignored",
-    ))?;
+    shell::run(&mut cargo(root, "test --locked --test trace -- --ignored"))?;
 
-    // Optimised, for the sake of 100,000 scrapes.
-    let exporter = "test --locked --release --workspace --test serve -- --ignored --show-output";
-    shell::run(&mut cargo(root, exporter))?;
+    // The command is optimised, for the sake of 100,000 scrapes.
+    shell::run(&mut cargo(root, "build --locked --release --bin nvkit"))?;
+    let command = Workspace::read(root)?.target.join("release/nvkit");
+    let exporter = "test --locked --test serve -- --ignored --show-output";
+    shell::run(cargo(root, exporter).env("NVKIT_TEST_COMMAND", command))?;
 
-    let releases = "test --locked --workspace --test cupti_releases -- --ignored";
+    let releases = "test --locked --test cupti_releases -- --ignored";
     shell::run(cargo(root, releases).env("NVKIT_TEST_CUPTI_RELEASES", vendor.libraries()?))
 }

@@ -38,7 +38,7 @@ pub(crate) fn build(root: &Path, profile: &str) -> Result<PathBuf> {
     let folder = built.with_file_name("drop-in");
     fs::create_dir_all(&folder)?;
     // Moved into place, since overwriting a library crashes the programs that have it loaded.
-    let staged = folder.join("staged");
+    let staged = folder.join(format!("staged-{}", std::process::id()));
     fs::copy(&built, &staged)?;
     fs::rename(staged, folder.join(NAME))?;
     Ok(folder)

@@ -41,7 +41,7 @@ enum Task {
     },
     /// Build the simulator as libnvidia-ml.so.1, and print its folder
     DropIn,
-    /// Run the checks that CI runs after `cargo test --workspace`
+    /// Run the checks that CI runs after `cargo test`
     Ci,
     /// Build the GPU tests, benchmarks, examples and command for a host that has no Rust
     GpuBundle {

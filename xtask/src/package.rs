@@ -32,6 +32,8 @@ struct Trial<'a> {
     workspace: &'a Workspace,
     /// Outside the checkout, so that none of its files or settings are found.
     folder: PathBuf,
+    /// Shared, so that other people's crates are compiled once.
+    target: &'a Path,
     /// The simulator, under the names of NVIDIA's libraries.
     libraries: &'a Path,
     origin: Origin,
@@ -41,7 +43,9 @@ pub(crate) fn run(root: &Path) -> Result<()> {
     let (workspace, outside) = (Workspace::read(root)?, tempfile::tempdir()?);
     // A new folder each time, or cargo would verify against its copies of the last run's packages.
     let target = outside.path().join("target");
-    shell::run(cargo(root, "package --locked --allow-dirty --target-dir").arg(&target))?;
+    let crates = "--workspace --exclude nvkit-tests --exclude xtask";
+    let mut package = cargo(root, &format!("package --locked --allow-dirty {crates}"));
+    shell::run(shell::unoptimised(package.env("CARGO_TARGET_DIR", &target)))?;
     let packages = unpack(&workspace, &target, &outside.path().join("unpacked"))?;
     let libraries = simulate(&workspace, &outside.path().join("lib"))?;
     let git = Origin::Git(format!("file://{}", root.display()));
@@ -49,15 +53,13 @@ pub(crate) fn run(root: &Path) -> Result<()> {
         let trial = Trial {
             workspace: &workspace,
             folder: outside.path().join(name),
+            target: &target,
             libraries: &libraries,
             origin,
         };
         fs::create_dir(&trial.folder)?;
         trial.install()?;
-        for (package, expected) in EXPECTED {
-            (trial.depend_on(workspace.find(package)?, expected))
-                .with_context(|| format!("{package}'s README fails, from {name}"))?;
-        }
+        (trial.run_readmes()).with_context(|| format!("a README fails, from {name}"))?;
     }
     println!("every crate is packaged, and works from git and from its package");
     Ok(())
@@ -90,7 +92,7 @@ fn unpack(workspace: &Workspace, target: &Path, folder: &Path) -> Result<Origin>
 
 fn simulate(workspace: &Workspace, folder: &Path) -> Result<PathBuf> {
     let nvml = crate::drop_in::build(&workspace.root, "dev")?;
-    let build = "build --locked --workspace --example simulated_cuda";
+    let build = "build --locked --example simulated_cuda";
     shell::run(&mut cargo(&workspace.root, build))?;
     fs::create_dir(folder)?;
     let name = crate::drop_in::NAME;
@@ -105,8 +107,7 @@ fn simulate(workspace: &Workspace, folder: &Path) -> Result<PathBuf> {
 impl Trial<'_> {
     fn cargo(&self, folder: &Path, args: &str) -> Command {
         let mut command = cargo(folder, args);
-        // Shared, so that other people's crates are compiled once.
-        command.env("CARGO_TARGET_DIR", self.workspace.target.join("outside"));
+        shell::unoptimised(command.env("CARGO_TARGET_DIR", self.target));
         if let Origin::Packages { config, .. } = &self.origin {
             command.arg("--config").arg(config);
         }
@@ -115,7 +116,7 @@ impl Trial<'_> {
 
     /// Installs the command, and runs the tracer's tests on it.
     fn install(&self) -> Result<()> {
-        let mut install = self.cargo(&self.folder, "install --quiet --root .");
+        let mut install = self.cargo(&self.folder, "install --quiet --debug --root .");
         shell::run(match &self.origin {
             Origin::Git(url) => install.args(["--locked", "--git", url, "nvkit"]),
             Origin::Packages { folder, .. } => {
@@ -124,19 +125,42 @@ impl Trial<'_> {
         })?;
         let installed = fs::read_dir(self.folder.join("bin"))?.count();
         ensure!(installed == 1, "{installed} files were installed, not one");
-        let mut tests = cargo(
-            &self.workspace.root,
-            "test --locked --workspace --test trace",
-        );
+        let mut tests = cargo(&self.workspace.root, "test --locked --test trace");
         shell::run(tests.env("NVKIT_TEST_COMMAND", self.folder.join("bin/nvkit")))
     }
 
-    /// Makes a project with the README's `cargo add` line and its example, and runs that.
-    fn depend_on(&self, package: &Crate, expected: &str) -> Result<()> {
+    /// Runs each library's README as a new project. Those share a workspace, and so one build.
+    fn run_readmes(&self) -> Result<()> {
+        let projects = self.folder.join("projects");
+        fs::create_dir_all(projects.join(".cargo"))?;
+        let manifest = "[workspace]\nresolver = \"3\"\n";
+        fs::write(projects.join("Cargo.toml"), manifest)?;
+        for (package, _) in EXPECTED {
+            self.write_project(&projects, self.workspace.find(package)?)?;
+        }
+        // The tracer's build script has to find its dependencies there too.
+        if matches!(self.origin, Origin::Git(_)) {
+            let config = shell::read(&mut self.cargo(&projects, "vendor"))?;
+            fs::write(projects.join(".cargo/config.toml"), config)?;
+        }
+        for (package, expected) in EXPECTED {
+            let mut run = self.cargo(&projects, &format!("run --quiet --bin uses-{package}"));
+            run.env("LD_LIBRARY_PATH", self.libraries);
+            let output = shell::read(run.env("NVKIT_CUPTI_LIBRARY", "libcupti.so.13"))?;
+            ensure!(
+                output.contains(expected),
+                "{package} prints {output:?}, with no {expected:?}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Makes a project in `folder` with the README's `cargo add` line and its example.
+    fn write_project(&self, folder: &Path, package: &Crate) -> Result<()> {
         let readme = fs::read_to_string(package.manifest_path.with_file_name("README.md"))?;
         let name = format!("uses-{}", package.name);
-        shell::run(cargo(&self.folder, "new --quiet --vcs none").arg(&name))?;
-        let project = self.folder.join(name);
+        shell::run(cargo(folder, "new --quiet --vcs none").arg(&name))?;
+        let project = folder.join(name);
 
         let wanted = readme.lines().find_map(|it| it.strip_prefix("cargo add "));
         for dependency in wanted.context("it has no `cargo add`")?.split(' ') {
@@ -155,18 +179,6 @@ impl Trial<'_> {
         let example = readme.split("```").find(|it| it.starts_with("rust"));
         let example = example.and_then(|it| Some(it.split_once('\n')?.1));
         let example = example.context("it has no example")?;
-        fs::write(project.join("src/main.rs"), example)?;
-
-        let mut run = self.cargo(&project, "run --quiet");
-        // The tracer's build script has to find its dependencies there too.
-        if package.name == "nvkit-trace" && matches!(self.origin, Origin::Git(_)) {
-            let config = shell::read(&mut self.cargo(&project, "vendor"))?;
-            fs::create_dir(project.join(".cargo"))?;
-            fs::write(project.join(".cargo/config.toml"), config)?;
-        }
-        run.env("LD_LIBRARY_PATH", self.libraries);
-        let output = shell::read(run.env("NVKIT_CUPTI_LIBRARY", "libcupti.so.13"))?;
-        ensure!(output.contains(expected), "no {expected:?} in {output:?}");
-        Ok(())
+        Ok(fs::write(project.join("src/main.rs"), example)?)
     }
 }

@@ -32,12 +32,15 @@ pub(crate) fn run(root: &Path, toolchain: &Path) -> Result<()> {
         command
     };
 
-    let features = "--features nvkit-nvml/serde,nvkit-cupti/serde";
-    shell::run(&mut cargo(&format!("build --locked {features}")))?;
-    for target in OTHERS {
-        // The variable leaves out the tracer's agent, which would need that target's linker.
-        let mut check = cargo(&format!("check --locked {features} --target {target}"));
-        shell::run(check.env("DOCS_RS", "1"))?;
-    }
-    Ok(())
+    let crates = "--locked --workspace --exclude nvkit-tests --exclude xtask \
+                  --features nvkit-nvml/serde,nvkit-cupti/serde";
+    // With a target named here too, the procedural macros are built once for all of them.
+    let host = shell::read(Command::new(&rustc).args(["--print", "host-tuple"]))?;
+    shell::run(shell::unoptimised(&mut cargo(&format!(
+        "build {crates} --target {host}"
+    ))))?;
+    let mut check = cargo(&format!("check {crates}"));
+    check.args(OTHERS.map(|target| format!("--target={target}")));
+    // The variable leaves out the tracer's agent, which would need that target's linker.
+    shell::run(check.env("DOCS_RS", "1"))
 }

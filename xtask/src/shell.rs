@@ -13,6 +13,11 @@ pub(crate) fn cargo(root: &Path, args: &str) -> Command {
     command
 }
 
+/// Has a cargo `command` optimise nothing, not even the tracer's agent, where only building counts.
+pub(crate) fn unoptimised(command: &mut Command) -> &mut Command {
+    command.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
+}
+
 /// Runs `command` to success, with its output on ours.
 pub(crate) fn run(command: &mut Command) -> Result<()> {
     read(command.stdout(Stdio::inherit())).map(drop)
