@@ -10,14 +10,6 @@ use crate::workspace::Workspace;
 
 pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(&mut cargo(root, "fmt --all --check"))?;
-    let clippy = "clippy --locked --workspace --all-targets --all-features -- -D warnings";
-    shell::run(&mut cargo(root, clippy))?;
-    // By themselves, since in the workspace another crate turns their serde feature on.
-    let plain = "clippy --locked --package nvkit-nvml --package nvkit-cupti -- -D warnings";
-    shell::run(&mut cargo(root, plain))?;
-    shell::run(
-        cargo(root, "doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"),
-    )?;
     crate::bindgen::run(root, vendor, true)?;
     crate::coverage::run(root, vendor, true)?;
 
@@ -41,5 +33,13 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(cargo(root, exporter).env("NVKIT_TEST_COMMAND", command))?;
 
     let releases = "test --locked --test cupti_releases -- --ignored";
-    shell::run(cargo(root, releases).env("NVKIT_TEST_CUPTI_RELEASES", vendor.libraries()?))
+    shell::run(cargo(root, releases).env("NVKIT_TEST_CUPTI_RELEASES", vendor.libraries()?))?;
+
+    // Last, since these keep every core busy once CI's other steps have ended.
+    let clippy = "clippy --locked --workspace --all-targets --all-features -- -D warnings";
+    shell::run(&mut cargo(root, clippy))?;
+    // By themselves, since in the workspace another crate turns their serde feature on.
+    let plain = "clippy --locked --package nvkit-nvml --package nvkit-cupti -- -D warnings";
+    shell::run(&mut cargo(root, plain))?;
+    shell::run(cargo(root, "doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))
 }
