@@ -8,12 +8,15 @@ pub mod catalog;
 pub mod child;
 #[cfg(doctest)]
 mod forbidden;
+#[cfg(feature = "programs")]
 pub mod program;
 pub mod read_only;
 pub mod records;
 pub mod reference;
 pub mod served;
+#[cfg(feature = "programs")]
 pub mod traced;
+#[cfg(feature = "programs")]
 pub mod workload;
 
 /// Compiles the manual's examples.

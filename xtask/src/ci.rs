@@ -10,6 +10,7 @@ use crate::workspace::Workspace;
 
 pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(&mut cargo(root, "fmt --all --check"))?;
+    crate::imports::run(root)?;
     crate::bindgen::run(root, vendor, true)?;
     crate::coverage::run(root, vendor, true)?;
 
@@ -17,7 +18,7 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     let valgrind = "target.'cfg(all())'.runner = 'valgrind --quiet --error-exitcode=1 \
                     --fair-sched=yes --leak-check=full --show-leak-kinds=definite \
                     --errors-for-leak-kinds=definite'";
-    let simulated = "test --locked --release --test sim --config";
+    let simulated = "test --locked --release --test simulated --config";
     shell::run(cargo(root, simulated).arg(valgrind))?;
 
     let library = crate::drop_in::build(root, "dev")?;

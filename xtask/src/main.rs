@@ -5,7 +5,9 @@ mod bundle;
 mod ci;
 mod coverage;
 mod drop_in;
+mod files;
 mod headers;
+mod imports;
 mod package;
 mod platforms;
 mod semver;
@@ -39,6 +41,8 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Fail if two modules of a crate import each other
+    Imports,
     /// Build the simulator as libnvidia-ml.so.1, and print its folder
     DropIn,
     /// Run the checks that CI runs after `cargo test`
@@ -87,6 +91,7 @@ fn main() -> ExitCode {
         Task::Headers { libraries } => headers::run(&vendor, libraries),
         Task::Bindgen { check } => bindgen::run(root, &vendor, check),
         Task::Coverage { check } => coverage::run(root, &vendor, check),
+        Task::Imports => imports::run(root),
         Task::DropIn => drop_in::build(root, "release").map(|to| println!("{}", to.display())),
         Task::Ci => ci::run(root, &vendor),
         Task::GpuBundle { out, libraries } => {

@@ -304,3 +304,8 @@ impl LibraryError for Error {
         Self::is_unsupported(self)
     }
 }
+
+/// Turns the `status` that `function` returned into a `Result`.
+pub fn check(function: &'static str, status: cupti_sys::CUptiResult) -> Result<()> {
+    nvkit_core::error::check(function, status.0)
+}

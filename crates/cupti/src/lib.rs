@@ -1,4 +1,4 @@
-//! Watch the CUDA work of this process, through CUPTI.
+//! FatalErrorWatch the CUDA work of this process, through CUPTI.
 //!
 //! ```no_run
 //! let cupti = cupti::Cupti::load()?;
@@ -22,37 +22,16 @@
 //! | read the GPU's hardware counters | [`counters`] |
 
 pub mod activity;
-mod api_call;
-mod context;
+mod callback;
 pub mod counters;
-mod cubin;
-mod detach;
-mod dim;
-mod dispatch;
-mod driver;
+mod cuda;
 mod error;
-mod event;
-mod fork;
+mod ffi;
 mod generated;
-mod handle;
-mod heap;
-mod id;
 mod library;
-mod life;
-mod listen;
-pub mod parameters;
 pub mod raw;
 mod release;
-mod resource;
-mod session;
-mod shape;
 mod status;
-mod subscribe;
-mod subscriber;
-mod subscription;
-mod support;
-mod teardown;
-mod time;
 
 pub use nvkit_core::error::{CallError, MissingSymbol, OptionalExt};
 pub use nvkit_core::library::{Attempt, LoadError};
@@ -60,22 +39,22 @@ pub use nvkit_core::text::NulError;
 pub use nvkit_core::units::{Celsius, Megahertz, Milliwatts, Percent};
 pub use nvkit_core::versions::{ComputeCapability, CudaVersion};
 
-pub use crate::api_call::{ApiCall, Site};
-pub use crate::context::{ClockLock, LiveContext};
-pub use crate::cubin::{Cubin, SourceLine};
-pub use crate::dim::Dim3;
-pub use crate::error::{Error, Result};
-pub use crate::event::{Event, NvtxCall, State, Synchronize};
-pub use crate::handle::{Context, Graph, GraphExec, GraphNode, Stream};
-pub use crate::id::{
+pub use crate::callback::api_call::{ApiCall, Site};
+pub use crate::callback::event::{Event, NvtxCall, State, Synchronize};
+pub use crate::callback::id::{
     CallbackId, Domain, DriverCallback, NvtxCallback, ResourceCallback, RuntimeCallback,
     StateCallback, SynchronizeCallback,
 };
-pub use crate::resource::{GraphChange, Module, NodeKind, Resource, StreamAttribute};
-pub use crate::session::{Builder, Cupti};
-use crate::shape::{array, request, size_through};
+pub use crate::callback::parameters;
+pub use crate::callback::resource::{GraphChange, Module, NodeKind, Resource, StreamAttribute};
+pub use crate::callback::subscribe::SubscribeOptions;
+pub use crate::callback::subscriber::Subscriber;
+pub use crate::cuda::context::{ClockLock, LiveContext};
+pub use crate::cuda::cubin::{Cubin, SourceLine};
+pub use crate::cuda::dim::Dim3;
+pub use crate::cuda::handle::{Context, Graph, GraphExec, GraphNode, Stream};
+pub use crate::cuda::time::{Span, Timestamp};
+pub use crate::error::{Error, Result};
+pub use crate::library::loaded::{Builder, Cupti};
+pub use crate::library::support::VirtualizationMode;
 pub use crate::status::Status;
-pub use crate::subscribe::SubscribeOptions;
-pub use crate::subscriber::Subscriber;
-pub use crate::support::VirtualizationMode;
-pub use crate::time::{Span, Timestamp};

@@ -2,16 +2,15 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::ptr::null_mut;
 
 pub use cupti_sys as sys;
-use nvkit_core::call;
 
 use crate::activity::calls::Calls;
 use crate::activity::contents::Contents;
 use crate::activity::decode::Reader;
 use crate::activity::{Batch, Record};
-use crate::shape::get;
+pub use crate::cuda::ids::*;
+pub use crate::error::check;
 use crate::{ApiCall, Cupti, Result, Subscriber};
 
 /// The library's function table.
@@ -27,11 +26,6 @@ pub fn api(cupti: &Cupti) -> &sys::Api {
 /// with this handle do not take the lock that the safe methods do.
 pub fn handle(subscriber: &Subscriber) -> sys::CUpti_SubscriberHandle {
     subscriber.handle()
-}
-
-/// Turns the `status` that `function` returned into a `Result`.
-pub fn check(function: &'static str, status: sys::CUptiResult) -> Result<()> {
-    nvkit_core::error::check(function, status.0)
 }
 
 /// Wraps a function table of your own, as the simulator does.
@@ -57,47 +51,6 @@ pub fn parameters(call: &ApiCall<'_>) -> *const c_void {
 /// [`strings`](sys::RecordHistory::strings) of its kind for the answer to mean anything.
 pub fn text_at<'a>(record: &Record<'a>, offset: usize) -> Option<&'a str> {
     record.text_at(offset)
-}
-
-macro_rules! ids {
-    ($(
-        $(#[$meta:meta])*
-        fn $name:ident($handle:ident) -> $id:ty = |$to:ident| $function:ident($($argument:expr),+);
-    )+) => {$(
-        $(#[$meta])*
-        ///
-        /// # Safety
-        ///
-        /// The handle must be a live one of the CUDA that `cupti` watches.
-        pub unsafe fn $name(cupti: &Cupti, $handle: *mut c_void) -> Result<$id> {
-            // SAFETY: the caller's promise, and the function writes one integer.
-            get(|$to| unsafe { call!(cupti.api(), $function($($argument),+)) })
-        }
-    )+};
-}
-
-ids! {
-    /// The number that records have for a `CUcontext`.
-    #[doc(alias = "cuptiGetContextId")]
-    fn context_id(context) -> u32 = |to| cuptiGetContextId(context.cast(), to);
-    /// The number that records have for the device of a `CUcontext`.
-    #[doc(alias = "cuptiGetDeviceId")]
-    fn device_id(context) -> u32 = |to| cuptiGetDeviceId(context.cast(), to);
-    /// The number that records have for a `CUstream`. Null is the current context's null stream.
-    #[doc(alias = "cuptiGetStreamIdEx")]
-    fn stream_id(stream) -> u32 = |to| cuptiGetStreamIdEx(null_mut(), stream.cast(), 0, to);
-    /// The number that records have for a `CUevent`. It needs CUPTI 13.4.
-    #[doc(alias = "cuptiGetCudaEventId")]
-    fn event_id(event) -> u32 = |to| cuptiGetCudaEventId(event.cast(), to);
-    /// The number that records have for a `CUgraph`.
-    #[doc(alias = "cuptiGetGraphId")]
-    fn graph_id(graph) -> u32 = |to| cuptiGetGraphId(graph.cast(), to);
-    /// The number that records have for a `CUgraphExec`. It needs CUPTI 12.3.
-    #[doc(alias = "cuptiGetGraphExecId")]
-    fn graph_exec_id(graph) -> u32 = |to| cuptiGetGraphExecId(graph.cast(), to);
-    /// The number that records have for a `CUgraphNode`.
-    #[doc(alias = "cuptiGetGraphNodeId")]
-    fn graph_node_id(node) -> u64 = |to| cuptiGetGraphNodeId(node.cast(), to);
 }
 
 /// Reads activity buffers that you got from CUPTI yourself.

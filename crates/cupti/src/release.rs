@@ -1,14 +1,13 @@
 //! CUPTI's releases, and the numbers that `cuptiGetVersion` gives for them.
 
-use crate::{CudaVersion, Cupti, Result};
+use crate::CudaVersion;
 
-impl Cupti {
-    /// The release of CUDA that the [`api_version`](Self::api_version) stands for. 12.1 has the
-    /// version of 12.0, and is taken for that.
-    pub fn cuda_version(&self) -> Result<CudaVersion> {
-        self.api_version().map(of)
-    }
-}
+/// The first release whose subscribers can share. 13.2 has the flag too, but its list of them must
+/// not change while in use.
+pub(crate) const SHARING: u32 = version("13.3");
+
+/// The first release in which finalising can break a graph.
+pub(crate) const BREAKS_GRAPHS: u32 = version("13.0");
 
 pub(crate) fn of(version: u32) -> CudaVersion {
     match version {

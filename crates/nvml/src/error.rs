@@ -4,7 +4,7 @@ use std::path::Path;
 
 use nvkit_core::error::LibraryError;
 
-use crate::{CallError, Field, LoadError, MissingSymbol, NulError, OrdinalError, Status};
+use crate::{CallError, Field, LoadError, MissingSymbol, NulError, Status};
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -108,6 +108,38 @@ impl Error {
     pub(crate) fn is(&self, status: Status) -> bool {
         self.status() == Some(status)
     }
+}
+
+/// Why a CUDA ordinal cannot be matched to a device.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum OrdinalError {
+    /// CUDA sees fewer devices.
+    #[error("there is no CUDA device {ordinal}: CUDA sees {count}; check CUDA_VISIBLE_DEVICES")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// What was asked for.
+        ordinal: u32,
+        /// How many devices CUDA sees.
+        count: usize,
+    },
+
+    /// The GPUs differ, so only CUDA knows which it takes to be the fastest.
+    #[error(
+        "CUDA's order of unlike GPUs cannot be known; set CUDA_DEVICE_ORDER=PCI_BUS_ID, or put \
+         UUIDs in CUDA_VISIBLE_DEVICES"
+    )]
+    MixedGpus,
+
+    /// MIG is on, and CUDA's choice among the instances varies with the driver.
+    #[error("CUDA's order under MIG cannot be known; put one MIG UUID in CUDA_VISIBLE_DEVICES")]
+    Mig,
+}
+
+/// Turns the `status` that `function` returned into a `Result`.
+#[inline]
+pub fn check(function: &'static str, status: nvml_sys::nvmlReturn_t) -> Result<()> {
+    nvkit_core::error::check(function, status.0)
 }
 
 /// NVML says "not found" where a list of samples is merely empty.

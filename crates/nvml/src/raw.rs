@@ -14,8 +14,9 @@
 
 pub use nvml_sys as sys;
 
-use crate::convert::IntoRaw;
 use crate::enclosure::Unit;
+pub use crate::error::check;
+use crate::ffi::convert::IntoRaw;
 pub use crate::mig::lock::InstanceGuard;
 use crate::{Device, InitFlags, Nvml, Result};
 
@@ -35,12 +36,6 @@ pub fn handle(device: &Device) -> sys::nvmlDevice_t {
 #[inline]
 pub fn unit_handle(unit: &Unit) -> sys::nvmlUnit_t {
     unit.into_raw()
-}
-
-/// Turns the `status` that `function` returned into a `Result`.
-#[inline]
-pub fn check(function: &'static str, status: sys::nvmlReturn_t) -> Result<()> {
-    nvkit_core::error::check(function, status.0)
 }
 
 /// Starts a session on a function table of your own, as the simulator does.

@@ -9,13 +9,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::{Error, Result};
-
 /// Each one costs a copy of some ninety functions, and so compile time.
 pub(crate) const SLOTS: usize = 64;
 
 /// For how long to wait for a slot, on a machine that runs more tests than that at once.
-const PATIENCE: Duration = Duration::from_secs(30);
+const CLAIM_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Marks our handles, so that a null or foreign one is refused.
 const TAG: usize = 0x51 << 56;
@@ -28,19 +26,19 @@ impl<T> Slots<T> {
         Self([const { RwLock::new(Weak::new()) }; SLOTS])
     }
 
-    pub(crate) fn claim(&self, state: T) -> Result<(usize, Arc<Mutex<T>>)> {
+    pub(crate) fn claim(&self, state: T) -> Option<(usize, Arc<Mutex<T>>)> {
         let (state, start) = (Arc::new(Mutex::new(state)), Instant::now());
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < CLAIM_TIMEOUT {
             for (index, slot) in self.0.iter().enumerate() {
                 let mut slot = slot.write();
                 if slot.strong_count() == 0 {
                     *slot = Arc::downgrade(&state);
-                    return Ok((index, state));
+                    return Some((index, state));
                 }
             }
             thread::sleep(Duration::from_millis(5));
         }
-        Err(Error::TooManySimulators)
+        None
     }
 
     pub(crate) fn get(&self, slot: usize) -> Option<Arc<Mutex<T>>> {

@@ -30,7 +30,7 @@ pub(super) fn files(cupti: &Bindings, generated: Files) -> Result<Files> {
             }
         }
         ensure!(!rows.is_empty(), "no enumerator starts with {prefix}");
-        let text = format!("crate::id::functions! {{\n    {ty};\n{rows}}}\n");
+        let text = format!("crate::callback::id::functions! {{\n    {ty};\n{rows}}}\n");
         files.insert(format!("{module}.rs"), text);
     }
     let modules = files.keys().map(|name| name.trim_end_matches(".rs"));

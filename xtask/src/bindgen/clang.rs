@@ -5,6 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow};
 use bindgen::{Builder, Formatter, RustEdition, RustTarget};
 
+const NATIVE: &str = "x86_64-unknown-linux-gnu";
+
 /// Loads libclang now, because bindgen would panic without it.
 pub(super) fn load() -> Result<()> {
     clang_sys::load().map_err(|cause| {
@@ -26,7 +28,7 @@ impl Clang {
         let mut args = vec!["-nostdinc".to_owned()];
         let folders = [headers, &headers.join("libc"), vendored];
         args.extend(folders.map(|folder| format!("-I{}", folder.display())));
-        let target = super::targets::NATIVE;
+        let target = NATIVE;
         Self { target, args }
     }
 

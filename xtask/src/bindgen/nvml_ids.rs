@@ -30,7 +30,8 @@ pub(super) fn files(nvml: &Bindings) -> Result<Files> {
             }
         }
         ensure!(!rows.is_empty(), "no constant matches {prefix}");
-        let text = format!("use nvml_sys::*;\n\ncrate::declare::ids! {{\n    {ty};\n{rows}}}\n");
+        let text =
+            format!("use nvml_sys::*;\n\ncrate::ffi::declare::ids! {{\n    {ty};\n{rows}}}\n");
         files.insert(format!("{module}.rs"), text);
         writeln!(index, "mod {module};")?;
     }

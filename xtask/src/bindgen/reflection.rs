@@ -79,7 +79,11 @@ pub(super) fn files(nvml: &Bindings) -> Result<Files> {
         let copies = if has_handle { "" } else { " SLOT" };
         writeln!(rows, "    [{number}{copies}] {}", row.trim_start())?;
     }
-    let functions = format!("{prelude}crate::nvml::abi::functions! {{\n{rows}}}\n");
+    let functions = format!(
+        "/// Gives the rows to the macro `$then`.\n#[rustfmt::skip]\n\
+         macro_rules! functions {{ ($then:ident) => {{ $then! {{\n{rows}}} }} }}\n\
+         pub(crate) use functions;\n"
+    );
     Ok(Files::from([
         ("types.rs".into(), types),
         ("functions.rs".into(), functions),

@@ -10,11 +10,10 @@ use super::clang::Clang;
 use super::render;
 use super::sys::Bindings;
 
-pub(super) const NATIVE: &str = "x86_64-unknown-linux-gnu";
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
 pub(crate) const OTHERS: [&str; 2] = ["aarch64-unknown-linux-gnu", WINDOWS];
 
-/// Adds to bindings for [`NATIVE`] what the other targets need.
+/// Adds to bindings for x86-64 Linux what the other targets need.
 pub(super) fn reconcile(clang: &Clang, native: &mut Bindings) -> Result<()> {
     let header = native.library.header;
     let rows = |bindings: &Bindings| Vec::from_iter(bindings.functions.iter().map(render::row));

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use anyhow::{Result, ensure};
 use regex::{Regex, RegexSet};
 
-use super::source::captures;
+use super::patterns::captures;
 
 /// Functions that are not wrapped, and why.
 #[rustfmt::skip]
@@ -38,30 +38,31 @@ const LEFT: &[(&str, &str)] = &[
 const EXEMPT: &str =
     "(_COUNT|_SIZE|_FORCE_INT|_INVALID|_MASK|_RESERVED_16|^CUPTI_PROFILER_UNKNOWN)$";
 
-/// The public home of the functions that a file calls, by the start of its path.
+/// What users reach the functions that a file calls through, by the start of its path.
 #[rustfmt::skip]
-const HOMES: &[(&str, &str)] = &[
+const PUBLIC_NAMES: &[(&str, &str)] = &[
     ("activity/kind", "Cupti::record_size"), ("activity/", "activity::Session"),
     ("counters/catalog", "counters::Catalog"), ("counters/host", "counters::Catalog"),
     ("counters/checkpoint", "counters::Checkpoint"), ("counters/pc", "counters::PcSampler"),
     ("counters/pm", "counters::PmSampler"), ("counters/range", "counters::RangeProfiler"),
-    ("counters/sass", "counters::SassProfiler"), ("counters/lease", "counters"),
-    ("context", "LiveContext"), ("cubin", "Cubin"), ("raw", "raw"), ("subscriber", "Subscriber"),
-    ("subscription", "Subscriber"), ("teardown", "Subscriber"), ("", "Cupti"),
+    ("counters/sass", "counters::SassProfiler"), ("counters/claim", "counters"),
+    ("cuda/context", "LiveContext"), ("cuda/cubin", "Cubin"), ("cuda/ids", "raw"),
+    ("callback/subscriber", "Subscriber"), ("callback/subscription", "Subscriber"),
+    ("callback/teardown", "Subscriber"), ("", "Cupti"),
 ];
 
 /// CUPTI's part of the page. `files` are the safe crate's, by their paths below `src`.
 pub(super) fn section(generated: &str, files: &BTreeMap<String, String>) -> Result<String> {
     let not_code = Regex::new(r#"//.*|"[^"]*""#)?;
-    let (mut homes, mut all_code) = (BTreeMap::new(), String::new());
+    let (mut owners, mut all_code) = (BTreeMap::new(), String::new());
     for (path, text) in files {
         let code = not_code.replace_all(text, "");
-        let home = HOMES
+        let owner = PUBLIC_NAMES
             .iter()
-            .find(|home| path.starts_with(home.0))
-            .map_or("", |home| home.1);
+            .find(|owner| path.starts_with(owner.0))
+            .map_or("", |owner| owner.1);
         for [function] in captures(r"\b(cupti[A-Z]\w*)", &code) {
-            homes.entry(function).or_insert(home);
+            owners.entry(function).or_insert(owner);
         }
         all_code += &code;
     }
@@ -71,8 +72,11 @@ pub(super) fn section(generated: &str, files: &BTreeMap<String, String>) -> Resu
     let reasons = RegexSet::new(LEFT.iter().map(|row| row.0))?;
     let functions = BTreeSet::from_iter(captures(r"(?m)^    fn (cupti\w+)\(", generated));
     for [function] in &functions {
-        match (homes.get(function), reasons.matches(function).iter().next()) {
-            (Some(home), None) => wrapped.push(format!("| `{function}` | `{home}` |\n")),
+        match (
+            owners.get(function),
+            reasons.matches(function).iter().next(),
+        ) {
+            (Some(owner), None) => wrapped.push(format!("| `{function}` | `{owner}` |\n")),
             (None, Some(reason)) => left[reason].push(format!("`{function}`")),
             (None, None) => gaps.push(format!("{function} is not wrapped")),
             (Some(_), Some(_)) => gaps.push(format!("{function} is wrapped, and listed as not")),
@@ -146,7 +150,7 @@ pub const CUPTI_E_FORCE_INT: CUpti_E = CUpti_E(9);
         let code = format!("cuptiA(); // cuptiB\n    One = CUPTI_ONE \"one\",\n{code}");
         section(
             &[GENERATED, more].concat(),
-            &[("cubin.rs".into(), code)].into(),
+            &[("cuda/cubin.rs".into(), code)].into(),
         )
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::source::captures;
+use super::patterns::captures;
 
 pub(super) struct Header {
     /// In the header's order.

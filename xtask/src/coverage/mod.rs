@@ -3,6 +3,7 @@
 mod cupti;
 mod header;
 mod page;
+mod patterns;
 mod source;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 
 use self::header::{Enumerator, Header};
 use self::source::Source;
+use crate::files::{read, read_files, read_folder};
 use crate::headers::Vendor;
 
 const PAGE: &str = "docs/coverage.md";
@@ -64,7 +66,7 @@ pub(crate) fn run(root: &Path, vendor: &Vendor, check: bool) -> Result<()> {
         + "\n"
         + &cupti::section(
             &read_folder(&root.join("crates/cupti-sys/src/generated"))?,
-            &read_files(&root.join("crates/cupti/src"), "")?,
+            &read_files(&root.join("crates/cupti/src"))?,
         )?;
     if check {
         let is_current = read(&root.join(PAGE))? == new;
@@ -127,33 +129,6 @@ fn account(
         }
     }
     (accounts, gaps)
-}
-
-fn read(path: &Path) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// The text of all the files under a folder.
-fn read_folder(folder: &Path) -> Result<String> {
-    Ok(read_files(folder, "")?.into_values().collect())
-}
-
-/// Each file under a folder, by its path from there, after `prefix`.
-fn read_files(folder: &Path, prefix: &str) -> Result<BTreeMap<String, String>> {
-    let mut files = BTreeMap::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        let (path, name) = (
-            entry.path(),
-            format!("{prefix}{}", entry.file_name().display()),
-        );
-        if path.is_dir() {
-            files.extend(read_files(&path, &format!("{name}/"))?);
-        } else {
-            files.insert(name, read(&path)?);
-        }
-    }
-    Ok(files)
 }
 
 #[cfg(test)]

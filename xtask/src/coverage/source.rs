@@ -4,9 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use regex::Regex;
-
 use super::header::family;
+use super::patterns::{captures, regex};
 
 #[derive(Default)]
 pub(super) struct Source {
@@ -87,20 +86,4 @@ pub(super) fn rows(catalog: &str) -> BTreeSet<String> {
     captures(r"(?m)^    (nvml\w+)(?::| without|$)", catalog)
         .map(|[name]| name)
         .collect()
-}
-
-/// The groups of each match.
-pub(super) fn captures<const N: usize>(
-    pattern: &str,
-    text: &str,
-) -> impl Iterator<Item = [String; N]> + use<N> {
-    let pattern = regex(pattern);
-    let groups = pattern
-        .captures_iter(text)
-        .map(|found| found.extract().1.map(String::from));
-    Vec::from_iter(groups).into_iter()
-}
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the patterns are constant and valid")
 }

@@ -9,6 +9,7 @@ use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 pub use self::folders::{Folder, python_environments};
+pub use self::os::loaded_files;
 
 /// An open library. It is never unloaded, since NVIDIA's leave threads and exit handlers behind.
 #[derive(Debug)]
@@ -44,6 +45,10 @@ pub struct Search<'a> {
     pub variable: Option<&'static str>,
     /// Whether a copy that the process has already loaded comes before all others.
     pub prefer_loaded: bool,
+    /// The files of such copies that the loader may not know by any of its names.
+    pub loaded: Vec<PathBuf>,
+    /// Files that come before what the system's loader finds, if they exist.
+    pub preferred: Vec<PathBuf>,
     /// Its file names, best first. One with a `*` is looked for in `folders` only.
     pub files: &'a [&'a str],
     /// Where it is installed, for when the system's loader does not know.
@@ -59,6 +64,8 @@ impl<'a> Search<'a> {
             symbol,
             variable: None,
             prefer_loaded: false,
+            loaded: Vec::new(),
+            preferred: Vec::new(),
             files,
             folders: Vec::new(),
         }
@@ -99,12 +106,18 @@ impl<'a> Search<'a> {
     fn search(&self, attempts: &mut Vec<Attempt>) -> Option<Library> {
         let exact = || self.files.iter().filter(|file| !file.contains('*'));
         if self.prefer_loaded {
-            let loaded = exact()
-                .find_map(|file| self.identify(os::already_loaded(file)?, file.as_ref()).ok());
+            let names = exact().map(Path::new);
+            let mut files = self.loaded.iter().map(PathBuf::as_path).chain(names);
+            let loaded = files.find_map(|file| self.identify(os::already_loaded(file)?, file).ok());
             if loaded.is_some() {
                 return loaded;
             }
             attempts.push(Attempt::new("this process", "no copy is loaded"));
+        }
+        for path in self.preferred.iter().filter(|path| path.exists()) {
+            if let Some(library) = self.attempt(path, path.display(), attempts) {
+                return Some(library);
+            }
         }
         for file in exact() {
             let place = format!("{file} (the system's loader)");

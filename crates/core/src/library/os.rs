@@ -3,7 +3,26 @@
 //! Opening a library runs its initialisers. As with a program that it starts, a process has to
 //! trust the file that it names, and the folders that only an administrator can write.
 
+use std::path::PathBuf;
+
 pub(super) use imp::{already_loaded, file_of, is_set_uid, open};
+
+/// The files that this process has mapped, libraries among them. Only Linux tells.
+pub fn loaded_files() -> Vec<PathBuf> {
+    #[cfg(target_os = "linux")]
+    {
+        use std::os::unix::ffi::OsStrExt;
+        let maps = std::fs::read("/proc/self/maps").unwrap_or_default();
+        let mut files = Vec::from_iter(maps.split(|&byte| byte == b'\n').filter_map(|line| {
+            let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+            Some(PathBuf::from(std::ffi::OsStr::from_bytes(path)))
+        }));
+        files.dedup();
+        files
+    }
+    #[cfg(not(target_os = "linux"))]
+    Vec::new()
+}
 
 #[cfg(unix)]
 mod imp {
@@ -42,7 +61,7 @@ mod imp {
     }
 
     /// Matches by soname, so it also finds a copy that was loaded from a private folder.
-    pub(crate) fn already_loaded(file: &str) -> Option<libloading::Library> {
+    pub(crate) fn already_loaded(file: &Path) -> Option<libloading::Library> {
         // SAFETY: with RTLD_NOLOAD no new code runs.
         let library = unsafe { Library::open(Some(file), RTLD_LAZY | RTLD_NOLOAD) };
         library.ok().map(Into::into)
@@ -95,7 +114,7 @@ mod imp {
             .map(Into::into)
     }
 
-    pub(crate) fn already_loaded(file: &str) -> Option<libloading::Library> {
+    pub(crate) fn already_loaded(file: &Path) -> Option<libloading::Library> {
         Library::open_already_loaded(file).ok().map(Into::into)
     }
 

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::slice;
 
 use super::contents::Contents;
-use super::record::Variant;
+use super::variant::Variant;
 
 /// Memory that is all zeros but for its records, and what has been learnt of those.
 ///

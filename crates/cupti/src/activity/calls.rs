@@ -7,16 +7,17 @@ use cupti_sys::*;
 use nvkit_core::call;
 
 use super::attribute::Setting;
-use super::hooks::Slot;
 use super::{Field, Kind, clock};
-use crate::{CallbackId, Cupti, Error, LiveContext, Result, Timestamp, shape, size_through};
+use crate::ffi::shape;
+use crate::ffi::shape::size_through;
+use crate::{CallbackId, Cupti, Error, LiveContext, Result, Timestamp};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Calls {
     pub(super) cupti: Cupti,
     pub(super) version: u32,
     /// A shared session's subscriber, which selects the functions that take one.
-    handle: Option<CUpti_SubscriberHandle>,
+    pub(super) handle: Option<CUpti_SubscriberHandle>,
 }
 
 // SAFETY: the handle belongs to no thread, and CUPTI's activity functions may overlap.
@@ -51,26 +52,6 @@ impl Calls {
         self.handle.is_some()
     }
 
-    pub(super) fn register(&self, slot: &Slot) -> Result<()> {
-        let api = self.cupti.api();
-        // SAFETY: the hooks keep CUPTI's contract for buffers, at any later time.
-        unsafe {
-            match self.handle {
-                None => {
-                    let (request, complete) = slot.hooks();
-                    call!(api, cuptiActivityRegisterCallbacks(request, complete))
-                }
-                Some(handle) => {
-                    let (request, complete) = slot.shared_hooks();
-                    call!(
-                        api,
-                        cuptiActivityRegisterCallbacks_v2(handle, request, complete)
-                    )
-                }
-            }
-        }
-    }
-
     /// Gives CUPTI the process's timestamp source, if there is one that it does not have.
     pub(super) fn register_clock(&self) -> Result<()> {
         let Some(clock) = clock::callback() else {
@@ -79,8 +60,8 @@ impl Calls {
         if self.is_shared() {
             return self.set(Setting::CLOCK, clock as usize as u64);
         }
-        let life = self.cupti.life();
-        let mut is_registered = life.has_clock.lock();
+        let generation = self.cupti.generation();
+        let mut is_registered = generation.has_clock.lock();
         if !*is_registered {
             // SAFETY: the function is harmless at any later time.
             unsafe {
@@ -140,10 +121,10 @@ impl Calls {
 
     pub(super) fn disable(&self, kind: Kind) -> Result<()> {
         self.cupti
-            .life()
+            .generation()
             .single_calls
             .lock()
-            .retain(|it| *it != kind);
+            .retain(|it| *it != kind.to_sys());
         let raw = kind.to_sys();
         // SAFETY: CUPTI checks the kind.
         unsafe { either!(self, cuptiActivityDisable | cuptiActivityDisable_v2(raw) and null_mut()) }
@@ -256,7 +237,7 @@ impl Calls {
     }
 
     pub(super) fn flush(&self, is_forced: bool) -> Result<()> {
-        if crate::dispatch::is_inside_handler() {
+        if crate::callback::dispatch::is_inside_handler() {
             return Err(Error::InsideHandler);
         }
         let flag = if is_forced {

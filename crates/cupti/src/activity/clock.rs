@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
-use crate::{Error, Result, dispatch};
+use crate::callback::dispatch;
+use crate::{Error, Result};
 
 static SOURCE: OnceLock<Box<dyn Fn() -> u64 + Send + Sync>> = OnceLock::new();
 

@@ -14,8 +14,8 @@ use rustc_hash::FxHashMap;
 
 use super::Field;
 use super::field::Class;
-use super::record::Variant;
-use crate::heap;
+use super::variant::Variant;
+use crate::ffi::heap;
 
 /// All that is known of a buffer, apart from its bytes. Its storage is reused.
 #[derive(Default)]

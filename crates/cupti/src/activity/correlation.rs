@@ -9,19 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use cupti_sys::*;
 
 use super::Session;
+use super::record::ExternalKind;
 use super::session::Live;
 use crate::{Error, Result};
-
-nvkit_core::open_enum! {
-    /// Whose id an external correlation holds. Each has a stack of its own on every thread.
-    pub enum ExternalKind {
-        Unknown = CUPTI_EXTERNAL_CORRELATION_KIND_UNKNOWN "unknown",
-        OpenAcc = CUPTI_EXTERNAL_CORRELATION_KIND_OPENACC "OpenACC",
-        Custom0 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM0 "custom 0",
-        Custom1 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM1 "custom 1",
-        Custom2 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2 "custom 2",
-    }
-}
 
 /// While this lives, its thread's traced calls are tied to an id. See [`Session::correlate`].
 ///

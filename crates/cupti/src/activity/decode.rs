@@ -9,7 +9,7 @@ use cupti_sys::*;
 
 use super::calls::Calls;
 use super::contents::{Contents, Entry, Place, Pointee, bytes_at, kind_of};
-use super::record::Variant;
+use super::variant::Variant;
 use super::{Field, Kind};
 use crate::release;
 
@@ -245,7 +245,7 @@ impl Reader {
         for (kind, fields) in &self.selections {
             // SAFETY: the caller's promise.
             let layout = unsafe {
-                let layouts = crate::array(info.ppRecordLayouts, info.numRecordLayouts);
+                let layouts = crate::ffi::shape::array(info.ppRecordLayouts, info.numRecordLayouts);
                 layouts
                     .get(kind.to_sys().0 as usize)
                     .and_then(|layout| layout.as_ref())

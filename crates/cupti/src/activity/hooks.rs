@@ -10,23 +10,21 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Weak};
 
 use cupti_sys::*;
+use nvkit_core::call;
 use parking_lot::Mutex;
 
 use super::buffer::Buffer;
+use super::calls::Calls;
 use super::pipeline::Pipeline;
-use crate::{Error, Result, fork};
+use crate::Result;
+use crate::ffi::fork;
+use crate::ffi::slot::{SLOT_COUNT, Slot};
 
-const SLOT_COUNT: usize = 128;
-
-/// `None` where a slot is free.
-static SLOTS: [Mutex<Option<Weak<Pipeline>>>; SLOT_COUNT] = [const { Mutex::new(None) }; _];
+/// The session that each slot's hooks lend for.
+static PIPELINES: [Mutex<Weak<Pipeline>>; SLOT_COUNT] = [const { Mutex::new(Weak::new()) }; _];
 
 /// Every buffer that CUPTI holds, by address. Nothing but its return takes one out of here.
 static LOANS: Mutex<BTreeMap<usize, (Buffer, Weak<Pipeline>)>> = Mutex::new(BTreeMap::new());
-
-/// A pair of hooks. Its library keeps it between sessions, since it may still call them.
-#[derive(Debug)]
-pub(crate) struct Slot(usize);
 
 /// The instance of `function` for each slot.
 macro_rules! instances {
@@ -39,51 +37,31 @@ macro_rules! instances {
     };
 }
 
-impl Slot {
-    pub(super) fn claim() -> Result<Self> {
-        let take = |slot: &Mutex<Option<_>>| {
-            let mut slot = slot.lock();
-            slot.is_none().then(|| *slot = Some(Weak::new())).is_some()
-        };
-        SLOTS
-            .iter()
-            .position(take)
-            .map(Self)
-            .ok_or(Error::TooManySubscribers)
-    }
-
-    pub(super) fn connect(&self, pipeline: Weak<Pipeline>) {
-        *SLOTS[self.0].lock() = Some(pipeline);
-    }
-
-    pub(super) fn hooks(
-        &self,
-    ) -> (
-        CUpti_BuffersCallbackRequestFunc,
-        CUpti_BuffersCallbackCompleteFunc,
-    ) {
-        (
-            Some(instances!(request)[self.0 / 8][self.0 % 8]),
-            Some(complete),
-        )
-    }
-
-    pub(super) fn shared_hooks(
-        &self,
-    ) -> (
-        CUpti_BuffersCallbackRequestFunc_v2,
-        CUpti_BuffersCallbackCompleteFunc_v2,
-    ) {
-        (
-            Some(instances!(shared_request)[self.0 / 8][self.0 % 8]),
-            Some(shared_complete),
-        )
-    }
+pub(super) fn connect(slot: &Slot, pipeline: Weak<Pipeline>) {
+    *PIPELINES[slot.index()].lock() = pipeline;
 }
 
-impl Drop for Slot {
-    fn drop(&mut self) {
-        *SLOTS[self.0].lock() = None;
+/// Gives CUPTI the hooks of `slot`.
+pub(super) fn register(slot: &Slot, calls: &Calls) -> Result<()> {
+    let (api, row, column) = (calls.cupti.api(), slot.index() / 8, slot.index() % 8);
+    // SAFETY: the hooks keep CUPTI's contract for buffers, at any later time.
+    unsafe {
+        match calls.handle {
+            None => {
+                let request = instances!(request)[row][column];
+                call!(
+                    api,
+                    cuptiActivityRegisterCallbacks(Some(request), Some(complete))
+                )
+            }
+            Some(handle) => {
+                let request = instances!(shared_request)[row][column];
+                call!(
+                    api,
+                    cuptiActivityRegisterCallbacks_v2(handle, Some(request), Some(shared_complete))
+                )
+            }
+        }
     }
 }
 
@@ -97,7 +75,7 @@ fn lend(slot: usize) -> (*mut u8, usize) {
             std::mem::ManuallyDrop::new(buffer).as_raw()
         });
     }
-    let pipeline = SLOTS[slot].lock().as_ref().and_then(Weak::upgrade);
+    let pipeline = PIPELINES[slot].lock().upgrade();
     let buffer = pipeline.as_ref().map_or_else(Buffer::spare, |it| it.lend());
     buffer.map_or(refusal, |buffer| {
         let (address, size) = buffer.as_raw();

@@ -3,7 +3,7 @@
 use cupti_sys::*;
 use nvkit_core::call;
 
-use crate::shape::get;
+use crate::ffi::shape::get;
 use crate::{Cupti, Error, Result, Status};
 
 nvkit_core::open_enum! {

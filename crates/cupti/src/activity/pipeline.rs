@@ -13,7 +13,7 @@ use super::buffer::Buffer;
 use super::calls::Calls;
 use super::decode::Reader;
 use super::{Batch, Options, Record};
-use crate::dispatch::Health;
+use crate::callback::dispatch::Health;
 use crate::{Error, Result, release};
 
 /// The spares that may always wait for the consumer. They keep a burst whole, such as the flush of
@@ -50,6 +50,8 @@ pub(super) struct Pipeline {
     most_buffers: usize,
     /// Refusing a buffer has crashed releases before 12.9.
     may_refuse: bool,
+    /// Whether this release has to know of graphs, which takes a look at every record.
+    looks_for_graphs: bool,
     /// Whether a record has come that is, or may be, of a graph's work.
     has_graph: AtomicBool,
     /// `None` once the session has stopped, and CUPTI may be called no more.
@@ -94,6 +96,7 @@ impl Pipeline {
             buffer_size: options.buffer_size,
             most_buffers: options.buffers,
             may_refuse: calls.version >= const { release::version("12.9") },
+            looks_for_graphs: calls.version >= release::BREAKS_GRAPHS,
             has_graph: AtomicBool::new(false),
             reader: RwLock::new(Some(Reader::new(calls.clone(), &options.selections))),
             state: Mutex::default(),
@@ -148,7 +151,10 @@ impl Pipeline {
         let (bytes, contents) = buffer.parts();
         // SAFETY: the caller's promise.
         let unreadable = unsafe { reader.read(bytes, info, contents) };
-        if !self.has_graph.load(Relaxed) && Batch::new(bytes, contents, 0).iter().any(is_of_graph) {
+        if self.looks_for_graphs
+            && !self.has_graph.load(Relaxed)
+            && Batch::new(bytes, contents, 0).iter().any(is_of_graph)
+        {
             self.has_graph.store(true, Relaxed);
         }
         // One that was CUPTI's before or after the pause too may hold kernels that are wanted.

@@ -11,11 +11,12 @@ use parking_lot::Mutex;
 
 use super::attribute::Setting;
 use super::calls::Calls;
-use super::hooks::Slot;
 use super::pipeline::Pipeline;
 use super::record::UnifiedMemoryKind;
 use super::{Attribute, AttributeValue, Field, Kind, Totals};
-use crate::{CallbackId, Error, LiveContext, Result, Subscriber, Timestamp, fork};
+use crate::ffi::fork;
+use crate::ffi::slot::Slot;
+use crate::{CallbackId, Error, LiveContext, Result, Subscriber, Timestamp};
 
 /// A running trace, from [`Cupti::trace`](crate::Cupti::trace).
 ///

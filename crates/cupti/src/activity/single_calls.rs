@@ -2,7 +2,7 @@
 
 use super::session::{Live, Source};
 use super::{Kind, Session};
-use crate::driver::Driver;
+use crate::library::driver::Driver;
 use crate::{CallbackId, Error, Result, release};
 
 impl<M> Session<M> {
@@ -71,13 +71,13 @@ impl Live {
         }
 
         // These look at the single functions once, when CUDA starts.
-        let life = calls.cupti.life();
-        let mut working = life.single_calls.lock();
-        if working.contains(&kind) {
+        let generation = calls.cupti.generation();
+        let mut working = generation.single_calls.lock();
+        if working.contains(&kind.to_sys()) {
             return Ok(());
         }
         if !has_started {
-            working.push(kind);
+            working.push(kind.to_sys());
             return Ok(());
         }
         calls.enable(kind, None, false)?;

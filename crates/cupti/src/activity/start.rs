@@ -8,12 +8,14 @@ use parking_lot::Mutex;
 
 use super::attribute::Setting;
 use super::calls::Calls;
-use super::hooks::Slot;
 use super::pipeline::Pipeline;
 use super::session::Live;
-use super::{Batch, Options, Session, SharedSession};
-use crate::subscribe::SHARING;
-use crate::{Cupti, Error, Result, SubscribeOptions, Subscriber, dispatch, fork};
+use super::{Batch, Options, Session, SharedSession, hooks};
+use crate::callback::dispatch;
+use crate::ffi::fork;
+use crate::ffi::slot::Slot;
+use crate::release::SHARING;
+use crate::{Cupti, Error, Result, SubscribeOptions, Subscriber};
 
 impl Cupti {
     /// Subscribes, and starts a trace whose records go to `consumer`.
@@ -158,10 +160,10 @@ fn configure(live: &mut Live, options: &Options, is_again: bool) -> Result<()> {
         calls.set(setting, new)?;
         live.settings.push((setting, old, new));
     }
-    let has_kernels = calls.cupti.life().has_unwanted_kernels.load(Relaxed);
+    let has_kernels = calls.cupti.generation().has_unwanted_kernels.load(Relaxed);
     live.pipeline.pause_kernels(has_kernels);
-    live.slot.connect(Arc::downgrade(&live.pipeline));
-    calls.register(&live.slot)?;
+    hooks::connect(&live.slot, Arc::downgrade(&live.pipeline));
+    hooks::register(&live.slot, &calls)?;
     if has_kernels {
         // Those have gone on taking buffers, in which this session's records would be lost.
         calls.flush(true)?;

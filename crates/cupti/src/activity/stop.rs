@@ -6,8 +6,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::calls::Calls;
 use super::session::Live;
-use super::{Session, Totals};
-use crate::{Error, Result, Subscriber, dispatch, fork, teardown};
+use super::{Session, Totals, hooks};
+use crate::callback::dispatch;
+use crate::callback::teardown;
+use crate::ffi::fork;
+use crate::{Error, Result, Subscriber};
 
 /// What becomes of the kinds that a session has enabled.
 #[derive(Clone, Copy, PartialEq)]
@@ -98,7 +101,7 @@ impl Live {
             }
         }
         step(&|calls| calls.flush(true));
-        self.slot.connect(Weak::new());
+        hooks::connect(&self.slot, Weak::new());
         // Kinds that are still on have taken more of the pool's buffers.
         if self.pipeline.has_lent() {
             step(&|calls| calls.flush(true));

@@ -16,7 +16,6 @@ use crate::{Cupti, Result, release};
 
 /// 12.4 does not block, and 12.6 does.
 const BLOCKING: Range<u32> = release::version("12.5")..release::version("13.0");
-const BREAKS_GRAPHS: u32 = release::version("13.0");
 
 impl Live {
     /// Has CUPTI stop recording `source`, unless that would wait for the GPU.
@@ -28,7 +27,11 @@ impl Live {
         self.note_switch_off(kind);
         match source {
             _ if kind == Kind::Kernel && BLOCKING.contains(&calls.version) => {
-                calls.cupti.life().has_unwanted_kernels.store(true, Relaxed);
+                calls
+                    .cupti
+                    .generation()
+                    .has_unwanted_kernels
+                    .store(true, Relaxed);
                 Ok(())
             }
             Source::KindIn(context, _) => calls.switch_in(context, kind, false),
@@ -78,7 +81,7 @@ impl Live {
             self.pipeline.pause_kernels(false);
             calls
                 .cupti
-                .life()
+                .generation()
                 .has_unwanted_kernels
                 .store(false, Relaxed);
         }
@@ -88,12 +91,12 @@ impl Live {
 
     /// Call it once every record has come.
     pub(super) fn note_graphs(&self) {
-        let life = self.calls.cupti.life();
-        if self.calls.version >= BREAKS_GRAPHS && self.pipeline.may_have_had_graph() {
-            life.has_traced_graph.store(true, Relaxed);
+        let generation = self.calls.cupti.generation();
+        if self.calls.version >= release::BREAKS_GRAPHS && self.pipeline.may_have_had_graph() {
+            generation.has_traced_graph.store(true, Relaxed);
         }
-        if life.has_traced_graph.load(Relaxed) && self.has_switched_work_off.load(Relaxed) {
-            life.has_untraced_graph.store(true, Relaxed);
+        if generation.has_traced_graph.load(Relaxed) && self.has_switched_work_off.load(Relaxed) {
+            generation.has_untraced_graph.store(true, Relaxed);
         }
     }
 }
@@ -106,11 +109,11 @@ fn take_buffers_from_threads(calls: &Calls) {
 impl Cupti {
     /// Disables the kernels that were left enabled, if any were. That waits for the running ones.
     pub(crate) fn disable_unwanted_kernels(&self) -> Result<()> {
-        let life = self.life();
-        if life.has_unwanted_kernels.load(Relaxed) {
+        let generation = self.generation();
+        if generation.has_unwanted_kernels.load(Relaxed) {
             // SAFETY: it has no handle.
             unsafe { Calls::new(self.clone(), None) }?.disable(Kind::Kernel)?;
-            life.has_unwanted_kernels.store(false, Relaxed);
+            generation.has_unwanted_kernels.store(false, Relaxed);
         }
         Ok(())
     }

@@ -7,11 +7,12 @@ use std::ptr::{null, null_mut};
 use cupti_sys::*;
 use nvkit_core::{open_enum, text};
 
-use super::host::{Host, Plan, Target};
-use super::lease::Lease;
+use super::claim::ClaimGuard;
+use super::host::{Collector, Host, Plan, Target};
 use super::suggest::nearest;
-use crate::shape::{room, string, strings};
-use crate::{Cupti, Error, Result, Status, release, request};
+use crate::ffi::shape::request;
+use crate::ffi::shape::{room, string, strings};
+use crate::{Cupti, Error, Result, Status, release};
 
 /// The metrics of one chip. It needs no GPU, and CUPTI 12.6.
 ///
@@ -52,7 +53,7 @@ impl Cupti {
     /// The chips that this release has metrics for, such as "GH100". It needs CUPTI 12.6.
     #[doc(alias = "cuptiProfilerHostGetSupportedChips")]
     pub fn chips(&self) -> Result<Vec<String>> {
-        let _lease = Lease::new(self, "a metric catalogue", None)?;
+        let _lease = ClaimGuard::new(self, "a metric catalogue", None)?;
         // SAFETY: the answer is a constant list of constant strings.
         unsafe {
             let answer = request!(
@@ -214,7 +215,7 @@ impl Host {
         // SAFETY: the list is the object's, and it is our turn until it has been copied.
         unsafe {
             let answer = request!(
-                self.lease, cuptiProfilerHostGetBaseMetrics,
+                self.claim, cuptiProfilerHostGetBaseMetrics,
                 CUpti_Profiler_Host_GetBaseMetrics_Params[structSize..=numMetrics] {
                     pHostObject: self.object,
                     metricType: CUpti_MetricType(kind.into()),
@@ -245,7 +246,7 @@ impl Host {
         macro_rules! ask {
             ($last:ident) => {
                 request!(
-                    self.lease, cuptiProfilerHostGetMetricProperties,
+                    self.claim, cuptiProfilerHostGetMetricProperties,
                     CUpti_Profiler_Host_GetMetricProperties_Params[structSize..=$last] {
                         pHostObject: self.object,
                         pMetricName: name.as_ptr(),
@@ -277,7 +278,7 @@ impl Host {
         // SAFETY: the list is the object's, and it is our turn until it has been copied.
         unsafe {
             let answer = request!(
-                self.lease, cuptiProfilerHostGetSubMetrics,
+                self.claim, cuptiProfilerHostGetSubMetrics,
                 CUpti_Profiler_Host_GetSubMetrics_Params[structSize..=ppSubMetrics] {
                     pHostObject: self.object,
                     metricType: CUpti_MetricType(kind.into()),
@@ -328,14 +329,6 @@ impl fmt::Debug for Catalog {
             .field("chip", &self.chip)
             .field("collector", &self.host.target.collector)
             .finish_non_exhaustive()
-    }
-}
-
-open_enum! {
-    /// What metrics are to be collected by. Each has metrics of its own.
-    pub enum Collector {
-        RangeProfiler = CUPTI_PROFILER_TYPE_RANGE_PROFILER "range profiler",
-        PmSampler = CUPTI_PROFILER_TYPE_PM_SAMPLING "PM sampler",
     }
 }
 

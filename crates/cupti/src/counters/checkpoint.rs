@@ -5,8 +5,9 @@ use std::fmt;
 use cupti_sys::*;
 use nvkit_core::call;
 
-use super::lease::Lease;
-use crate::{LiveContext, Result, library};
+use super::claim::ClaimGuard;
+use crate::library::search;
+use crate::{LiveContext, Result};
 
 /// Options for a [`Checkpoint`].
 #[derive(Debug, Clone, Default)]
@@ -58,7 +59,7 @@ pub struct Checkpoint {
     /// The functions of libcheckpoint.
     api: Box<Api>,
     context: LiveContext,
-    lease: Lease,
+    claim: ClaimGuard,
 }
 
 // SAFETY: the copy belongs to no thread, and each call makes the context current.
@@ -69,10 +70,10 @@ impl Checkpoint {
     #[doc(alias = "cuptiCheckpointSave")]
     pub fn save(context: &LiveContext, options: &CheckpointOptions) -> Result<Self> {
         let cupti = context.cupti();
-        let lease = Lease::new(cupti, "a checkpoint", None)?;
+        let claim = ClaimGuard::new(cupti, "a checkpoint", None)?;
         let api = match cupti.library_path() {
             Some(path) => {
-                let library = library::open_companion(path, "checkpoint", c"cuptiCheckpointSave")?;
+                let library = search::open_companion(path, "checkpoint", c"cuptiCheckpointSave")?;
                 // SAFETY: the library has these functions of CUPTI's, and is never unloaded.
                 Box::new(unsafe { Api::load(|name| library.symbol(name)) })
             }
@@ -91,12 +92,12 @@ impl Checkpoint {
         context.synchronize()?;
         // SAFETY: the context outlives the checkpoint, whose struct stays where it is.
         let save = |_: &Api| unsafe { call!(api, cuptiCheckpointSave(&raw mut *raw)) };
-        context.as_current(|| lease.with_turn(save))?;
+        context.as_current(|| claim.with_turn(save))?;
         Ok(Self {
             raw,
             api,
             context: context.clone(),
-            lease,
+            claim,
         })
     }
 
@@ -112,7 +113,7 @@ impl Checkpoint {
         self.context.synchronize()?;
         // SAFETY: the checkpoint is saved, and the caller promises the rest.
         let run = |_: &Api| unsafe { call!(self.api, cuptiCheckpointRestore(&raw mut *self.raw)) };
-        self.context.as_current(|| self.lease.with_turn(run))
+        self.context.as_current(|| self.claim.with_turn(run))
     }
 }
 
@@ -120,7 +121,7 @@ impl Drop for Checkpoint {
     fn drop(&mut self) {
         // SAFETY: the checkpoint is saved, and is not used again.
         let free = |_: &Api| unsafe { call!(self.api, cuptiCheckpointFree(&raw mut *self.raw)) };
-        let _ = self.context.as_current(|| self.lease.with_turn(free));
+        let _ = self.context.as_current(|| self.claim.with_turn(free));
     }
 }
 

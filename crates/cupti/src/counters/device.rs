@@ -4,10 +4,11 @@ use cupti_sys::*;
 use nvkit_core::{open_enum, text};
 
 use super::Collector;
+use super::claim::ClaimGuard;
 use super::host::Target;
-use super::lease::Lease;
-use crate::shape::string;
-use crate::{Cupti, Error, Result, request};
+use crate::ffi::shape::request;
+use crate::ffi::shape::string;
+use crate::{Cupti, Error, Result};
 
 /// Whether a device's counters can be read, and if not, what stands in the way.
 ///
@@ -39,7 +40,7 @@ impl Cupti {
     #[doc(alias = "cuptiDeviceGetChipName")]
     pub fn chip_name(&self, device: u32) -> Result<String> {
         self.device(device)?;
-        let _lease = Lease::on_gpu(self, "a query", None)?;
+        let _lease = ClaimGuard::on_gpu(self, "a query", None)?;
         // SAFETY: the device exists, and the answer is a constant string.
         unsafe {
             let answer = request!(
@@ -58,7 +59,7 @@ impl Cupti {
     pub fn counter_support(&self, device: u32, feature: Feature) -> Result<Support> {
         Error::check_enum(feature.into())?;
         let device = self.device(device)?;
-        let _lease = Lease::on_gpu(self, "a query", None)?;
+        let _lease = ClaimGuard::on_gpu(self, "a query", None)?;
         macro_rules! ask {
             ($last:ident) => {
                 request!(

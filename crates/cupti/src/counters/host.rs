@@ -7,10 +7,19 @@ use std::sync::Arc;
 use cupti_sys::*;
 use nvkit_core::text;
 
-use super::lease::Lease;
-use super::{Collector, Values};
-use crate::shape::room;
-use crate::{Cupti, Result, request};
+use super::Values;
+use super::claim::ClaimGuard;
+use crate::ffi::shape::request;
+use crate::ffi::shape::room;
+use crate::{Cupti, Result};
+
+nvkit_core::open_enum! {
+    /// What metrics are to be collected by. Each has metrics of its own.
+    pub enum Collector {
+        RangeProfiler = CUPTI_PROFILER_TYPE_RANGE_PROFILER "range profiler",
+        PmSampler = CUPTI_PROFILER_TYPE_PM_SAMPLING "PM sampler",
+    }
+}
 
 /// A chip, as one collector sees it.
 #[derive(Clone)]
@@ -35,7 +44,7 @@ impl Target {
 pub(super) struct Host {
     pub(super) target: Target,
     pub(super) object: *mut CUpti_Profiler_Host_Object,
-    pub(super) lease: Lease,
+    pub(super) claim: ClaimGuard,
 }
 
 // SAFETY: the object belongs to no thread, and calls on it take turns.
@@ -50,7 +59,7 @@ impl Host {
                 problem: "there is no such collector",
             });
         }
-        let lease = Lease::new(&target.cupti, "a metric catalogue", None)?;
+        let claim = ClaimGuard::new(&target.cupti, "a metric catalogue", None)?;
         // SAFETY: the name and the image outlive the object.
         let answer = unsafe {
             request!(
@@ -65,7 +74,7 @@ impl Host {
         Ok(Self {
             target,
             object: answer.pHostObject,
-            lease,
+            claim,
         })
     }
 
@@ -76,7 +85,7 @@ impl Host {
         // SAFETY: the list has that many C strings.
         unsafe {
             request!(
-                self.lease, cuptiProfilerHostConfigAddMetrics,
+                self.claim, cuptiProfilerHostConfigAddMetrics,
                 CUpti_Profiler_Host_ConfigAddMetrics_Params[structSize..=numMetrics] {
                     pHostObject: self.object,
                     ppMetricNames: names.as_mut_ptr(),
@@ -93,14 +102,14 @@ impl Host {
         // them.
         unsafe {
             let answer = request!(
-                self.lease, cuptiProfilerHostGetConfigImageSize,
+                self.claim, cuptiProfilerHostGetConfigImageSize,
                 CUpti_Profiler_Host_GetConfigImageSize_Params[structSize..=configImageSize] {
                     pHostObject: self.object,
                 }
             )?;
             let mut image = room(answer.configImageSize)?;
             request!(
-                self.lease, cuptiProfilerHostGetConfigImage,
+                self.claim, cuptiProfilerHostGetConfigImage,
                 CUpti_Profiler_Host_GetConfigImage_Params[structSize..=pConfigImage] {
                     pHostObject: self.object,
                     configImageSize: image.len(),
@@ -108,7 +117,7 @@ impl Host {
                 }
             )?;
             let answer = request!(
-                self.lease, cuptiProfilerHostGetNumOfPasses,
+                self.claim, cuptiProfilerHostGetNumOfPasses,
                 CUpti_Profiler_Host_GetNumOfPasses_Params[structSize..=numOfPasses] {
                     configImageSize: image.len(),
                     pConfigImage: image.as_mut_ptr(),
@@ -124,7 +133,7 @@ impl Drop for Host {
         // SAFETY: the object is live, and is not used again.
         let _ = unsafe {
             request!(
-                self.lease, cuptiProfilerHostDeinitialize,
+                self.claim, cuptiProfilerHostDeinitialize,
                 CUpti_Profiler_Host_Deinitialize_Params[structSize..=pHostObject] {
                     pHostObject: self.object,
                 }
@@ -189,7 +198,7 @@ impl Plan {
         // SAFETY: the caller's promise, and there is room for a value for each name.
         unsafe {
             request!(
-                self.host.lease, cuptiProfilerHostEvaluateToGpuValues,
+                self.host.claim, cuptiProfilerHostEvaluateToGpuValues,
                 CUpti_Profiler_Host_EvaluateToGpuValues_Params[structSize..=pMetricValues] {
                     pHostObject: self.host.object,
                     pCounterDataImage: image.as_ptr(),

@@ -30,9 +30,9 @@
 
 mod catalog;
 mod checkpoint;
+mod claim;
 mod device;
 mod host;
-mod lease;
 mod pc;
 mod pc_buffer;
 mod pc_collector;
@@ -43,10 +43,10 @@ mod sass;
 mod suggest;
 mod values;
 
-pub use self::catalog::{Catalog, Collector, Metric, MetricKind, Scope};
+pub use self::catalog::{Catalog, Metric, MetricKind, Scope};
 pub use self::checkpoint::{Checkpoint, CheckpointOptions};
 pub use self::device::{Feature, Support, SupportLevel};
-pub(crate) use self::lease::Claim;
+pub use self::host::Collector;
 pub use self::pc::{PcOptions, PcSampler};
 pub use self::pc_samples::{InstructionSamples, PcSamples};
 pub use self::pm::{Interval, PmOptions, PmSampler, Sample, Samples};

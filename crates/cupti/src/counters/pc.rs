@@ -8,14 +8,15 @@ use std::sync::Arc;
 use cupti_sys::*;
 use nvkit_core::text;
 
-use super::lease::Lease;
+use super::claim::ClaimGuard;
 use super::pc_buffer::PcBuffer;
-use super::pc_collector::Collector;
+use super::pc_collector::PcCollector;
 use super::pc_samples::{PcSamples, Reason, Reasons};
 use super::{Running, Stopped};
-use crate::listen::Listening;
-use crate::shape::{request_in, room};
-use crate::{Error, LiveContext, Result, request};
+use crate::callback::listen::Listening;
+use crate::ffi::shape::request;
+use crate::ffi::shape::{request_in, room};
+use crate::{Error, LiveContext, Result};
 
 /// Options for a [`PcSampler`].
 #[derive(Debug, Clone, Default)]
@@ -67,9 +68,9 @@ struct Sampler {
     reasons: Reasons,
     /// The buffer that CUPTI keeps until it is disabled.
     kept: Option<PcBuffer>,
-    collector: Arc<Collector>,
+    collector: Arc<PcCollector>,
     context: LiveContext,
-    lease: Lease,
+    claim: ClaimGuard,
 }
 
 impl PcSampler<Stopped> {
@@ -86,10 +87,11 @@ impl PcSampler<Stopped> {
             let problem = "the period of PC sampling must be a power of two, from 32";
             return Err(Error::BadArgument { problem });
         }
-        let lease = Lease::on_gpu(context.cupti(), "a PC sampler", Some(context.raw().addr()))?;
+        let claim =
+            ClaimGuard::on_gpu(context.cupti(), "a PC sampler", Some(context.raw().addr()))?;
         // SAFETY: the context is live until sampling is disabled.
         context.as_current(|| unsafe {
-            request!(lease, cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams[size..=ctx] {
+            request!(claim, cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams[size..=ctx] {
                 ctx: context.raw(),
             })
         })?;
@@ -98,9 +100,9 @@ impl PcSampler<Stopped> {
             is_serialized: options.is_serialized,
             reasons: Reasons::new(),
             kept: None,
-            collector: Arc::new(Collector::new(context)),
+            collector: Arc::new(PcCollector::new(context)),
             context: context.clone(),
-            lease,
+            claim,
         });
         sampler.configure(options)?;
         Ok(Self(sampler, PhantomData))
@@ -240,7 +242,7 @@ impl Sampler {
         }?;
         let function = "cuptiPCSamplingSetConfigurationAttribute";
         list.iter()
-            .try_for_each(|it| crate::raw::check(function, it.attributeStatus))
+            .try_for_each(|it| crate::error::check(function, it.attributeStatus))
     }
 
     /// Returns how many CUPTI has, which is more than are reasons.

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use cupti_sys::*;
 
-use crate::shape::room;
+use crate::ffi::shape::room;
 use crate::{Result, release};
 
 /// A `CUpti_PCSamplingData`, and all that it points to. CUPTI may write to it from its threads, so
@@ -85,7 +85,10 @@ impl PcBuffer {
             }
             (
                 entry,
-                crate::array(entry.stallReason, entry.stallReasonCount.min(self.reasons)),
+                crate::ffi::shape::array(
+                    entry.stallReason,
+                    entry.stallReasonCount.min(self.reasons),
+                ),
             )
         };
         (data, (0..data.totalNumPcs.min(Self::ENTRIES)).map(entry))

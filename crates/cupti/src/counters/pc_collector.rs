@@ -14,11 +14,12 @@ use super::pc_buffer::PcBuffer;
 use super::pc_samples::{PcSamples, Reasons, Tally};
 use super::values::FunctionNames;
 use crate::ResourceCallback::{ModuleLoaded, ModuleUnloadStarting};
-use crate::dispatch::taps::Listener;
-use crate::life::Life;
+use crate::callback::dispatch::internal::Listener;
+use crate::ffi::fork;
+use crate::ffi::shape::request;
+use crate::library::generation::Generation;
 use crate::{
     CallbackId, Context, Cupti, DriverCallback, Error, Event, LiveContext, Result, Site, Status,
-    fork, request,
 };
 
 /// For how long a callback waits for its turn. Whoever has that may be waiting for its thread.
@@ -43,12 +44,12 @@ const LAUNCHES: [DriverCallback; 12] = {
     ]
 };
 
-/// A callback can outlive the sampler, so this keeps neither its context nor its lease.
-pub(super) struct Collector {
+/// A callback can outlive the sampler, so this keeps neither its context nor its claim.
+pub(super) struct PcCollector {
     cupti: Cupti,
-    life: Arc<Life>,
+    generation: Arc<Generation>,
     context: Context,
-    /// The life's count when sampling was enabled.
+    /// The generation's count when sampling was enabled.
     disturbances: u64,
     /// It is locked only during a turn, so finding it locked means that a call led back here.
     state: Mutex<State>,
@@ -64,13 +65,13 @@ struct State {
     failure: Option<Error>,
 }
 
-impl Collector {
+impl PcCollector {
     pub(super) fn new(context: &LiveContext) -> Self {
-        let life = context.cupti().life();
+        let generation = context.cupti().generation();
         Self {
             cupti: context.cupti().clone(),
-            disturbances: life.sampling_disturbances.load(Relaxed),
-            life,
+            disturbances: generation.sampling_disturbances.load(Relaxed),
+            generation,
             context: context.handle(),
             state: Mutex::default(),
         }
@@ -136,7 +137,7 @@ impl Collector {
             let before = state.tally.totals.total;
             let failure = self.drain(&mut state, true).err().or_else(|| {
                 let is_disturbed =
-                    self.life.sampling_disturbances.load(Relaxed) != self.disturbances;
+                    self.generation.sampling_disturbances.load(Relaxed) != self.disturbances;
                 let is_unsampled = is_after_kernel && state.tally.totals.total == before;
                 (is_disturbed && is_unsampled).then_some(Error::SamplingEnded)
             });
@@ -152,7 +153,7 @@ impl Collector {
     }
 
     fn drain(&self, state: &mut State, is_running: bool) -> Result<()> {
-        self.life.check()?;
+        self.generation.check()?;
         let Tally { totals, counts } = &mut state.tally;
         while let Some(buffer) = &state.buffer {
             // SAFETY: the context is live, and the buffer is as the header describes it.

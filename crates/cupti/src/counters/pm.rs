@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use cupti_sys::*;
 
+use super::claim::ClaimGuard;
 use super::host::{self, Plan, Target};
-use super::lease::Lease;
 use super::{Collector, Running, Stopped, Values};
-use crate::shape::room;
-use crate::{Cupti, Error, LiveContext, Result, Span, Status, release, request};
+use crate::ffi::shape::request;
+use crate::ffi::shape::room;
+use crate::{Cupti, Error, LiveContext, Result, Span, Status, release};
 
 /// The most samples that one read takes.
 const MOST_SAMPLES: u32 = 1 << 20;
@@ -106,7 +107,7 @@ struct Sampler {
     /// No two samples are closer than this.
     shortest: Duration,
     plan: Plan,
-    lease: Lease,
+    claim: ClaimGuard,
 }
 
 // SAFETY: the object belongs to no thread.
@@ -115,7 +116,7 @@ unsafe impl Send for Sampler {}
 /// A request of the sampler's object.
 macro_rules! ask {
     ($it:expr, $function:ident, $ty:ident[..=$last:ident] { $($fields:tt)* }) => {
-        request!($it.lease, $function, $ty[structSize..=$last] {
+        request!($it.claim, $function, $ty[structSize..=$last] {
             pPmSamplingObject: $it.object,
             $($fields)*
         })
@@ -142,7 +143,7 @@ impl PmSampler<Stopped> {
             )?;
         }
         cupti.device(device)?;
-        let lease = Lease::on_gpu(cupti, "a PM sampler", Some(device as usize))?;
+        let claim = ClaimGuard::on_gpu(cupti, "a PM sampler", Some(device as usize))?;
         // SAFETY: the device exists, and the function writes no more than the size.
         let availability = host::image(|image, size| unsafe {
             let answer = request!(
@@ -183,7 +184,7 @@ impl PmSampler<Stopped> {
                 Interval::Cycles(cycles) => Duration::from_nanos(cycles / 4),
             },
             plan,
-            lease,
+            claim,
         });
         sampler.configure(options)?;
         Ok(Self(sampler, PhantomData))
@@ -268,7 +269,7 @@ impl Sampler {
                 })
             };
         }
-        let has_mode = self.lease.cupti.api_version()? >= const { release::version("12.8") };
+        let has_mode = self.claim.cupti.api_version()? >= const { release::version("12.8") };
         // SAFETY: the image has that size, and outlives the object.
         unsafe {
             if has_mode {
@@ -348,7 +349,7 @@ impl Sampler {
         // SAFETY: the image is whole, and no index passes its count.
         unsafe {
             let info = request!(
-                self.lease.cupti, cuptiPmSamplingGetCounterDataInfo,
+                self.claim.cupti, cuptiPmSamplingGetCounterDataInfo,
                 CUpti_PmSampling_GetCounterDataInfo_Params[structSize..=numCompletedSamples] {
                     pCounterDataImage: image.as_ptr(),
                     counterDataImageSize: image.len(),

@@ -6,11 +6,13 @@ use std::marker::PhantomData;
 use cupti_sys::*;
 use nvkit_core::text;
 
+use super::claim::ClaimGuard;
 use super::host::{self, Plan, Target};
-use super::lease::Lease;
 use super::{Collector, Values};
-use crate::shape::room;
-use crate::{Error, LiveContext, Result, heap, release, request};
+use crate::ffi::heap;
+use crate::ffi::shape::request;
+use crate::ffi::shape::room;
+use crate::{Error, LiveContext, Result, release};
 
 /// Options for a [`RangeProfiler`].
 #[derive(Debug, Clone)]
@@ -143,7 +145,7 @@ struct Profiler {
     image: Vec<u8>,
     plan: Plan,
     context: LiveContext,
-    lease: Lease,
+    claim: ClaimGuard,
 }
 
 // SAFETY: the object belongs to no thread, and each call makes the context current.
@@ -152,7 +154,7 @@ unsafe impl Send for Profiler {}
 /// A request of the profiler's object.
 macro_rules! ask {
     ($it:expr, $function:ident, $ty:ident[..=$last:ident] { $($fields:tt)* }) => {
-        $it.context.as_current(|| request!($it.lease, $function, $ty[structSize..=$last] {
+        $it.context.as_current(|| request!($it.claim, $function, $ty[structSize..=$last] {
             pRangeProfilerObject: $it.object,
             $($fields)*
         }))
@@ -310,7 +312,7 @@ impl Profiler {
                 version,
             )?;
         }
-        let lease = Lease::on_gpu(cupti, "a range profiler", Some(raw.addr()))?;
+        let claim = ClaimGuard::on_gpu(cupti, "a range profiler", Some(raw.addr()))?;
         let availability = context.as_current(|| {
             // SAFETY: the context is live, and the function writes no more than the size.
             host::image(|image, size| unsafe {
@@ -359,7 +361,7 @@ impl Profiler {
             image: Vec::new(),
             plan,
             context: context.clone(),
-            lease,
+            claim,
         });
         profiler.configure(options, range)?;
         Ok(profiler)
@@ -450,7 +452,7 @@ impl Profiler {
         // SAFETY: the function reads that many bytes.
         unsafe {
             request!(
-                self.lease, cuptiProfilerHostSetDevicePartitionInfo,
+                self.claim, cuptiProfilerHostSetDevicePartitionInfo,
                 CUpti_Profiler_Host_SetDevicePartitionInfo_Params
                     [structSize..=devicePartitionInfoSize]
                 {

@@ -8,11 +8,13 @@ use cupti_sys::*;
 use nvkit_core::text;
 
 use super::Instruction;
-use super::lease::Lease;
+use super::claim::ClaimGuard;
 use super::suggest::nearest;
 use super::values::FunctionNames;
-use crate::shape::{request_in, room, string};
-use crate::{Cupti, Error, LiveContext, Result, heap, release, request};
+use crate::ffi::heap;
+use crate::ffi::shape::request;
+use crate::ffi::shape::{request_in, room, string};
+use crate::{Cupti, Error, LiveContext, Result, release};
 
 /// Something that can be counted for each instruction.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,7 +55,7 @@ pub struct SassProfiler {
     is_running: bool,
     metrics: Vec<(u64, Arc<str>)>,
     context: LiveContext,
-    lease: Lease,
+    claim: ClaimGuard,
 }
 
 impl Cupti {
@@ -66,7 +68,7 @@ impl Cupti {
             self.api_version()?,
         )?;
         let (_lease, chip) = (
-            Lease::new(self, "a query", None)?,
+            ClaimGuard::new(self, "a query", None)?,
             text::to_c("chip name", chip)?,
         );
         // SAFETY: the first gives a count, and the second fills that many, with constant strings.
@@ -105,7 +107,7 @@ impl SassProfiler {
             return Err(Error::BadArgument { problem });
         }
         let (cupti, device) = (context.cupti(), context.device_id()?);
-        let lease = Lease::on_gpu(cupti, "a SASS profiler", Some(device as usize))?;
+        let claim = ClaimGuard::on_gpu(cupti, "a SASS profiler", Some(device as usize))?;
         let chip = cupti.chip_name(device)?;
         let known = cupti.sass_metrics(&chip)?;
         let find = |name: &str| match known.iter().find(|metric| metric.name == name) {
@@ -150,7 +152,7 @@ impl SassProfiler {
             is_running: false,
             metrics,
             context: context.clone(),
-            lease,
+            claim,
         };
         context.synchronize()?;
         // Patching at once would miss the kernels that CUDA has not loaded yet.
@@ -282,7 +284,7 @@ impl Drop for SassProfiler {
         // SAFETY: the device has our configuration.
         let _ = self.context.as_current(|| unsafe {
             request!(
-                self.lease, cuptiSassMetricsUnsetConfig,
+                self.claim, cuptiSassMetricsUnsetConfig,
                 CUpti_SassMetricsUnsetConfig_Params[structSize..=deviceIndex] {
                     deviceIndex: self.device,
                 }

@@ -50,7 +50,7 @@ methods! {
     }
 }
 
-impl Adopt<nvmlEventSet_t> for EventSet {
+impl Adopt<Nvml, nvmlEventSet_t> for EventSet {
     fn adopt(nvml: &Nvml, handle: nvmlEventSet_t) -> Self {
         Self {
             nvml: nvml.clone(),

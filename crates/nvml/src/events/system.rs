@@ -23,7 +23,7 @@ methods! {
     }
 }
 
-impl Adopt<nvmlSystemEventSetCreateRequest_t> for SystemEventSet {
+impl Adopt<Nvml, nvmlSystemEventSetCreateRequest_t> for SystemEventSet {
     fn adopt(nvml: &Nvml, request: nvmlSystemEventSetCreateRequest_t) -> Self {
         let (nvml, set) = (nvml.clone(), Fragile::new(request.set));
         Self { nvml, set }
@@ -66,7 +66,7 @@ impl SystemEventSet {
             // SAFETY: the set is live, and the function writes up to the one event.
             unsafe { call!(self.nvml.api(), nvmlSystemEventSetWait(&mut request)) }?;
             if request.numEvent == 0 {
-                crate::raw::check("nvmlSystemEventSetWait", NVML_ERROR_TIMEOUT)?;
+                check("nvmlSystemEventSetWait", NVML_ERROR_TIMEOUT)?;
             }
             Ok(SystemEvent::from_raw(event))
         })

@@ -2,7 +2,7 @@
 
 use nvml_sys::*;
 
-crate::declare::ids! {
+crate::ffi::declare::ids! {
     crate::FieldId;
     const ECC_CURRENT = NVML_FI_DEV_ECC_CURRENT;
     const ECC_PENDING = NVML_FI_DEV_ECC_PENDING;

@@ -2,7 +2,7 @@
 
 use nvml_sys::*;
 
-crate::declare::ids! {
+crate::ffi::declare::ids! {
     crate::gpm::GpmMetric;
     const GRAPHICS_UTIL = NVML_GPM_METRIC_GRAPHICS_UTIL.0;
     const SM_UTIL = NVML_GPM_METRIC_SM_UTIL.0;

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use crate::convert::IntoRaw;
+use crate::ffi::convert::IntoRaw;
 use crate::{Device, Result};
 
 /// While this lives, this crate destroys no MIG instance of one GPU: such a call waits.

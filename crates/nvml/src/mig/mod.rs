@@ -20,7 +20,7 @@ mod profiles;
 pub use self::instances::*;
 pub use self::profiles::*;
 use crate::prelude::*;
-use crate::{ModeState, OptionalExt, raw};
+use crate::{ModeState, OptionalExt};
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
@@ -95,7 +95,7 @@ impl Control<'_, Device> {
         // SAFETY: the function writes one status.
         let status =
             shape::get(|to| unsafe { call!(api, nvmlDeviceSetMigMode(handle, mode, to)) })?;
-        Ok(raw::check("nvmlDeviceSetMigMode", status))
+        Ok(check("nvmlDeviceSetMigMode", status))
     }
 }
 

@@ -1,7 +1,7 @@
 //! One link.
 
 use crate::prelude::*;
-use crate::{FieldId, FieldValue, OptionalExt, PciInfo, raw};
+use crate::{FieldId, FieldValue, OptionalExt, PciInfo};
 
 /// One of a GPU's NVLinks.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -26,7 +26,7 @@ impl Device {
     pub fn nvlinks(&self) -> Result<Vec<NvLink>> {
         let count = self.field_count(FieldId::NVLINK_LINK_COUNT).optional()?;
         let count = count.unwrap_or(0).try_into().unwrap_or(u32::MAX);
-        let count = shape::plausible(crate::fields::FUNCTION, count)?;
+        let count = shape::plausible(crate::device::fields::FUNCTION, count)?;
         Ok((0..count).map(|index| self.nvlink(index)).collect())
     }
 }
@@ -127,7 +127,7 @@ impl NvLink {
                 )
             }?;
             *count = request.sampleCount;
-            raw::check(function, request.nvmlReturn)
+            check(function, request.nvmlReturn)
         })
     }
 

@@ -1,7 +1,6 @@
 //! The registers of the links' ports, which NVIDIA calls PRM. Blackwell and later.
 
 use crate::prelude::*;
-use crate::raw;
 
 /// A counter in a port's registers. The constants are the header's, less `NVML_PRM_COUNTER_ID_`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,7 +28,7 @@ impl Device {
             unsafe { call!(self.api(), nvmlDeviceReadPRMCounters_v1(handle, &mut list)) }?;
         }
         let answer = |raw: nvmlPRMCounterValue_v1_t| {
-            raw::check("nvmlDeviceReadPRMCounters_v1", raw.status)?;
+            check("nvmlDeviceReadPRMCounters_v1", raw.status)?;
             Ok(Value::from_raw((raw.outputType, raw.outputValue)))
         };
         Ok(requests.iter().map(|r| answer(r.counterValue)).collect())

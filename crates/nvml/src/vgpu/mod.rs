@@ -150,7 +150,7 @@ macro_rules! numbered {
             }
         }
 
-        impl Adopt<u32> for $name {
+        impl Adopt<Nvml, u32> for $name {
             fn adopt(nvml: &Nvml, id: u32) -> Self {
                 Self { nvml: nvml.clone(), id }
             }

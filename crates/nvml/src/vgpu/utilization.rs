@@ -1,8 +1,8 @@
 //! How busy the guests keep a GPU.
 
 use crate::EngineUtilization;
+use crate::device::samples::unseen;
 use crate::prelude::*;
-use crate::samples::unseen;
 
 /// Decodes what the old and the new struct have in common.
 macro_rules! sample {

@@ -9,10 +9,11 @@ use std::thread;
 
 use cupti::raw::sys::*;
 
-use super::functions::reply;
-use super::library::{LIBRARIES, Library, Outcome, enter};
+use super::library::{LIBRARIES, Library, enter};
+use super::reply::{Outcome, reply};
 use super::selection::Selection;
-use super::tracer::{EXCLUSIVE, Hooks, Tracer, Writer};
+use super::tracer::{EXCLUSIVE, Hooks, Tracer};
+use super::writer::Writer;
 use crate::slots::{self, per_slot};
 
 /// Defines a function, and the form of it that takes a subscriber first and perhaps more at the

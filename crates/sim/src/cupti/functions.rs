@@ -13,7 +13,8 @@ use cupti::raw::sys::*;
 use nvkit_core::text;
 
 use super::activity::*;
-use super::library::{Library, Outcome, Subscriber, Target, enter, with_subscriber};
+use super::library::{Library, Subscriber, Target, enter, with_subscriber};
+use super::reply::{Outcome, reply};
 use crate::slots::{self, per_slot, pointer};
 
 /// A row is the function, `<SLOT>` if it takes no handle, and the first version that has it.
@@ -127,18 +128,6 @@ per_slot! {
             reply(to, slots::handle(slot, index))
         })
     }
-}
-
-/// # Safety
-///
-/// `to` must be null, or valid for a write.
-pub(super) unsafe fn reply<T>(to: *mut T, value: T) -> Outcome {
-    if to.is_null() {
-        return Err(CUPTI_ERROR_INVALID_PARAMETER);
-    }
-    // SAFETY: the caller's promise.
-    unsafe { to.write(value) };
-    Ok(())
 }
 
 /// # Safety

@@ -11,14 +11,12 @@ use cupti::raw::sys::*;
 use parking_lot::ReentrantMutex;
 
 use super::record::{DomainRecording, Recording};
+use super::reply::Outcome;
 use super::tracer::Tracer;
 use crate::faults::Faults;
 use crate::slots::{self, Slots};
 
 pub(super) static LIBRARIES: Slots<Library> = Slots::new();
-
-/// What a function gives, or the status that it fails with.
-pub(super) type Outcome<T = ()> = Result<T, CUptiResult>;
 
 #[derive(Debug)]
 pub(super) struct Library {
@@ -68,7 +66,7 @@ pub(super) struct Target {
 unsafe impl Send for Target {}
 
 impl Library {
-    pub(super) fn new(recording: Recording) -> Self {
+    pub(super) fn new(recording: Recording, functions: &[&'static str]) -> Self {
         let numbers = recording.domains.iter().map(|domain| domain.number);
         Self {
             version: recording.api_version,
@@ -85,7 +83,7 @@ impl Library {
             sizes: BTreeMap::new(),
             clock: None,
             breaches: BTreeSet::new(),
-            faults: Faults::new(super::functions::NAMES.iter().copied()),
+            faults: Faults::new(functions.iter().copied()),
         }
     }
 

@@ -5,10 +5,12 @@ mod events;
 mod functions;
 mod library;
 mod record;
+mod reply;
 mod selection;
 mod stream;
 mod tracer;
 mod work;
+mod writer;
 
 use std::sync::Arc;
 
@@ -20,9 +22,9 @@ use self::library::{LIBRARIES, Library};
 use self::record::Recording;
 pub use self::record::record_cupti;
 pub use self::stream::record_cupti_stream;
-use crate::Result;
 use crate::faults::fault_methods;
 use crate::format::Format;
+use crate::{Error, Result};
 
 /// A simulated CUPTI, and the CUDA program that it watches.
 ///
@@ -56,7 +58,8 @@ impl CuptiSim {
     /// The library of the embedded recording, with no subscriber.
     pub fn new() -> Result<Self> {
         let recording = Recording::from_json(include_str!("../../recordings/cupti.json"))?;
-        let (slot, state) = LIBRARIES.claim(Library::new(recording))?;
+        let claimed = LIBRARIES.claim(Library::new(recording, functions::NAMES));
+        let (slot, state) = claimed.ok_or(Error::TooManySimulators)?;
         Ok(Self { slot, state })
     }
 

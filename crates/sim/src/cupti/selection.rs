@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 
 use cupti::raw::sys::*;
 
-use super::library::Outcome;
+use super::reply::Outcome;
 
 type Kernel = CUpti_ActivityKernel13;
 

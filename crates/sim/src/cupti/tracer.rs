@@ -1,13 +1,9 @@
 //! One client's activity state, and the buffers that it lends.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ptr::null_mut;
-use std::sync::Arc;
 
 use cupti::raw::sys::*;
-use parking_lot::Mutex;
 
-use super::library::Library;
 use super::selection::Selection;
 
 /// The key of the client that uses the functions without a subscriber.
@@ -25,9 +21,9 @@ pub(super) struct Tracer {
     /// Each thread's external ids, by kind.
     pub(super) correlations: Vec<(std::thread::ThreadId, u32, u64)>,
     /// Whether full buffers wait for a flush.
-    pub(super) hoards: bool,
-    loan: Option<Loan>,
-    full: Vec<Loan>,
+    pub(super) holds_full_buffers: bool,
+    pub(super) loan: Option<Loan>,
+    pub(super) full: Vec<Loan>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -43,10 +39,10 @@ pub(super) enum Hooks {
 }
 
 #[derive(Debug)]
-struct Loan {
-    address: *mut u8,
-    size: usize,
-    used: usize,
+pub(super) struct Loan {
+    pub(super) address: *mut u8,
+    pub(super) size: usize,
+    pub(super) used: usize,
 }
 
 // SAFETY: the client lends the buffer to the library, whichever thread that runs on.
@@ -69,126 +65,4 @@ impl Tracer {
 pub(super) fn word(bytes: &[u8], offset: usize) -> u32 {
     let word = bytes.get(offset..).and_then(<[u8]>::first_chunk);
     word.copied().map_or(0, u32::from_ne_bytes)
-}
-
-/// The right to write to the clients' buffers. Their hooks call back into the library, so its own
-/// lock is never held across one.
-pub(super) struct Writer<'a>(&'a Mutex<Library>);
-
-impl Writer<'_> {
-    pub(super) fn with<T>(library: &Mutex<Library>, run: impl FnOnce(Writer<'_>) -> T) -> T {
-        let turn = Arc::clone(&library.lock().writing);
-        let _turn = turn.lock();
-        run(Writer(library))
-    }
-
-    /// Adds a record to one client's buffer, which it first hands back if it is full.
-    pub(super) fn write(&self, client: usize, record: &[u8]) {
-        let selected = self.tracer(client, |it| {
-            it.selections
-                .get(&word(record, 0))
-                .map(|it| it.pack(record))
-        });
-        let record = selected
-            .as_ref()
-            .and_then(Option::as_deref)
-            .unwrap_or(record);
-        let fits = |loan: &Loan| loan.size - loan.used >= record.len();
-        if self.tracer(client, |it| it.loan.as_ref().is_some_and(fits)) != Some(true) {
-            self.tracer(client, |it| it.full.extend(it.loan.take()));
-            if self.tracer(client, |it| it.hoards) != Some(true) {
-                self.hand_back(client);
-            }
-            self.borrow(client);
-        }
-        self.tracer(client, |tracer| {
-            match tracer.loan.as_mut().filter(|loan| fits(loan)) {
-                Some(loan) => {
-                    // SAFETY: the buffer is ours until it is handed back, and has room.
-                    unsafe {
-                        loan.address
-                            .add(loan.used)
-                            .copy_from(record.as_ptr(), record.len())
-                    };
-                    loan.used += record.len();
-                }
-                None => tracer.dropped += 1,
-            }
-        });
-    }
-
-    pub(super) fn flush(&self) {
-        let clients = Vec::from_iter(self.0.lock().tracers.keys().copied());
-        clients
-            .into_iter()
-            .for_each(|client| self.hand_back(client));
-    }
-
-    fn tracer<T>(&self, client: usize, run: impl FnOnce(&mut Tracer) -> T) -> Option<T> {
-        self.0.lock().tracers.get_mut(&client).map(run)
-    }
-
-    fn borrow(&self, client: usize) {
-        let (mut address, mut size, mut most) = (null_mut(), 0, 0);
-        let mut info = CUpti_BufferCallbackRequestInfo { structSize: 8 };
-        // SAFETY: these are the arguments that the header promises a hook.
-        unsafe {
-            match self.tracer(client, |it| it.hooks).flatten() {
-                Some(Hooks::Exclusive(Some(request), _)) => {
-                    request(&mut address, &mut size, &mut most)
-                }
-                Some(Hooks::Shared(Some(request), _)) => {
-                    request(&mut address, &mut size, &mut most, &mut info);
-                }
-                _ => return,
-            }
-        }
-        let mut library = self.0.lock();
-        if address.is_null() {
-            // Releases before 12.9 can crash on a refusal.
-            let breach = (library.version < 27).then_some("a refused buffer");
-            return library.breaches.extend(breach);
-        }
-        let is_shared = |it: &Tracer| it.loan.as_ref().is_some_and(|loan| loan.address == address);
-        let mut is_wrong =
-            !address.addr().is_multiple_of(8) || library.tracers.values().any(is_shared);
-        if let Some(tracer) = library.tracers.get_mut(&client) {
-            if tracer.attribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER) != 0 {
-                // SAFETY: the client has lent that many bytes, and says that it has written them.
-                let bytes = unsafe { std::slice::from_raw_parts(address, size) };
-                is_wrong |= bytes != vec![0; size];
-            }
-            tracer.loan = Some(Loan {
-                address,
-                size,
-                used: 0,
-            });
-        }
-        (library.breaches).extend(is_wrong.then_some("an unfit buffer"));
-    }
-
-    fn hand_back(&self, client: usize) {
-        let take = |it: &mut Tracer| {
-            let loans = Vec::from_iter(it.full.drain(..).chain(it.loan.take()));
-            Some((loans, it.hooks?, it.selections.clone()))
-        };
-        let Some((loans, hooks, selections)) = self.tracer(client, take).flatten() else {
-            return;
-        };
-        for loan in loans {
-            let (address, size, used) = (loan.address, loan.size, loan.used);
-            // SAFETY: the buffer is the client's own, and what its records point to is valid.
-            unsafe {
-                match hooks {
-                    Hooks::Exclusive(_, Some(complete)) => {
-                        complete(null_mut(), 0, address, size, used);
-                    }
-                    Hooks::Shared(_, Some(complete)) => {
-                        Selection::describe(&selections, |it| complete(address, size, used, it));
-                    }
-                    _ => {}
-                }
-            }
-        }
-    }
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use cupti::raw::sys::*;
 use cupti::{CallbackId, DriverCallback};
 
-use super::tracer::{Writer, word};
+use super::tracer::word;
+use super::writer::Writer;
 use super::{Call, CuptiSim};
 
 /// Writes fields of a record: `put!(bytes, Struct { field: value })`, each value of its field's
@@ -88,7 +89,7 @@ impl CuptiSim {
     /// in them is unfinished.
     pub fn hoard_buffers(&self) {
         let mut library = self.state.lock();
-        (library.tracers.values_mut()).for_each(|tracer| tracer.hoards = true);
+        (library.tracers.values_mut()).for_each(|tracer| tracer.holds_full_buffers = true);
     }
 
     /// Gives out a record that has no pointer but to `strings`, in the simulated release's size.

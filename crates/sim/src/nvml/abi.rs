@@ -1,34 +1,25 @@
 //! The C functions themselves. Each only packs its arguments, and hands them to `dispatch`.
 
-use super::layout::Type;
+use std::ffi::*;
 
-/// The signature of one function.
-#[derive(Debug)]
-pub(crate) struct Signature {
-    pub(crate) name: &'static str,
-    pub(crate) parameters: &'static [(&'static str, &'static Type)],
-}
+use nvml::raw::sys::*;
+
+use super::dispatch::dispatch;
+use super::generated::functions::functions;
+use super::layout::Word;
+use super::signature::SIGNATURES;
 
 /// A row is `[NUMBER] fn NAME(PARAMETERS) -> OUTPUT;`, with `SLOT` after the number if the first
 /// parameter is no handle.
-macro_rules! functions {
+macro_rules! define {
     ($(
         [$number:literal $($slot:ident)?] fn $name:ident($($arg:ident: $ty:ty),*) -> $output:ty;
     )*) => {
-        use $crate::nvml::abi::Signature;
-        use $crate::nvml::dispatch::dispatch;
-        use $crate::nvml::layout::{Reflect, Word};
-
-        pub(crate) static SIGNATURES: &[Signature] = &[$(Signature {
-            name: stringify!($name),
-            parameters: &[$((stringify!($arg), <$ty>::TYPE)),*],
-        }),*];
-
         /// The table of the simulator in `slot`, with the functions that it `exports`.
-        pub(crate) fn api(slot: usize, exports: impl Fn(&str) -> bool) -> Api {
+        pub(super) fn api(slot: usize, exports: impl Fn(&str) -> bool) -> Api {
             // One small function each, or an unoptimised build has a stack frame of megabytes.
             let installers: &[fn(&mut Api, usize)] = &[$(|api, _slot| {
-                $crate::nvml::abi::functions! {
+                define! {
                     @define $number ($($slot)?) $name($($arg: $ty),*) -> $output
                 }
                 api.$name = Some($crate::slots::pointer!($name, _slot $(, $slot)?));
@@ -47,7 +38,7 @@ macro_rules! functions {
         /// # Safety
         ///
         /// `words` must be arguments that keep the function's contract.
-        pub(crate) unsafe fn invoke(
+        pub(super) unsafe fn invoke(
             api: &Api,
             number: usize,
             words: &[*mut u8],
@@ -97,4 +88,5 @@ macro_rules! functions {
         }
     };
 }
-pub(crate) use functions;
+
+functions!(define);

@@ -8,15 +8,16 @@ use std::sync::Arc;
 use nvml::raw::sys::*;
 use serde_json::{Value, json};
 
-use super::arrays::MOST_UNBOUNDED;
-use super::dispatch::BLOCKED;
 use super::layout::{Reflect, Type};
 use super::protocol::Protocol;
-use super::rules::Convention;
+use super::rules::{Convention, MOST_UNBOUNDED};
 use super::wire::{Finder, Writer, expected};
 
 /// What a function gives, or the status that it fails with.
 pub(super) type Outcome<T = ()> = Result<T, nvmlReturn_t>;
+
+/// No status of NVML's: the call is to be tried again in a moment, with the machine unlocked.
+pub(super) const BLOCKED: nvmlReturn_t = nvmlReturn_enum(u32::MAX);
 
 pub(super) type Map = BTreeMap<String, Value>;
 

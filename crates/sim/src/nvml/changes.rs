@@ -4,7 +4,7 @@ use nvml::raw::sys::*;
 use serde_json::Value;
 
 use super::answers::{Outcome, query, status_of};
-use super::dispatch::{Call, Handler};
+use super::call::{Call, Handler};
 
 /// Runs a change, and logs it if it succeeds.
 ///

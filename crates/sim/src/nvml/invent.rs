@@ -2,15 +2,33 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use nvml::raw::sys::NVML_ERROR_NOT_SUPPORTED;
 use serde_json::Value;
 
-use super::answers::Answers;
+use super::answers::{Answers, Outcome, function_of, status_of};
 use super::layout::{Reflect, Struct, Type};
 use super::machine::{Machine, kind_of};
 use super::protocol::Protocol;
 use super::rules::Convention;
 
-pub(super) fn answer(machine: &mut Machine, seed: u64, protocol: &Protocol, query: &str) -> Value {
+impl Machine {
+    /// An object's answer to a query, which is made up first if that is asked for.
+    pub(super) fn answer(&mut self, index: usize, query: &str) -> Outcome<Value> {
+        let protocol = Protocol::named(function_of(query)).ok_or(NVML_ERROR_NOT_SUPPORTED)?;
+        if let Some(seed) = self.invents
+            && !protocol.is_structural()
+            && !self.objects[index].answers.scripted.contains_key(query)
+        {
+            let answer = invent(self, seed, protocol, query);
+            self.objects[index].answers.put(query, answer);
+        }
+        let answer = self.objects[index].answers.get(query);
+        let answer = answer.ok_or(protocol.otherwise())?;
+        status_of(answer).map_or_else(|| Ok(answer.clone()), Err)
+    }
+}
+
+fn invent(machine: &mut Machine, seed: u64, protocol: &Protocol, query: &str) -> Value {
     let mut state = DefaultHasher::new();
     (seed, query).hash(&mut state);
     let mut inventor = Inventor { machine, state };

@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use nvml::raw::sys::*;
-use serde_json::Value;
 
-use super::ListQuirk;
-use super::answers::{Answers, Outcome, function_of, status_of};
-use super::generated::functions::SIGNATURES;
+use super::answers::{Answers, Outcome};
 use super::protocol::Protocol;
-use super::special::events::EventSet;
-use super::special::gpm::Sample;
+use super::resource::Resource;
+use super::signature::SIGNATURES;
 use crate::faults::Faults;
 use crate::slots::{self, Slots};
 
@@ -57,11 +54,16 @@ pub(super) struct Object {
     pub(super) energy_refreshes: u64,
 }
 
-/// Something that a caller allocates and must free.
-#[derive(Debug)]
-pub(super) enum Resource {
-    Events(EventSet),
-    Sample(Option<Sample>),
+/// A way in which drivers have made process lists hard to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ListQuirk {
+    /// For this many calls, the list is one entry longer than the caller has room for.
+    Outgrows(u32),
+    /// Entries are 32 bytes wide where the header says 24, as on early R535 drivers.
+    WideEntries,
+    /// The count is this number, whatever was written.
+    Claims(u32),
 }
 
 /// The kind of handle that the object of this name has, or `None` for the system.
@@ -157,21 +159,6 @@ impl Machine {
         let (slot, index) = slots::unpack(handle);
         let own = self.resources.get_mut(&index).filter(|_| slot == self.slot);
         own.ok_or(NVML_ERROR_INVALID_ARGUMENT)
-    }
-
-    /// An object's answer to a query, which is made up first if that is asked for.
-    pub(super) fn answer(&mut self, index: usize, query: &str) -> Outcome<Value> {
-        let protocol = Protocol::named(function_of(query)).ok_or(NVML_ERROR_NOT_SUPPORTED)?;
-        if let Some(seed) = self.invents
-            && !protocol.is_structural()
-            && !self.objects[index].answers.scripted.contains_key(query)
-        {
-            let answer = super::invent::answer(self, seed, protocol, query);
-            self.objects[index].answers.put(query, answer);
-        }
-        let answer = self.objects[index].answers.get(query);
-        let answer = answer.ok_or(protocol.otherwise())?;
-        status_of(answer).map_or_else(|| Ok(answer.clone()), Err)
     }
 
     pub(super) fn breach(&mut self, protocol: &Protocol, what: &str) {

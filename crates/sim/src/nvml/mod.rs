@@ -2,7 +2,7 @@
 
 mod abi;
 mod answers;
-mod arrays;
+mod call;
 mod capture;
 mod changes;
 mod dispatch;
@@ -16,7 +16,10 @@ mod layout;
 mod machine;
 mod protocol;
 mod record;
+mod reply;
+mod resource;
 mod rules;
+mod signature;
 mod special;
 mod vgpu;
 mod wire;
@@ -30,13 +33,14 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use self::answers::{checked, function_of};
-pub use self::arrays::ListQuirk;
 use self::capture::Capture;
 pub use self::gpu::{Hang, SimGpu};
+pub use self::machine::ListQuirk;
 use self::machine::{MACHINES, Machine, SYSTEM, kind_of};
 use self::protocol::{PROTOCOLS, Protocol};
 pub use self::record::{Identifiers, capture, capture_with_notices};
-use self::special::events::{Event, raise};
+use self::resource::Event;
+use self::special::events::raise;
 use crate::faults::fault_methods;
 use crate::format::{Format, read_text};
 use crate::{Error, Result};
@@ -90,7 +94,8 @@ impl NvmlSim {
     }
 
     fn start(capture: &Capture) -> Result<Self> {
-        let (slot, state) = MACHINES.claim(capture.to_machine())?;
+        let claimed = MACHINES.claim(capture.to_machine());
+        let (slot, state) = claimed.ok_or(Error::TooManySimulators)?;
         state.lock().slot = slot;
         Ok(Self { slot, state })
     }
@@ -112,7 +117,7 @@ impl NvmlSim {
     pub fn init(&self) -> nvml::Result<Nvml> {
         let api = {
             let machine = self.state.lock();
-            generated::functions::api(self.slot, |name| machine.faults.exports(name))
+            abi::api(self.slot, |name| machine.faults.exports(name))
         };
         // SAFETY: the functions keep NVML's contracts, and the state keeps their slot ours.
         unsafe { nvml::raw::init(api, self.state.clone()) }

@@ -7,11 +7,9 @@ use std::sync::LazyLock;
 use nvml::raw::sys::*;
 use serde_json::Value;
 
-use super::abi::Signature;
-use super::dispatch::Handler;
-use super::generated::functions::SIGNATURES;
 use super::layout::{RESOURCE, Reflect, Type};
-use super::rules::{Convention, RULES, Rule};
+use super::rules::{Code, Convention, RULES, Rule};
+use super::signature::{SIGNATURES, Signature};
 use super::wire::{expected, no_field};
 
 pub(super) static PROTOCOLS: LazyLock<Vec<Protocol>> =
@@ -91,8 +89,8 @@ impl Protocol {
         other.flatten().unwrap_or(self)
     }
 
-    pub(super) fn special(&self) -> Option<Handler> {
-        rule!(self, Rule::Special(handler) => handler)
+    pub(super) fn special(&self) -> Option<Code> {
+        rule!(self, Rule::Special(code) => code)
     }
 
     /// For a special function: whether a GPU has its answers, their inputs, and their type.

@@ -4,13 +4,18 @@
 //! output, and a `char *` is text whose size follows it. A function whose name is no question is a
 //! change, and all its arguments are inputs.
 
+use std::ffi::c_char;
+
 use nvml::raw::sys::*;
 
+use self::Code::*;
 use self::Convention::*;
 use self::Rule::*;
-use super::dispatch::Handler;
-use super::layout::{Reflect, Type};
-use super::special::{self, events, gpm, mig};
+use super::layout::{Reflect, Type, structs};
+
+/// The longest list for a function that is not told how much room there is. The safe crate always
+/// has this much, whatever other answers have led it to expect.
+pub(super) const MOST_UNBOUNDED: usize = 64;
 
 /// How a function learns the size of a caller's array, and what it does with too small a one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +62,7 @@ pub(super) enum Rule {
     /// The status for what was not recorded, in place of "not supported".
     Otherwise(nvmlReturn_t),
     /// It has code of its own, and changes no GPU unless it has the rule `Changes`.
-    Special(Handler),
+    Special(Code),
     Changes,
     /// Its answers are those of a GPU if the flag is set, with this many numbers as inputs.
     Stores(bool, usize, &'static Type),
@@ -66,6 +71,26 @@ pub(super) enum Rule {
     /// Its answers hold the machine together, so they are never invented.
     Structural,
 }
+
+/// Which code a special function has.
+#[derive(Debug, Clone, Copy)]
+#[rustfmt::skip]
+pub(super) enum Code {
+    Init, Shutdown, FindByText, FindByUuid, FindByBus, Energy, FieldValues, ClearFieldValues,
+    DrainState, SetDrainState, Telemetry, PrmCounters, EventsCreate, Free, EventsRegister,
+    EventsRegisterSystem, EventsRegisterOperational, EventsWait, EventsWaitExtended,
+    EventsWaitSystem, EventsContextCount, EventsContextInfo, EventsContextData, EventsContextXid,
+    EventsErrorRecords, GpmAllocate, GpmSample, GpmMetrics, MigSetMode, MigCreate, MigDestroy,
+}
+
+/// The stored answer for one GPM metric.
+#[repr(C)]
+pub(super) struct GpmAnswer {
+    pub(super) value: f64,
+    pub(super) unit: [c_char; 32],
+}
+
+structs! { struct GpmAnswer { value: f64, unit: [c_char; 32], } }
 
 const PROCESSES: Rule = Array(Counted, "infoCount", "infos");
 const NOT_FOUND: Rule = Otherwise(NVML_ERROR_NOT_FOUND);
@@ -78,12 +103,12 @@ const GPU_PROFILES: Rule = Versions(&[
 /// A row is some functions, less their `nvml`, and rules that they share.
 #[rustfmt::skip]
 pub(super) const RULES: &[(&str, &[Rule])] = &[
-    ("Init Init_v2 InitWithFlags", &[Special(special::init)]),
-    ("Shutdown", &[Special(special::shutdown)]),
+    ("Init Init_v2 InitWithFlags", &[Special(Init)]),
+    ("Shutdown", &[Special(Shutdown)]),
     ("ErrorString", &[Unrecorded]),
-    ("DeviceGetHandleByUUID DeviceGetHandleBySerial", &[Special(special::find_by_text)]),
-    ("DeviceGetHandleByUUIDV", &[Special(special::find_by_uuid)]),
-    ("DeviceGetHandleByPciBusId DeviceGetHandleByPciBusId_v2", &[Special(special::find_by_bus)]),
+    ("DeviceGetHandleByUUID DeviceGetHandleBySerial", &[Special(FindByText)]),
+    ("DeviceGetHandleByUUIDV", &[Special(FindByUuid)]),
+    ("DeviceGetHandleByPciBusId DeviceGetHandleByPciBusId_v2", &[Special(FindByBus)]),
     ("DeviceGetHandleByIndex_v2", &[NO_SUCH_INDEX, Structural]),
     ("DeviceGetCount_v2 SystemGetDriverVersion DeviceGetUUID DeviceGetPciInfo_v3", &[Structural]),
     ("SystemGetProcessName", &[Array(CutText, "length", "name"), NOT_FOUND]),
@@ -120,11 +145,11 @@ pub(super) const RULES: &[(&str, &[Rule])] = &[
         &[Array(Counted, "count", "clocksMHz")]),
     ("DeviceGetSupportedPerformanceStates", &[Array(States, "size", "pstates")]),
     ("DeviceGetTotalEnergyConsumption",
-        &[Special(special::energy), Stores(true, 0, u64::TYPE), Structural]),
+        &[Special(Energy), Stores(true, 0, u64::TYPE), Structural]),
     ("DeviceGetSamples", &[Array(Truncating, "sampleCount", "samples"), History]),
     ("DeviceGetFieldValues",
-        &[Special(special::field_values), Stores(true, 2, nvmlFieldValue_t::TYPE), Structural]),
-    ("DeviceClearFieldValues", &[Special(special::clear_field_values), Changes]),
+        &[Special(FieldValues), Stores(true, 2, nvmlFieldValue_t::TYPE), Structural]),
+    ("DeviceClearFieldValues", &[Special(ClearFieldValues), Changes]),
 
     ("DeviceGetMemoryLimits_v1", &[Inputs("nameSpace"), Unrecorded]),
     ("DeviceGetRetiredPages", &[Array(Counted, "pageCount", "addresses")]),
@@ -157,8 +182,8 @@ pub(super) const RULES: &[(&str, &[Rule])] = &[
     ("SystemGetTopologyGpuSet DeviceGetTopologyNearestGpus",
         &[Array(Probed, "count", "deviceArray")]),
     ("DeviceQueryDrainState",
-        &[Special(special::drain_state), Stores(true, 0, nvmlEnableState_t::TYPE)]),
-    ("DeviceModifyDrainState", &[Special(special::set_drain_state), Changes]),
+        &[Special(DrainState), Stores(true, 0, nvmlEnableState_t::TYPE)]),
+    ("DeviceModifyDrainState", &[Special(SetDrainState), Changes]),
     ("DeviceModifyDrainState DeviceRemoveGpu DeviceRemoveGpu_v2 DeviceDiscoverGpus",
         &[Ignores("busIdLegacy pciDeviceId pciSubSystemId busId")]),
 
@@ -169,41 +194,41 @@ pub(super) const RULES: &[(&str, &[Rule])] = &[
     ("DeviceLockNvlinkRemapTable_v1", &[Outputs("bRemapTableLocked bRemapTableLockDisabled")]),
     ("DeviceGetNvlinkNvlePrivateInfo_v1 DeviceGetNvlinkRemapTableInfo_v1", &[Unrecorded]),
     ("DeviceGetNvLinkTelemetrySamples_v1",
-        &[Special(special::telemetry), Stores(true, 2, <[u64; 32]>::TYPE)]),
+        &[Special(Telemetry), Stores(true, 2, <[u64; 32]>::TYPE)]),
     ("DeviceReadPRMCounters_v1",
-        &[Special(special::prm_counters), Stores(true, 2, nvmlPRMCounterValue_v1_t::TYPE)]),
+        &[Special(PrmCounters), Stores(true, 2, nvmlPRMCounterValue_v1_t::TYPE)]),
     ("DeviceReadWritePRM_v1", &[Outputs("status")]),
 
     ("DeviceGetConfComputeGpuAttestationReport", &[Ignores("nonce"), Unrecorded]),
     ("DeviceGetConfComputeGpuCertificate", &[Unrecorded]),
 
-    ("EventSetCreate SystemEventSetCreate", &[Special(events::create)]),
-    ("EventSetFree SystemEventSetFree GpmSampleFree", &[Special(special::free)]),
-    ("DeviceRegisterEvents", &[Special(events::register)]),
-    ("SystemRegisterEvents", &[Special(events::register_system)]),
-    ("EventSetRegisterGpuOperationalEvents_v1", &[Special(events::register_operational)]),
-    ("EventSetWait EventSetWait_v2", &[Special(events::wait)]),
-    ("EventSetWait_v3", &[Special(events::wait_extended)]),
-    ("SystemEventSetWait", &[Special(events::wait_system)]),
-    ("EventSetGetContextCount_v1", &[Special(events::context_count)]),
-    ("EventSetGetContextInfo_v1", &[Special(events::context_info)]),
-    ("EventSetGetContextData_v1", &[Special(events::context_data)]),
-    ("EventSetGetGpuOperationalEventContextLegacyXid_v1", &[Special(events::context_xid)]),
+    ("EventSetCreate SystemEventSetCreate", &[Special(EventsCreate)]),
+    ("EventSetFree SystemEventSetFree GpmSampleFree", &[Special(Free)]),
+    ("DeviceRegisterEvents", &[Special(EventsRegister)]),
+    ("SystemRegisterEvents", &[Special(EventsRegisterSystem)]),
+    ("EventSetRegisterGpuOperationalEvents_v1", &[Special(EventsRegisterOperational)]),
+    ("EventSetWait EventSetWait_v2", &[Special(EventsWait)]),
+    ("EventSetWait_v3", &[Special(EventsWaitExtended)]),
+    ("SystemEventSetWait", &[Special(EventsWaitSystem)]),
+    ("EventSetGetContextCount_v1", &[Special(EventsContextCount)]),
+    ("EventSetGetContextInfo_v1", &[Special(EventsContextInfo)]),
+    ("EventSetGetContextData_v1", &[Special(EventsContextData)]),
+    ("EventSetGetGpuOperationalEventContextLegacyXid_v1", &[Special(EventsContextXid)]),
     ("DeviceGetSupportedEventTypes", &[Structural]),
     ("SystemGetCPER_v1",
-        &[Special(events::error_records), Stores(false, 1, <[u8; 65536]>::TYPE), Structural]),
+        &[Special(EventsErrorRecords), Stores(false, 1, <[u8; 65536]>::TYPE), Structural]),
 
-    ("GpmSampleAlloc", &[Special(gpm::allocate)]),
-    ("GpmSampleGet GpmMigSampleGet", &[Special(gpm::sample)]),
-    ("GpmMetricsGet", &[Special(gpm::metrics), Stores(true, 1, gpm::Metric::TYPE)]),
+    ("GpmSampleAlloc", &[Special(GpmAllocate)]),
+    ("GpmSampleGet GpmMigSampleGet", &[Special(GpmSample)]),
+    ("GpmMetricsGet", &[Special(GpmMetrics), Stores(true, 1, GpmAnswer::TYPE)]),
     ("GpmQueryDeviceSupport", &[Structural]),
 
-    ("DeviceSetMigMode", &[Special(mig::set_mode), Changes, Outputs("activationStatus")]),
+    ("DeviceSetMigMode", &[Special(MigSetMode), Changes, Outputs("activationStatus")]),
     ("DeviceCreateGpuInstance DeviceCreateGpuInstanceWithPlacement",
-        &[Special(mig::create), Changes, Outputs("gpuInstance")]),
+        &[Special(MigCreate), Changes, Outputs("gpuInstance")]),
     ("GpuInstanceCreateComputeInstance GpuInstanceCreateComputeInstanceWithPlacement",
-        &[Special(mig::create), Changes, Outputs("computeInstance")]),
-    ("GpuInstanceDestroy ComputeInstanceDestroy", &[Special(mig::destroy), Changes]),
+        &[Special(MigCreate), Changes, Outputs("computeInstance")]),
+    ("GpuInstanceDestroy ComputeInstanceDestroy", &[Special(MigDestroy), Changes]),
     ("DeviceGetGpuInstanceProfileInfoV DeviceGetGpuInstanceProfileInfoByIdV", &[GPU_PROFILES]),
     ("GpuInstanceGetComputeInstanceProfileInfoV", &[Versions(&[
         nvmlComputeInstanceProfileInfo_v2_t::TYPE,

@@ -9,7 +9,7 @@ use std::{env, process};
 
 use nix::libc;
 
-use super::{Agent, Exit, library, nvtx};
+use super::{Agent, Exit, nvtx};
 use crate::wire::{SETTINGS, Settings};
 
 /// The agent, if it could start, and the process that it belongs to. A forked child has the
@@ -33,7 +33,12 @@ fn start() -> Option<&'static Agent> {
         return None;
     }
     AGENT.get_or_init(|| {
-        let load = || library::load().map_err(|error| error.to_string());
+        let load = || {
+            cupti::Cupti::builder()
+                .follow_program(true)
+                .load()
+                .map_err(|error| error.to_string())
+        };
         let agent = settings().and_then(|settings| Agent::start(settings, load()).ok()?);
         (process::id(), agent)
     });

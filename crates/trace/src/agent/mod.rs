@@ -4,7 +4,6 @@ mod calls;
 mod encode;
 mod entry;
 mod identity;
-mod library;
 mod link;
 mod nvtx;
 

@@ -7,7 +7,7 @@ use nvkit_core::open_enum;
 
 use super::view::{field, named, nonzero, records};
 use super::{ChannelKind, Object};
-use crate::activity::{ExternalKind, Kind};
+use crate::activity::Kind;
 use crate::{CallbackId, DriverCallback, RuntimeCallback, release};
 
 records! {
@@ -146,5 +146,16 @@ open_enum! {
         Unknown = CUPTI_ACTIVITY_JIT_ENTRY_INVALID "unknown",
         PtxToCubin = CUPTI_ACTIVITY_JIT_ENTRY_PTX_TO_CUBIN "PTX to cubin",
         NvvmToPtx = CUPTI_ACTIVITY_JIT_ENTRY_NVVM_IR_TO_PTX "NVVM IR to PTX",
+    }
+}
+
+open_enum! {
+    /// Whose id an external correlation holds. Each has a stack of its own on every thread.
+    pub enum ExternalKind {
+        Unknown = CUPTI_EXTERNAL_CORRELATION_KIND_UNKNOWN "unknown",
+        OpenAcc = CUPTI_EXTERNAL_CORRELATION_KIND_OPENACC "OpenACC",
+        Custom0 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM0 "custom 0",
+        Custom1 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM1 "custom 1",
+        Custom2 = CUPTI_EXTERNAL_CORRELATION_KIND_CUSTOM2 "custom 2",
     }
 }

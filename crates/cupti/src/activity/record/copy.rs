@@ -2,8 +2,8 @@
 
 use cupti_sys::*;
 
-use super::MemoryKind;
 use super::view::{field, named, nonzero, records};
+use crate::cuda::memory::{Direction, MemoryKind};
 
 records! {
     /// One copy, or one batch of copies.
@@ -101,21 +101,4 @@ impl Memset<'_> {
 /// Copies and sets use the same bit.
 fn is_async(flags: u32) -> bool {
     flags & CUPTI_ACTIVITY_FLAG_MEMCPY_ASYNC.0 != 0
-}
-
-nvkit_core::open_enum! {
-    /// From where to where a copy goes.
-    pub enum Direction {
-        Unknown = CUPTI_ACTIVITY_MEMCPY_KIND_UNKNOWN "unknown",
-        HostToDevice = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD "host to device",
-        DeviceToHost = CUPTI_ACTIVITY_MEMCPY_KIND_DTOH "device to host",
-        HostToArray = CUPTI_ACTIVITY_MEMCPY_KIND_HTOA "host to array",
-        ArrayToHost = CUPTI_ACTIVITY_MEMCPY_KIND_ATOH "array to host",
-        ArrayToArray = CUPTI_ACTIVITY_MEMCPY_KIND_ATOA "array to array",
-        ArrayToDevice = CUPTI_ACTIVITY_MEMCPY_KIND_ATOD "array to device",
-        DeviceToArray = CUPTI_ACTIVITY_MEMCPY_KIND_DTOA "device to array",
-        DeviceToDevice = CUPTI_ACTIVITY_MEMCPY_KIND_DTOD "device to device",
-        HostToHost = CUPTI_ACTIVITY_MEMCPY_KIND_HTOH "host to host",
-        PeerToPeer = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP "peer to peer",
-    }
 }

@@ -6,6 +6,7 @@ use cupti_sys::*;
 use nvkit_core::open_enum;
 
 use super::view::{field, named, nonzero, records, some_named};
+use crate::cuda::memory::AccessPolicyWindow;
 use crate::{Dim3, Percent, Timestamp};
 
 type Raw = CUpti_ActivityKernel13;
@@ -219,44 +220,6 @@ open_enum! {
         Shared = CU_FUNC_CACHE_PREFER_SHARED "more shared memory",
         L1 = CU_FUNC_CACHE_PREFER_L1 "more L1 cache",
         Equal = CU_FUNC_CACHE_PREFER_EQUAL "equal parts",
-    }
-}
-
-/// A range of memory that the L2 cache is to treat specially.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub struct AccessPolicyWindow {
-    /// Where it starts.
-    pub address: u64,
-    /// Its length.
-    pub bytes: u64,
-    /// The share of its accesses that get [`hit`](Self::hit), from 0 to 1.
-    pub hit_ratio: f32,
-    /// How those are cached.
-    pub hit: AccessProperty,
-    /// How the others are.
-    pub miss: AccessProperty,
-}
-
-impl AccessPolicyWindow {
-    pub(crate) fn new(raw: CUaccessPolicyWindow) -> Self {
-        Self {
-            address: raw.base_ptr.addr() as u64,
-            bytes: raw.num_bytes as u64,
-            hit_ratio: raw.hitRatio,
-            hit: raw.hitProp.0.into(),
-            miss: raw.missProp.0.into(),
-        }
-    }
-}
-
-open_enum! {
-    /// How the L2 cache treats an access.
-    pub enum AccessProperty {
-        Normal = CU_ACCESS_PROPERTY_NORMAL "normal",
-        Streaming = CU_ACCESS_PROPERTY_STREAMING "streaming",
-        Persisting = CU_ACCESS_PROPERTY_PERSISTING "persisting",
     }
 }
 

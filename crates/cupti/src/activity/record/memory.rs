@@ -5,6 +5,7 @@ use nvkit_core::open_enum;
 
 use super::view::{field, id, index, named, nonzero, records};
 use crate::Timestamp;
+use crate::cuda::memory::MemoryKind;
 
 records! {
     /// Memory was allocated, or released.
@@ -143,20 +144,6 @@ pub struct PoolUsage {
     pub used: u64,
     /// What it may hold before it gives memory back.
     pub release_threshold: u64,
-}
-
-open_enum! {
-    /// A sort of memory.
-    pub enum MemoryKind {
-        Unknown = CUPTI_ACTIVITY_MEMORY_KIND_UNKNOWN "unknown",
-        Pageable = CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE "pageable",
-        Pinned = CUPTI_ACTIVITY_MEMORY_KIND_PINNED "pinned",
-        Device = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE "device",
-        Array = CUPTI_ACTIVITY_MEMORY_KIND_ARRAY "array",
-        Managed = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED "managed",
-        DeviceStatic = CUPTI_ACTIVITY_MEMORY_KIND_DEVICE_STATIC "static device",
-        ManagedStatic = CUPTI_ACTIVITY_MEMORY_KIND_MANAGED_STATIC "static managed",
-    }
 }
 
 open_enum! {

@@ -34,7 +34,9 @@ pub use self::untyped::*;
 use self::view::View;
 use super::Kind;
 use super::contents::Contents;
+use super::variant::{Variant, record_types};
 use crate::Span;
+pub use crate::cuda::memory::*;
 
 macro_rules! record {
     ($($variant:ident = $($kind:ident)|+;)+) => {
@@ -51,24 +53,6 @@ macro_rules! record {
             Selected(Selected<'a>),
             /// A kind that this crate has no type for, or a record that is too short for its kind.
             Unrecognized(Unrecognized<'a>),
-        }
-
-        /// Which variant a record is. They are in the same order, so making one takes no branch.
-        #[derive(Clone, Copy, Default)]
-        pub(super) enum Variant {
-            $($variant,)+
-            Selected,
-            #[default]
-            Unrecognized,
-        }
-
-        impl Variant {
-            pub(super) fn of(kind: Kind) -> Option<Self> {
-                match kind {
-                    $($(Kind::$kind)|+ => Some(Self::$variant),)+
-                    Kind::Unrecognized(_) => None,
-                }
-            }
         }
 
         impl<'a> Record<'a> {
@@ -94,44 +78,7 @@ macro_rules! record {
     };
 }
 
-record! {
-    Kernel = Kernel | SerializedKernel;
-    NestedKernel = NestedKernel;
-    Preemption = Preemption;
-    Function = Function;
-    Memcpy = Memcpy;
-    PeerMemcpy = PeerMemcpy;
-    Memset = Memset;
-    Decompression = Decompression;
-    Call = DriverCall | RuntimeCall | InternalLaunch;
-    ExternalCorrelation = ExternalCorrelation;
-    Marker = Marker;
-    MarkerData = MarkerData;
-    Name = Name;
-    Memory = Memory;
-    Allocation = Allocation;
-    MemoryPool = MemoryPool;
-    UnifiedMemory = UnifiedMemory;
-    Synchronization = Synchronization;
-    CudaEvent = CudaEvent;
-    HostFunction = HostFunction;
-    Graph = Graph;
-    DeviceGraph = DeviceGraph;
-    GraphHostNode = GraphHostNode;
-    Device = Device;
-    Context = Context;
-    GreenContext = GreenContext;
-    ContextSwitch = ContextSwitch;
-    Stream = Stream;
-    Environment = Environment;
-    NvLink = NvLink;
-    Pcie = Pcie;
-    KeyRotation = KeyRotation;
-    Overhead = Overhead;
-    Jit = Jit;
-    OpenAcc = OpenAccData | OpenAccLaunch | OpenAccOther;
-    OpenMp = OpenMp;
-}
+record_types!(record);
 
 impl<'a> Record<'a> {
     /// Its kind. One that is newer than this crate keeps its number.

@@ -167,7 +167,7 @@ pub(super) fn id(number: u32) -> Option<u32> {
 /// The value of one field: `field!(view, Struct.member.member)`.
 macro_rules! field {
     ($view:expr, $raw:ident $(.$field:ident)+) => {{
-        const SIZE: usize = crate::shape::size_of_field!($raw, $($field).+);
+        const SIZE: usize = crate::ffi::shape::size_of_field!($raw, $($field).+);
         super::view::read::<SIZE, _>($view, std::mem::offset_of!($raw, $($field).+))
     }};
 }

@@ -4,8 +4,8 @@ use nvml::raw::sys::*;
 use serde_json::Value;
 
 use super::{Recorder, outcome};
+use crate::nvml::abi::invoke;
 use crate::nvml::answers::Outcome;
-use crate::nvml::generated::functions::invoke;
 use crate::nvml::layout::{Type, Word};
 use crate::nvml::protocol::{Form, PROTOCOLS};
 use crate::nvml::rules::Convention;

@@ -1,36 +1,16 @@
 //! Event sets, and the log of error records.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use nvkit_core::text;
 use nvml::raw::sys::*;
-use serde_json::Value;
 
 use super::lookup::find;
 use super::readings::decode;
-use crate::nvml::answers::Outcome;
-use crate::nvml::dispatch::{BLOCKED, Call};
-use crate::nvml::machine::{Machine, Resource, SYSTEM};
-
-#[derive(Debug, Default)]
-pub(in crate::nvml) struct EventSet {
-    /// Each object that is watched, and for which types. `None` is its operational events.
-    watches: Vec<(usize, Option<u64>)>,
-    queue: VecDeque<Event>,
-    latest: Option<Event>,
-}
-
-#[derive(Debug, Clone)]
-pub(in crate::nvml) struct Event {
-    pub(in crate::nvml) object: usize,
-    /// `None` for an operational event.
-    pub(in crate::nvml) event_type: Option<u64>,
-    /// For an operational event, the Xid in its context, or zero for no context.
-    pub(in crate::nvml) data: u64,
-    /// For an operational event, fields of `nvmlEventSetWait_v3_t`.
-    pub(in crate::nvml) details: Value,
-}
+use crate::nvml::answers::{BLOCKED, Outcome};
+use crate::nvml::call::Call;
+use crate::nvml::machine::{Machine, SYSTEM};
+use crate::nvml::resource::{Event, EventSet, Resource};
 
 /// Queues an event in each set that is watching for it.
 pub(in crate::nvml) fn raise(machine: &mut Machine, event: &Event) {

@@ -1,34 +1,18 @@
 //! GPM: samples, and the metrics between two of them.
 
-use std::ffi::c_char;
-
 use nvkit_core::text;
 use nvml::raw::sys::*;
 
 use super::REFRESH;
 use super::readings::decode;
 use crate::nvml::answers::{Outcome, query};
-use crate::nvml::dispatch::{Call, constant};
-use crate::nvml::layout::structs;
-use crate::nvml::machine::{Resource, now};
+use crate::nvml::call::{Call, constant};
+use crate::nvml::machine::now;
+use crate::nvml::resource::{Resource, Sample};
+use crate::nvml::rules::GpmAnswer;
 
 /// The most metrics that the recorded driver takes in one call.
 const MOST_METRICS: u32 = 210;
-
-#[derive(Debug, Clone, Copy)]
-pub(in crate::nvml) struct Sample {
-    object: usize,
-    refresh: u64,
-}
-
-/// The stored answer for one metric.
-#[repr(C)]
-pub(in crate::nvml) struct Metric {
-    value: f64,
-    unit: [c_char; 32],
-}
-
-structs! { struct Metric { value: f64, unit: [c_char; 32], } }
 
 pub(in crate::nvml) unsafe fn allocate(call: &mut Call<'_>) -> Outcome {
     // SAFETY: the function's contract.
@@ -88,7 +72,7 @@ pub(in crate::nvml) unsafe fn metrics(call: &mut Call<'_>) -> Outcome {
             .and_then(|(earlier, later)| {
                 call.subject = later.object;
                 let answer = call.stored(&[entry.metricId.into()])?;
-                let metric: Metric = decode(call, &answer)?;
+                let metric: GpmAnswer = decode(call, &answer)?;
                 entry.value = metric.value * f64::from(later.refresh.cmp(&earlier.refresh) as i8);
                 entry.metricInfo.unit = constant(&text::from_buffer(&metric.unit));
                 let name = nvml::gpm::GpmMetric(entry.metricId)

@@ -6,7 +6,7 @@ use nvml::raw::sys::*;
 use serde_json::Value;
 
 use crate::nvml::answers::{Answers, Outcome};
-use crate::nvml::dispatch::Call;
+use crate::nvml::call::Call;
 use crate::nvml::machine::Machine;
 
 const DRAIN_STATE: &str = "nvmlDeviceQueryDrainState";

@@ -5,7 +5,7 @@ use nvml::raw::sys::*;
 use serde_json::{Value, json};
 
 use crate::nvml::answers::{Answers, Outcome, failure};
-use crate::nvml::dispatch::Call;
+use crate::nvml::call::Call;
 use crate::nvml::machine::{Machine, kind_of};
 
 const MODE: &str = "nvmlDeviceGetMigMode";

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::REFRESH;
 use crate::nvml::answers::{Outcome, query};
-use crate::nvml::dispatch::Call;
+use crate::nvml::call::Call;
 use crate::nvml::layout::Reflect;
 use crate::nvml::machine::now;
 

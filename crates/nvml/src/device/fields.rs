@@ -1,0 +1,153 @@
+//! Readings by number: hundreds of counters and states, many of which have no function.
+
+use crate::Field;
+use crate::library::Numbering;
+use crate::prelude::*;
+
+pub(crate) const FUNCTION: &str = "nvmlDeviceGetFieldValues";
+
+records! {
+    /// The reading of one field.
+    #[derive(Copy)]
+    pub struct FieldValue from (field, raw): (Field, nvmlFieldValue_t) {
+        /// What was asked for.
+        field: Field = field,
+        /// The reading, in the field's own unit.
+        value: Value = (raw.valueType, raw.value),
+        /// When it was taken.
+        timestamp: SystemTime = raw.timestamp.max(0).cast_unsigned(),
+        /// How long the driver took over it.
+        latency: Duration = micros(raw.latencyUsec.max(0).cast_unsigned()),
+    }
+}
+
+impl Device {
+    /// Reads one field.
+    ///
+    /// ```no_run
+    /// # let gpu = nvml::Nvml::init()?.device_by_index(0)?;
+    /// use nvml::FieldId;
+    ///
+    /// let milliwatts = gpu.field_value(FieldId::POWER_INSTANT)?.value;
+    /// let kib_sent = gpu.field_value(FieldId::NVLINK_THROUGHPUT_DATA_TX.scoped(3u32))?.value;
+    /// # Ok::<(), nvml::Error>(())
+    /// ```
+    ///
+    /// A field that is newer than the driver is [unsupported](Error::is_unsupported).
+    ///
+    /// Calls `nvmlDeviceGetFieldValues`.
+    pub fn field_value(&self, field: impl Into<Field>) -> Result<FieldValue> {
+        let field = field.into();
+        let mut request = self.request(field)?;
+        let handle = self.handle();
+        // SAFETY: the function fills in as many structs as it is told of.
+        unsafe {
+            call!(
+                self.api(),
+                nvmlDeviceGetFieldValues(handle, 1, &mut request)
+            )
+        }
+        .map_err(|error| refusal(field, error))?;
+        answer(FUNCTION, field, request)
+    }
+
+    /// Reads several fields, each with a result of its own. It is no faster than one by one.
+    ///
+    /// Calls `nvmlDeviceGetFieldValues`.
+    pub fn field_values_for(
+        &self,
+        fields: impl IntoIterator<Item = impl Into<Field>>,
+    ) -> Result<Vec<Result<FieldValue>>> {
+        let (api, handle) = (self.api(), self.handle());
+        // SAFETY: the function fills in as many structs as it is told of.
+        self.batch(FUNCTION, fields, |count, to| unsafe {
+            call!(api, nvmlDeviceGetFieldValues(handle, count, to))
+        })
+    }
+
+    /// Reads a field that is a count or a code.
+    pub(crate) fn field_count(&self, field: impl Into<Field>) -> Result<u64> {
+        let value = self.field_value(field)?.value;
+        value.to_u64().ok_or(Error::BadAnswer {
+            function: FUNCTION,
+            problem: "gave a number that is no count",
+        })
+    }
+
+    fn batch(
+        &self,
+        function: &'static str,
+        fields: impl IntoIterator<Item = impl Into<Field>>,
+        call: impl FnOnce(i32, *mut nvmlFieldValue_t) -> Result<()>,
+    ) -> Result<Vec<Result<FieldValue>>> {
+        let fields: Vec<Field> = fields.into_iter().map(Into::into).collect();
+        let requests = fields.iter().map(|&field| self.request(field));
+        let mut requests = requests.collect::<Result<Vec<_>>>()?;
+        let count = requests.len().try_into().or(Err(Error::BadArgument {
+            argument: "list of fields",
+            problem: "is longer than NVML can count",
+        }))?;
+        // NVML calls an empty list an invalid argument.
+        if count > 0 {
+            call(count, requests.as_mut_ptr())?;
+        }
+        let answers = fields.into_iter().zip(requests);
+        Ok(answers
+            .map(|(field, raw)| answer(function, field, raw))
+            .collect())
+    }
+
+    fn request(&self, Field { id, scope }: Field) -> Result<nvmlFieldValue_t> {
+        let has_moved = matches!(id.0, 199 | 200 | 251..=273);
+        let numbering = match self.nvml().field_numbering() {
+            _ if !has_moved => Numbering::Current,
+            known => match known.get() {
+                Some(&numbering) => numbering,
+                None => {
+                    let numbering = Numbering::of(&self.nvml().driver_version()?)?;
+                    *known.get_or_init(|| numbering)
+                }
+            },
+        };
+        Ok(nvmlFieldValue_t {
+            fieldId: numbering.translate(id.0),
+            scopeId: scope,
+            ..Default::default()
+        })
+    }
+}
+
+impl Control<'_, Device> {
+    /// Sets counters back to zero, each with a result of its own.
+    ///
+    /// Calls `nvmlDeviceClearFieldValues`.
+    pub fn clear_field_values(
+        &self,
+        fields: impl IntoIterator<Item = impl Into<Field>>,
+    ) -> Result<Vec<Result<()>>> {
+        let (api, handle) = (self.0.api(), self.0.handle());
+        // SAFETY: the function fills in as many structs as it is told of.
+        let results = self
+            .0
+            .batch("nvmlDeviceClearFieldValues", fields, |count, to| unsafe {
+                call!(api, nvmlDeviceClearFieldValues(handle, count, to))
+            })?;
+        Ok(results.into_iter().map(|result| result.map(drop)).collect())
+    }
+}
+
+fn answer(function: &'static str, field: Field, raw: nvmlFieldValue_t) -> Result<FieldValue> {
+    check(function, raw.nvmlReturn).map_err(|error| refusal(field, error))?;
+    Ok(FieldValue::from_raw((field, raw)))
+}
+
+fn refusal(field: Field, error: Error) -> Error {
+    match error {
+        Error::Call(call)
+            if (call.function, call.status) == (FUNCTION, Status::InvalidArgument) =>
+        {
+            Error::UnknownField { field }
+        }
+        error => error,
+    }
+}

@@ -1,0 +1,125 @@
+//! Finding a GPU.
+
+use std::hash::{Hash, Hasher};
+
+use nvkit_core::text;
+
+use crate::prelude::*;
+
+/// A GPU, or a MIG device within one. It is cheap to clone, and keeps its session alive.
+#[derive(Debug, Clone)]
+pub struct Device {
+    nvml: Nvml,
+    handle: nvmlDevice_t,
+}
+
+// SAFETY: NVML is thread-safe, and its handles belong to no thread.
+unsafe impl Send for Device {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Device {}
+
+impl Device {
+    /// The session that this device belongs to.
+    #[inline]
+    pub fn nvml(&self) -> &Nvml {
+        &self.nvml
+    }
+
+    #[inline]
+    pub(crate) fn api(&self) -> &Api {
+        self.nvml.api()
+    }
+
+    #[inline]
+    pub(crate) fn handle(&self) -> nvmlDevice_t {
+        self.handle
+    }
+
+    /// The handle, to be passed to `nvml`. Another library would follow it into the wrong memory.
+    pub(crate) fn handle_for(&self, nvml: &Nvml) -> Result<nvmlDevice_t> {
+        if self.nvml.library_id() != nvml.library_id() {
+            return Err(Error::BadArgument {
+                argument: "device",
+                problem: "belongs to another NVML library or simulator",
+            });
+        }
+        Ok(self.handle)
+    }
+
+    pub(crate) fn key(&self) -> (usize, usize) {
+        (self.nvml.library_id(), self.handle.addr())
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+impl Adopt<Nvml, nvmlDevice_t> for Device {
+    fn adopt(nvml: &Nvml, handle: nvmlDevice_t) -> Self {
+        let nvml = nvml.clone();
+        Self { nvml, handle }
+    }
+}
+
+controllable!(Device, "this GPU");
+
+into_raw! { |device: &Device| -> nvmlDevice_t { device.handle } }
+
+methods! {
+    // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    unsafe impl Nvml {
+        /// The number of GPUs, including any that this user may not open.
+        fn device_count(&self) -> u32 = get nvmlDeviceGetCount_v2();
+        /// The GPU at `index`, which counts from zero.
+        ///
+        /// The order is not CUDA's, and can change with a reboot. To name a GPU, use its UUID.
+        fn device_by_index(&self, index: u32) -> Device
+            = handle nvmlDeviceGetHandleByIndex_v2(index);
+        /// The GPU or MIG device whose [`uuid`](Device::uuid) this is.
+        fn device_by_uuid(&self, uuid: impl AsRef<str>) -> Device
+            = handle nvmlDeviceGetHandleByUUID(text::to_c("UUID", uuid.as_ref())?.as_ptr());
+        /// The device that has this UUID, in the 16 bytes that CUDA gives.
+        fn device_by_uuid_bytes(&self, uuid: [u8; 16]) -> Device
+            = handle nvmlDeviceGetHandleByUUIDV(std::ptr::from_ref(&binary(uuid)))
+            or handle nvmlDeviceGetHandleByUUID(text::to_c("UUID", &spelt(uuid))?.as_ptr());
+        /// The GPU at a PCI address, such as `00000000:3B:00.0`.
+        fn device_by_pci_bus_id(&self, bus_id: impl AsRef<str>) -> Device
+            = handle nvmlDeviceGetHandleByPciBusId_v2(
+                text::to_c("PCI bus id", bus_id.as_ref())?.as_ptr()
+            );
+    }
+}
+
+impl Nvml {
+    /// Every GPU, in order of index. One that is lost or forbidden hides no other.
+    pub fn devices(&self) -> Result<Vec<Result<Device>>> {
+        let count = shape::plausible("nvmlDeviceGetCount_v2", self.device_count()?)?;
+        Ok((0..count).map(|i| self.device_by_index(i)).collect())
+    }
+}
+
+fn binary(bytes: [u8; 16]) -> nvmlUUID_t {
+    let mut uuid = nvmlUUID_t {
+        type_: NVML_UUID_TYPE_BINARY.0,
+        ..Default::default()
+    };
+    uuid.value.bytes = bytes;
+    uuid
+}
+
+fn spelt(bytes: [u8; 16]) -> String {
+    let digits = format!("{:032x}", u128::from_be_bytes(bytes));
+    let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]);
+    format!("GPU-{}", groups.join("-"))
+}

@@ -1,0 +1,42 @@
+//! One GPU. Each subject adds its own methods to [`Device`].
+
+mod accounting;
+mod clocks;
+mod ecc;
+mod encoder;
+mod fans;
+pub(crate) mod fields;
+mod firmware;
+pub mod gpm;
+mod handle;
+mod identity;
+mod memory;
+mod modes;
+mod pcie;
+pub(crate) mod power;
+mod processes;
+mod recovery;
+pub(crate) mod samples;
+mod thermal;
+mod topology;
+mod utilization;
+
+pub use self::accounting::*;
+pub use self::clocks::*;
+pub use self::ecc::*;
+pub use self::encoder::*;
+pub use self::fans::*;
+pub use self::fields::*;
+pub use self::firmware::*;
+pub use self::handle::*;
+pub use self::identity::*;
+pub use self::memory::*;
+pub use self::modes::*;
+pub use self::pcie::*;
+pub use self::power::{draw::*, energy::*, profiles::*};
+pub use self::processes::*;
+pub use self::recovery::*;
+pub use self::samples::*;
+pub use self::thermal::*;
+pub use self::topology::*;
+pub use self::utilization::*;

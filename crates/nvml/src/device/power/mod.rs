@@ -1,0 +1,6 @@
+//! Power and energy.
+
+pub(super) mod draw;
+pub(super) mod energy;
+pub mod model;
+pub(super) mod profiles;
