@@ -9,13 +9,13 @@ use nvkit_sim::NvmlSim;
 use nvml::snapshot::Missing;
 use nvml::{Nvml, Status};
 
-use crate::terminal::escape;
+use crate::render::terminal::escape;
 
 /// Without persistence mode, starting NVML takes seconds for each GPU.
-pub(crate) const START_PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A healthy GPU answers in milliseconds.
-pub(crate) const GPU_PATIENCE: Duration = Duration::from_secs(5);
+pub(crate) const GPU_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Machine {
@@ -26,7 +26,7 @@ pub(crate) struct Machine {
 #[derive(Debug)]
 pub(crate) enum StartError {
     Nvml(nvml::Error),
-    Stuck(Stuck),
+    NoResult(NoResult),
 }
 
 impl Machine {
@@ -34,16 +34,16 @@ impl Machine {
         self.sim.as_ref().map_or_else(Nvml::init, NvmlSim::init)
     }
 
-    /// Starts a session and gives it to `first`, and waits for both no longer than `patience`.
+    /// Starts a session and gives it to `first`, and waits for both no longer than `timeout`.
     pub(crate) fn start<T: Send + 'static>(
         &self,
-        patience: Duration,
+        timeout: Duration,
         first: impl FnOnce(Nvml) -> nvml::Result<T> + Send + 'static,
     ) -> Result<T, StartError> {
         let machine = self.clone();
-        let started = within(patience, move || first(machine.init()?));
+        let started = within(timeout, move || first(machine.init()?));
         started
-            .map_err(StartError::Stuck)?
+            .map_err(StartError::NoResult)?
             .map_err(StartError::Nvml)
     }
 
@@ -65,7 +65,7 @@ impl fmt::Display for StartError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Nvml(error) => writeln!(f, "{error}")?,
-            Self::Stuck(stuck) => writeln!(f, "NVML did not start: {stuck}")?,
+            Self::NoResult(cause) => writeln!(f, "NVML did not start: {cause}")?,
         }
         f.write_str("Run `nvkit doctor` for the cause, or `nvkit --sim` to try it without a GPU.")
     }
@@ -75,34 +75,34 @@ impl std::error::Error for StartError {}
 
 /// Why work on another thread gave no result.
 #[derive(Debug)]
-pub(crate) enum Stuck {
+pub(crate) enum NoResult {
     Late(Duration),
     NoThread,
 }
 
-impl fmt::Display for Stuck {
+impl fmt::Display for NoResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Late(patience) => {
-                let patience = humantime::format_duration(*patience);
-                write!(f, "the driver gave no answer in {patience}")
+            Self::Late(timeout) => {
+                let timeout = humantime::format_duration(*timeout);
+                write!(f, "the driver gave no answer in {timeout}")
             }
             Self::NoThread => f.write_str("a thread could not be started, or has died"),
         }
     }
 }
 
-/// Runs `work` on a thread, which is left behind if it takes longer than `patience`.
+/// Runs `work` on a thread, which is left behind if it takes longer than `timeout`.
 pub(crate) fn within<T: Send + 'static>(
-    patience: Duration,
+    timeout: Duration,
     work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Stuck> {
+) -> Result<T, NoResult> {
     let (sender, result) = mpsc::channel();
     let thread = thread::Builder::new().spawn(move || _ = sender.send(work()));
-    thread.or(Err(Stuck::NoThread))?;
-    result.recv_timeout(patience).map_err(|error| match error {
-        mpsc::RecvTimeoutError::Timeout => Stuck::Late(patience),
-        mpsc::RecvTimeoutError::Disconnected => Stuck::NoThread,
+    thread.or(Err(NoResult::NoThread))?;
+    result.recv_timeout(timeout).map_err(|error| match error {
+        mpsc::RecvTimeoutError::Timeout => NoResult::Late(timeout),
+        mpsc::RecvTimeoutError::Disconnected => NoResult::NoThread,
     })
 }
 

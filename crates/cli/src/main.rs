@@ -2,30 +2,20 @@
 
 #![forbid(unsafe_code)]
 
-mod capture;
-mod doctor;
+mod commands;
 mod machine;
-mod mig;
-mod output;
-mod overview;
-mod processes;
-mod query;
-#[cfg(target_os = "linux")]
-mod report;
-mod serve;
-mod terminal;
+mod render;
+mod signals;
 mod time;
-#[cfg(target_os = "linux")]
-mod trace;
 
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use nvkit_sim::NvmlSim;
 
-use crate::machine::{Machine, START_PATIENCE};
-use crate::overview::Overview;
-use crate::terminal::Colour;
+use crate::commands::*;
+use crate::machine::Machine;
+use crate::render::output;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -75,7 +65,7 @@ fn main() {
     query::respell(&mut arguments);
     let code = run(&Args::parse_from(arguments)).unwrap_or_else(|error| tell(&[error.to_string()]));
     // With no exit handlers: NVML's could wait for a thread that is stuck in the driver.
-    signal_hook::low_level::exit(code.into());
+    nvkit_core::process::exit_now(code);
 }
 
 /// Does what it can, and returns the exit code.
@@ -84,7 +74,7 @@ fn run(args: &Args) -> Result<u8> {
     let sim = args.sim.as_ref().map(load).transpose()?;
     let machine = Machine { sim };
     match &args.command {
-        None => overview(&machine),
+        None => Ok(tell(&overview::run(&machine)?)),
         Some(Command::Query(args)) => Ok(query::run(args, &machine)),
         Some(Command::Serve(args)) => serve::run(args, machine).map(|()| 0),
         Some(Command::Doctor) => doctor::run(&machine),
@@ -105,11 +95,4 @@ fn run(args: &Args) -> Result<u8> {
 fn tell(problems: &[String]) -> u8 {
     problems.iter().for_each(|problem| output::notice(problem));
     u8::from(!problems.is_empty())
-}
-
-fn overview(machine: &Machine) -> Result<u8> {
-    let overview = machine.start(START_PATIENCE, Overview::of)?;
-    let (text, problems) = overview.show(Colour::of_stdout());
-    output::print(&(machine.heading() + &text))?;
-    Ok(tell(&problems))
 }

@@ -1,6 +1,6 @@
 //! Lengths of time.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Parses seconds, or a time such as 5m or 300ms.
 pub(crate) fn any(text: &str) -> Result<Duration, String> {
@@ -14,24 +14,4 @@ pub(crate) fn positive(text: &str) -> Result<Duration, String> {
     Some(any(text)?)
         .filter(|time| !time.is_zero())
         .ok_or("it must be more than zero".into())
-}
-
-/// A steady beat, which drops the beats that it has missed.
-pub(crate) struct Ticker {
-    period: Duration,
-    last: Instant,
-}
-
-impl Ticker {
-    pub(crate) fn new(period: Duration) -> Self {
-        let last = Instant::now();
-        Self { period, last }
-    }
-
-    /// The time from now to the next beat.
-    pub(crate) fn next(&mut self) -> Duration {
-        let left = self.period.saturating_sub(self.last.elapsed());
-        self.last = Instant::now().checked_add(left).unwrap_or(self.last);
-        left
-    }
 }

@@ -9,6 +9,7 @@ pub mod library;
 pub mod output_file;
 pub mod process;
 pub mod text;
+pub mod time;
 pub mod units;
 pub mod versions;
 

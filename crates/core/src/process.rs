@@ -1,4 +1,4 @@
-//! The one rule for naming a process. Its arguments may be secret, and its name travels.
+//! Naming a process, and ending one. A name has no arguments: those may be secret, and it travels.
 
 use std::path::Path;
 
@@ -79,6 +79,15 @@ fn python_script<'a>(arguments: &[&'a str]) -> Option<&'a str> {
             }
         }
     }
+}
+
+/// Ends this process without its exit handlers, which could wait for a thread that is stuck in the
+/// driver. Nothing is flushed.
+pub fn exit_now(code: u8) -> ! {
+    unsafe extern "C" {
+        safe fn _exit(code: std::ffi::c_int) -> !;
+    }
+    _exit(code.into())
 }
 
 #[cfg(test)]

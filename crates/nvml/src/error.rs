@@ -78,6 +78,14 @@ pub enum Error {
         /// What is wrong with the answer.
         problem: &'static str,
     },
+
+    /// A thread would not start.
+    #[error("cannot start a thread: {reason}")]
+    #[non_exhaustive]
+    Thread {
+        /// The system's reason.
+        reason: std::io::ErrorKind,
+    },
 }
 
 impl Error {

@@ -70,15 +70,15 @@ fn a_full_disk_is_reported() {
 fn colour_is_only_for_a_terminal_and_yields_to_no_color() {
     use std::io::Read;
 
-    use rustix::fs::{Mode, OFlags};
-    use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
+    use nix::fcntl::{OFlag, open};
+    use nix::pty::{posix_openpt, ptsname_r, unlockpt};
+    use nix::sys::stat::Mode;
 
     let on_terminal = |mut command: Command| {
-        let screen =
-            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+        let flags = OFlag::O_RDWR | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+        let mut screen = posix_openpt(flags).unwrap();
         unlockpt(&screen).unwrap();
-        let flags = OFlags::WRONLY | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let terminal = rustix::fs::open(ptsname(&screen, []).unwrap(), flags, Mode::empty());
+        let terminal = open(&*ptsname_r(&screen).unwrap(), flags, Mode::empty());
         assert!(
             command
                 .stdout(terminal.unwrap())
@@ -89,7 +89,7 @@ fn colour_is_only_for_a_terminal_and_yields_to_no_color() {
         drop(command);
         // A terminal ends with an error.
         let mut shown = Vec::new();
-        fs::File::from(screen).read_to_end(&mut shown).unwrap_err();
+        screen.read_to_end(&mut shown).unwrap_err();
         String::from_utf8(shown).unwrap().replace('\r', "")
     };
     for arguments in [&["--sim"][..], &["--sim", "doctor"]] {

@@ -43,13 +43,14 @@ fn a_loop_has_one_header_and_ends_quietly_with_its_reader() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_long_wait_ends_with_the_reader_or_with_a_signal() {
-    use rustix::process::{Pid, Signal, kill_process};
+    use nix::sys::signal::{Signal, kill};
+    use nix::unistd::Pid;
 
-    for signal in [None, Some(Signal::INT), Some(Signal::TERM)] {
+    for signal in [None, Some(Signal::SIGINT), Some(Signal::SIGTERM)] {
         let (mut child, mut lines) = start("--query-gpu=index --format=noheader -l 86400");
         assert_eq!(lines.next().unwrap().unwrap(), "0");
         match signal {
-            Some(signal) => kill_process(Pid::from_child(&child), signal).unwrap(),
+            Some(signal) => kill(Pid::from_raw(child.id().cast_signed()), signal).unwrap(),
             None => drop(lines),
         }
         assert_eq!(child.wait().unwrap().code(), Some(0), "{signal:?}");

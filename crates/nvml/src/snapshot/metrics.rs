@@ -1,6 +1,11 @@
-//! The table of metrics: each is a flag, a field of the snapshot, and a way to read it.
+//! The table that declares each metric once: how it is read, how often, its unit, and its name in
+//! each output. Its group says how often.
 
-use super::{Missing, PcieRates, Reading};
+use super::composite::*;
+use super::declare::*;
+use super::description::SeriesUnit as Unit;
+use super::description::{Description, Each, Emit, Numbers, counter, gauge};
+use super::reading::{Missing, Reading};
 use crate::Clock::{Graphics, Memory, Sm, Video};
 use crate::EccCounter::Volatile;
 use crate::MemoryError::{Corrected, Uncorrected};
@@ -8,112 +13,30 @@ use crate::TemperatureThreshold::{Shutdown, Slowdown};
 use crate::gpm::GpmMetric;
 use crate::prelude::*;
 use crate::{
-    Bar1MemoryInfo, Brand, ComputeMode, MemoryInfo, OptionalExt, PciInfo, PerformanceState,
-    ProcessInfo, TemperatureSensor, ThrottleReasons, Utilization, UtilizationInfo,
+    Bar1MemoryInfo, Brand, ComputeMode, FieldId, MemoryInfo, OptionalExt, PciInfo,
+    PerformanceState, ProcessInfo, RemappedRows, TemperatureSensor, ThrottleReasons, Utilization,
+    UtilizationInfo,
 };
 
-/// A row is `FLAG = BIT, FIELD: TYPE = READING;`, within its group. A bit never changes.
-macro_rules! metrics {
-    (|$gpu:ident, $window:ident| $(
-        $(#[doc = $group_doc:literal])+
-        $group:ident {$(
-            $(#[doc = $doc:literal])+ $flag:ident = $bit:literal, $field:ident: $ty:ty = $read:expr;
-        )+}
-    )+) => {
-        bitflags::bitflags! {
-            /// What to put in a [`Snapshot`]. The driver is asked for nothing else.
-            ///
-            /// The default is `CONSTANTS | LIVE | PCIE_RATES`. Groups may gain members.
-            #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-            pub struct Metrics: u128 {
-                /// The traffic on the PCIe link, from the second poll on.
-                const PCIE_RATES = 1;
-                $($($(#[doc = $doc])+ const $flag = 1 << $bit;)+)+
-                $($(#[doc = $group_doc])+ const $group = $(1 << $bit)|+;)+
-            }
-        }
+const CLOCK: Description =
+    gauge(Unit::Megahertz, "A clock's frequency.").prometheus("nvkit_gpu_clock_hertz");
+const ECC_ERRORS: Description = counter(Unit::Count, "The memory errors since the driver loaded.")
+    .prometheus("nvkit_gpu_ecc_errors_total");
+const REPLACED_ROWS: Description = counter(
+    Unit::Count,
+    "The memory rows that errors have had replaced.",
+)
+.prometheus("nvkit_gpu_remapped_rows_total");
+const LINK_ERRORS: Description =
+    counter(Unit::Count, "The errors on all links.").prometheus("nvkit_gpu_nvlink_errors_total");
 
-        /// The state of one device. Each field has a result of its own.
-        #[derive(Debug, PartialEq)]
-        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-        #[non_exhaustive]
-        pub struct Snapshot {
-            /// NVML's index of the GPU, or the position of a device that was passed in.
-            pub index: u32,
-            /// When the poll began to read it.
-            pub time: SystemTime,
-            /// Whether the device answers at all. If not, only its constants are kept.
-            pub status: Reading<()>,
-            $($(
-                $(#[doc = $doc])+
-                #[cfg_attr(feature = "serde", serde(default = "not_requested"))]
-                #[cfg_attr(feature = "serde", serde(skip_serializing_if = "is_not_requested"))]
-                pub $field: Reading<$ty>,
-            )+)+
-            /// The traffic on the PCIe link.
-            #[cfg_attr(feature = "serde", serde(default = "not_requested"))]
-            #[cfg_attr(feature = "serde", serde(skip_serializing_if = "is_not_requested"))]
-            pub pcie_rates: Reading<PcieRates>,
-            /// Each [GPM metric](super::SamplerBuilder::gpm_metrics), over the latest span
-            /// between polls that was at least 110 ms long.
-            pub gpm: Vec<(GpmMetric, Reading<f64>)>,
-        }
-
-        impl Snapshot {
-            pub(super) fn new(index: u32, metrics: Metrics, gpm: &[GpmMetric]) -> Self {
-                let mut snapshot = Self {
-                    index,
-                    time: SystemTime::now(),
-                    status: Ok(()),
-                    $($($field: not_requested(),)+)+
-                    pcie_rates: not_requested(),
-                    gpm: gpm.iter().map(|&metric| (metric, not_requested())).collect(),
-                };
-                snapshot.fail(metrics, Missing::Pending);
-                snapshot
-            }
-
-            /// Reads `metrics`, and tells `note` why any of them is missing.
-            pub(super) fn read(
-                &mut self,
-                metrics: Metrics,
-                ($gpu, $window): (&Device, Duration),
-                mut note: impl FnMut(Metrics, Missing),
-            ) {
-                $($(if metrics.contains(Metrics::$flag) {
-                    self.$field = IntoReading::into_reading($read);
-                    if let Err(why) = self.$field {
-                        note(Metrics::$flag, why);
-                    }
-                })+)+
-            }
-
-            /// Takes over the constants that `other` knows.
-            pub(super) fn keep_constants_of(&mut self, other: &Self) {
-                $($(if Metrics::CONSTANTS.contains(Metrics::$flag) && other.$field.is_ok() {
-                    self.$field.clone_from(&other.$field);
-                })+)+
-            }
-
-            /// Marks `metrics` and GPM as missing, but for the constants that are known.
-            pub(super) fn fail(&mut self, metrics: Metrics, why: Missing) {
-                $($(
-                    let is_constant = Metrics::CONSTANTS.contains(Metrics::$flag);
-                    if metrics.contains(Metrics::$flag) && !(is_constant && self.$field.is_ok()) {
-                        self.$field = Err(why);
-                    }
-                )+)+
-                if metrics.contains(Metrics::PCIE_RATES) {
-                    self.pcie_rates = Err(why);
-                }
-                self.gpm.iter_mut().for_each(|(_, value)| *value = Err(why));
-            }
-        }
-    };
-}
+const BY_POWER: ThrottleReasons =
+    ThrottleReasons::SW_POWER_CAP.union(ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN);
+const BY_HEAT: ThrottleReasons =
+    ThrottleReasons::SW_THERMAL_SLOWDOWN.union(ThrottleReasons::HW_THERMAL_SLOWDOWN);
 
 metrics! {
-    |gpu, window|
+    |gpu, state, snapshot|
 
     /// What never changes. Each is read once.
     CONSTANTS {
@@ -134,59 +57,169 @@ metrics! {
         /// The address and ids on the PCI bus.
         PCI_INFO = 8, pci_info: PciInfo = gpu.pci_info();
         /// The highest generation of the link.
-        MAX_PCIE_LINK_GEN = 9, max_pcie_link_gen: u32 = gpu.max_pcie_link_gen();
+        MAX_PCIE_LINK_GEN = 9, max_pcie_link_gen: u32 = gpu.max_pcie_link_gen() => |it| [
+            it => gauge(Unit::Count, "The link's highest generation.")
+                .prometheus("nvkit_gpu_pcie_max_generation").smi("pcie.link.gen.max"),
+        ];
         /// The most lanes of the link.
-        MAX_PCIE_LINK_WIDTH = 10, max_pcie_link_width: u32 = gpu.max_pcie_link_width();
+        MAX_PCIE_LINK_WIDTH = 10, max_pcie_link_width: u32 = gpu.max_pcie_link_width() => |it| [
+            it => gauge(Unit::Count, "The link's lanes.")
+                .prometheus("nvkit_gpu_pcie_max_lanes").smi("pcie.link.width.max"),
+        ];
         /// The temperature at which the GPU turns itself off.
         SHUTDOWN_TEMPERATURE = 11, shutdown_temperature: Celsius
-            = gpu.temperature_threshold(Shutdown);
+            = gpu.temperature_threshold(Shutdown) => |it| [
+            it => gauge(Unit::Celsius, "The temperature at which the GPU turns itself off.")
+                .prometheus("nvkit_gpu_shutdown_temperature_celsius")
+                .dcgm("DCGM_FI_DEV_SHUTDOWN_TEMP"),
+        ];
         /// The temperature at which it cuts its clocks.
         SLOWDOWN_TEMPERATURE = 12, slowdown_temperature: Celsius
-            = gpu.temperature_threshold(Slowdown);
+            = gpu.temperature_threshold(Slowdown) => |it| [
+            it => gauge(Unit::Celsius, "The temperature at which the GPU cuts its clocks.")
+                .prometheus("nvkit_gpu_slowdown_temperature_celsius")
+                .dcgm("DCGM_FI_DEV_SLOWDOWN_TEMP"),
+        ];
     }
 
     /// What changes from moment to moment, and is cheap. Each is read on every poll.
     LIVE {
         /// How busy the GPU and its memory are.
-        UTILIZATION = 13, utilization: Utilization = gpu.utilization_rates();
+        UTILIZATION = 13, utilization: Utilization = gpu.utilization_rates() => |it| [
+            it.gpu => gauge(Unit::Percent, "The share of time in which a kernel ran.")
+                .prometheus("nvkit_gpu_utilization_ratio").dcgm("DCGM_FI_DEV_GPU_UTIL")
+                .smi("utilization.gpu").track("utilisation"),
+            it.memory
+                => gauge(Unit::Percent, "The share of time in which memory was read or written.")
+                .prometheus("nvkit_gpu_memory_utilization_ratio").dcgm("DCGM_FI_DEV_MEM_COPY_UTIL")
+                .smi("utilization.memory"),
+        ];
         /// How busy the video encoder is.
-        ENCODER_UTILIZATION = 14, encoder_utilization: UtilizationInfo = gpu.encoder_utilization();
+        ENCODER_UTILIZATION = 14, encoder_utilization: UtilizationInfo
+            = gpu.encoder_utilization() => |it| [
+            it.utilization => gauge(Unit::Percent, "How busy the video encoder is.")
+                .prometheus("nvkit_gpu_encoder_utilization_ratio").dcgm("DCGM_FI_DEV_ENC_UTIL")
+                .smi("utilization.encoder"),
+        ];
         /// How busy the video decoder is.
-        DECODER_UTILIZATION = 15, decoder_utilization: UtilizationInfo = gpu.decoder_utilization();
+        DECODER_UTILIZATION = 15, decoder_utilization: UtilizationInfo
+            = gpu.decoder_utilization() => |it| [
+            it.utilization => gauge(Unit::Percent, "How busy the video decoder is.")
+                .prometheus("nvkit_gpu_decoder_utilization_ratio").dcgm("DCGM_FI_DEV_DEC_UTIL")
+                .smi("utilization.decoder"),
+        ];
         /// The use of the memory.
-        MEMORY = 16, memory: MemoryInfo = gpu.memory_info();
+        MEMORY = 16, memory: MemoryInfo = gpu.memory_info() => |it| [
+            it.total => gauge(Unit::Bytes, "All of the memory.")
+                .prometheus("nvkit_gpu_memory_total_bytes").mig("nvkit_mig_memory_total_bytes")
+                .dcgm("DCGM_FI_DEV_FB_TOTAL").smi("memory.total"),
+            it.reserved => gauge(Unit::Bytes, "The memory that the driver keeps.")
+                .prometheus("nvkit_gpu_memory_reserved_bytes").dcgm("DCGM_FI_DEV_FB_RESERVED")
+                .smi("memory.reserved"),
+            it.used => gauge(Unit::Bytes, "The memory that programs have allocated.")
+                .prometheus("nvkit_gpu_memory_used_bytes").mig("nvkit_mig_memory_used_bytes")
+                .dcgm("DCGM_FI_DEV_FB_USED").smi("memory.used").track("memory used"),
+            it.free => gauge(Unit::Bytes, "The memory that can still be allocated.")
+                .prometheus("nvkit_gpu_memory_free_bytes").dcgm("DCGM_FI_DEV_FB_FREE")
+                .smi("memory.free"),
+        ];
         /// What the board draws.
-        POWER = 17, power: Milliwatts = gpu.power_usage();
+        POWER = 17, power: Milliwatts = gpu.power_usage() => |it| [
+            it => gauge(Unit::Milliwatts, "What the board draws.")
+                .prometheus("nvkit_gpu_power_watts").dcgm("DCGM_FI_DEV_POWER_USAGE")
+                .smi("power.draw"),
+        ];
         /// The power limit in force.
-        ENFORCED_POWER_LIMIT = 18, enforced_power_limit: Milliwatts = gpu.enforced_power_limit();
+        ENFORCED_POWER_LIMIT = 18, enforced_power_limit: Milliwatts
+            = gpu.enforced_power_limit() => |it| [
+            it => gauge(Unit::Milliwatts, "The power limit in force.")
+                .prometheus("nvkit_gpu_power_limit_watts").dcgm("DCGM_FI_DEV_ENFORCED_POWER_LIMIT")
+                .smi("enforced.power.limit|gpu.power.current_limit"),
+        ];
         /// The temperature of the chip.
-        TEMPERATURE = 19, temperature: Celsius = gpu.temperature(TemperatureSensor::Gpu);
+        TEMPERATURE = 19, temperature: Celsius = gpu.temperature(TemperatureSensor::Gpu) => |it| [
+            it => gauge(Unit::Celsius, "The chip's temperature.")
+                .prometheus("nvkit_gpu_temperature_celsius").dcgm("DCGM_FI_DEV_GPU_TEMP")
+                .smi("temperature.gpu").track("temperature"),
+        ];
         /// The temperature of the memory.
-        MEMORY_TEMPERATURE = 20, memory_temperature: Celsius = gpu.memory_temperature();
+        MEMORY_TEMPERATURE = 20, memory_temperature: Celsius = gpu.memory_temperature() => |it| [
+            it => gauge(Unit::Celsius, "The memory's temperature.")
+                .prometheus("nvkit_gpu_memory_temperature_celsius").dcgm("DCGM_FI_DEV_MEMORY_TEMP")
+                .smi("temperature.memory"),
+        ];
         /// The speed of each fan.
-        FAN_SPEEDS = 21, fan_speeds: Vec<Percent> = fan_speeds(gpu);
+        FAN_SPEEDS = 21, fan_speeds: Vec<Percent> = fan_speeds(gpu) => |it| [
+            Each("fan", it.iter().enumerate())
+                => gauge(Unit::Percent, "A fan's speed, of its highest.")
+                .prometheus("nvkit_gpu_fan_speed_ratio").dcgm("DCGM_FI_DEV_FAN_SPEED"),
+        ];
         /// The P-state.
-        PERFORMANCE_STATE = 22, performance_state: PerformanceState = gpu.performance_state();
+        PERFORMANCE_STATE = 22, performance_state: PerformanceState
+            = gpu.performance_state() => |it| [
+            (*it != PerformanceState::Unknown).then(|| u32::from(*it))
+                => gauge(Unit::Count, "The P-state, from 0, the fastest, to 15.")
+                .prometheus("nvkit_gpu_performance_state").dcgm("DCGM_FI_DEV_PSTATE"),
+        ];
         /// The graphics clock.
-        GRAPHICS_CLOCK = 23, graphics_clock: Megahertz = gpu.clock_info(Graphics);
+        GRAPHICS_CLOCK = 23, graphics_clock: Megahertz = gpu.clock_info(Graphics) => |it| [
+            it => CLOCK.label("clock", "graphics").smi("clocks.current.graphics|clocks.gr"),
+        ];
         /// The multiprocessors' clock.
-        SM_CLOCK = 24, sm_clock: Megahertz = gpu.clock_info(Sm);
+        SM_CLOCK = 24, sm_clock: Megahertz = gpu.clock_info(Sm) => |it| [
+            it => CLOCK.label("clock", "sm").dcgm("DCGM_FI_DEV_SM_CLOCK")
+                .smi("clocks.current.sm|clocks.sm").track("SM clock"),
+        ];
         /// The memory's clock.
-        MEMORY_CLOCK = 25, memory_clock: Megahertz = gpu.clock_info(Memory);
+        MEMORY_CLOCK = 25, memory_clock: Megahertz = gpu.clock_info(Memory) => |it| [
+            it => CLOCK.label("clock", "memory").dcgm("DCGM_FI_DEV_MEM_CLOCK")
+                .smi("clocks.current.memory|clocks.mem").track("memory clock"),
+        ];
         /// The video engines' clock.
-        VIDEO_CLOCK = 26, video_clock: Megahertz = gpu.clock_info(Video);
+        VIDEO_CLOCK = 26, video_clock: Megahertz = gpu.clock_info(Video) => |it| [
+            it => CLOCK.label("clock", "video").dcgm("DCGM_FI_DEV_VIDEO_CLOCK")
+                .smi("clocks.current.video|clocks.video"),
+        ];
         /// What is holding the clocks down.
-        THROTTLE_REASONS = 27, throttle_reasons: ThrottleReasons = gpu.current_throttle_reasons();
+        THROTTLE_REASONS = 27, throttle_reasons: ThrottleReasons
+            = gpu.current_throttle_reasons() => |it| [
+            it.bits() => gauge(Unit::Mask, "What is holding the clocks down, as NVML's mask.")
+                .dcgm("DCGM_FI_DEV_CLOCKS_EVENT_REASONS|DCGM_FI_DEV_CLOCK_THROTTLE_REASONS")
+                .smi("clocks_event_reasons.active|clocks_throttle_reasons.active"),
+            Each("reason", each_reason(*it, snapshot))
+                => gauge(Unit::Flag, "Whether this reason is holding the clocks down.")
+                .prometheus("nvkit_gpu_throttled"),
+            it.intersects(BY_POWER | BY_HEAT | ThrottleReasons::HW_SLOWDOWN)
+                => gauge(Unit::Flag, "Whether power or heat is holding the clocks down.")
+                .track("throttled"),
+            it.intersects(BY_POWER) => gauge(Unit::Flag, "Whether power is holding them down.")
+                .track("throttled by power"),
+            it.intersects(BY_HEAT) => gauge(Unit::Flag, "Whether heat is holding them down.")
+                .track("throttled by heat"),
+        ];
         /// The memory errors that were corrected since the driver loaded.
         CORRECTED_ECC_ERRORS = 28, corrected_ecc_errors: u64
-            = gpu.total_ecc_errors(Corrected, Volatile);
+            = gpu.total_ecc_errors(Corrected, Volatile) => |it| [
+            it => ECC_ERRORS.label("kind", "corrected").dcgm("DCGM_FI_DEV_ECC_SBE_VOL_TOTAL")
+                .smi("ecc.errors.corrected.volatile.total"),
+        ];
         /// The memory errors that were not corrected, since the driver loaded.
         UNCORRECTED_ECC_ERRORS = 29, uncorrected_ecc_errors: u64
-            = gpu.total_ecc_errors(Uncorrected, Volatile);
+            = gpu.total_ecc_errors(Uncorrected, Volatile) => |it| [
+            it => ECC_ERRORS.label("kind", "uncorrected").dcgm("DCGM_FI_DEV_ECC_DBE_VOL_TOTAL")
+                .smi("ecc.errors.uncorrected.volatile.total"),
+        ];
         /// The link's generation now.
-        PCIE_LINK_GEN = 30, pcie_link_gen: u32 = gpu.current_pcie_link_gen();
+        PCIE_LINK_GEN = 30, pcie_link_gen: u32 = gpu.current_pcie_link_gen() => |it| [
+            it => gauge(Unit::Count, "The link's generation now. An idle GPU may lower it.")
+                .prometheus("nvkit_gpu_pcie_generation").dcgm("DCGM_FI_DEV_PCIE_LINK_GEN")
+                .smi("pcie.link.gen.current"),
+        ];
         /// The lanes in use now.
-        PCIE_LINK_WIDTH = 31, pcie_link_width: u32 = gpu.current_pcie_link_width();
+        PCIE_LINK_WIDTH = 31, pcie_link_width: u32 = gpu.current_pcie_link_width() => |it| [
+            it => gauge(Unit::Count, "The lanes in use.").prometheus("nvkit_gpu_pcie_lanes")
+                .dcgm("DCGM_FI_DEV_PCIE_LINK_WIDTH").smi("pcie.link.width.current"),
+        ];
         /// The processes that have a compute context.
         COMPUTE_PROCESSES = 32, compute_processes: Vec<ProcessInfo>
             = gpu.running_compute_processes();
@@ -206,13 +239,22 @@ metrics! {
         DISPLAY_ACTIVE = 36, is_display_active: bool = gpu.is_display_active();
         /// The power limit that software has set.
         POWER_MANAGEMENT_LIMIT = 37, power_management_limit: Milliwatts
-            = gpu.power_management_limit();
+            = gpu.power_management_limit() => |it| [
+            it => gauge(Unit::Milliwatts, "The power limit that software has set.")
+                .smi("power.limit|gpu.power.requested_limit"),
+        ];
         /// The graphics clock to aim for while programs run.
         APPLICATIONS_GRAPHICS_CLOCK = 38, applications_graphics_clock: Megahertz
-            = gpu.applications_clock(Graphics);
+            = gpu.applications_clock(Graphics) => |it| [
+            it => gauge(Unit::Megahertz, "The graphics clock to aim for while programs run.")
+                .smi("clocks.applications.graphics|clocks.applications.gr"),
+        ];
         /// The memory clock to aim for while programs run.
         APPLICATIONS_MEMORY_CLOCK = 39, applications_memory_clock: Megahertz
-            = gpu.applications_clock(Memory);
+            = gpu.applications_clock(Memory) => |it| [
+            it => gauge(Unit::Megahertz, "The memory clock to aim for while programs run.")
+                .smi("clocks.applications.memory|clocks.applications.mem"),
+        ];
     }
 
     /// Means of the driver's own samples over the
@@ -220,10 +262,11 @@ metrics! {
     /// are read at most five times a second, which is how often the driver samples utilisation.
     AVERAGES {
         /// The mean power.
-        AVERAGE_POWER = 40, average_power: Milliwatts = Mean(gpu.average_power_usage(window));
+        AVERAGE_POWER = 40, average_power: Milliwatts
+            = mean(gpu.average_power_usage(state.average_window));
         /// The mean utilisation of the GPU.
         AVERAGE_UTILIZATION = 41, average_utilization: Percent
-            = Mean(gpu.average_gpu_utilization(window));
+            = mean(gpu.average_gpu_utilization(state.average_window));
     }
 
     /// What is read on every poll although it is slow.
@@ -231,26 +274,129 @@ metrics! {
         /// The use of the BAR1 window, which costs 0.2 ms.
         BAR1_MEMORY = 42, bar1_memory: Bar1MemoryInfo = gpu.bar1_memory_info();
         /// The energy used since the driver loaded, which costs a few milliseconds.
-        ENERGY = 43, energy: Millijoules = gpu.total_energy_consumption();
+        ENERGY = 43, energy: Millijoules = gpu.total_energy_consumption() => |it| [
+            it => counter(Unit::Millijoules, "The driver's count of what the board has used.")
+                .track("energy"),
+        ];
     }
-}
 
-// A derived one matches on each reading, and is a quarter of what a poll adds to the driver's time.
-impl Clone for Snapshot {
-    fn clone(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            uuid: self.uuid.clone(),
-            serial: self.serial.clone(),
-            vbios_version: self.vbios_version.clone(),
-            pci_info: self.pci_info.clone(),
-            fan_speeds: self.fan_speeds.clone(),
-            compute_processes: self.compute_processes.clone(),
-            graphics_processes: self.graphics_processes.clone(),
-            gpm: self.gpm.clone(),
-            ..*self
-        }
+    /// What changes seldom, and together costs more than a poll. It is read every 30 seconds.
+    HEALTH {
+        /// The throttle reasons that this GPU can have.
+        SUPPORTED_THROTTLE_REASONS = 44, supported_throttle_reasons: ThrottleReasons
+            = gpu.supported_throttle_reasons() => |it| [
+            it.bits() => gauge(Unit::Mask, "What can hold the clocks down, as NVML's mask.")
+                .smi("clocks_event_reasons.supported|clocks_throttle_reasons.supported"),
+        ];
+        /// The memory rows that have been replaced.
+        REMAPPED_ROWS = 45, remapped_rows: RemappedRows = gpu.remapped_rows() => |it| [
+            it.correctable => REPLACED_ROWS.label("kind", "corrected")
+                .dcgm("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS")
+                .smi("remapped_rows.correctable|remapped_rows.sbe"),
+            it.inactive_correctable => gauge(Unit::Count, "Those of them that are not in force.")
+                .smi("remapped_rows.correctable_inactive"),
+            it.uncorrectable => REPLACED_ROWS.label("kind", "uncorrected")
+                .dcgm("DCGM_FI_DEV_UNCORRECTABLE_REMAPPED_ROWS")
+                .smi("remapped_rows.uncorrectable|remapped_rows.dbe"),
+            it.inactive_uncorrectable => gauge(Unit::Count, "Those of them that are not in force.")
+                .smi("remapped_rows.uncorrectable_inactive"),
+            it.is_pending
+                => gauge(Unit::Flag, "Whether the replacement of a row waits for a reset.")
+                .prometheus("nvkit_gpu_row_remap_pending").dcgm("DCGM_FI_DEV_ROW_REMAP_PENDING")
+                .smi("remapped_rows.pending"),
+            it.has_failed => gauge(Unit::Flag, "Whether the replacement of a row has ever failed.")
+                .prometheus("nvkit_gpu_row_remap_failed").dcgm("DCGM_FI_DEV_ROW_REMAP_FAILURE")
+                .smi("remapped_rows.failure"),
+        ];
+        /// The PCIe packets that had to be sent again.
+        PCIE_REPLAYS = 46, pcie_replays: u32 = gpu.pcie_replay_counter() => |it| [
+            it => counter(Unit::Count, "The packets that had to be sent again.")
+                .prometheus("nvkit_gpu_pcie_replays_total").dcgm("DCGM_FI_DEV_PCIE_REPLAY_COUNTER"),
+        ];
+        /// The state of the NVLinks.
+        NVLINKS = 47, nvlinks: NvLinkHealth = NvLinkHealth::read(gpu) => |it| [
+            Each("link", it.is_up.iter().enumerate())
+                => gauge(Unit::Flag, "Whether a link is up.").prometheus("nvkit_gpu_nvlink_up"),
+            it.replay_errors => LINK_ERRORS.label("kind", "replay")
+                .dcgm("DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL"),
+            it.recovery_errors => LINK_ERRORS.label("kind", "recovery")
+                .dcgm("DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL"),
+            it.crc_flit_errors => LINK_ERRORS.label("kind", "crc_flit")
+                .dcgm("DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL"),
+            it.crc_data_errors => LINK_ERRORS.label("kind", "crc_data")
+                .dcgm("DCGM_FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL"),
+        ];
     }
+
+    /// What is worked out from several calls. Each is brought up to date on every poll.
+    DETAILS {
+        /// What the board draws at this moment. From Ampere on, `power` is a mean over a second.
+        INSTANT_POWER = 48, instant_power: Milliwatts = instant_power(gpu) => |it| [
+            it => gauge(Unit::Milliwatts, "What the board draws at this moment.").track("power"),
+        ];
+        /// The energy used since the driver loaded, at almost no cost. The driver's counter is read
+        /// once a minute, and in between this advances by the measured power.
+        ESTIMATED_ENERGY = 49, estimated_energy: Millijoules
+            = state.estimate_energy(gpu, snapshot.power), needs POWER => |it| [
+            it => counter(Unit::Millijoules, "What the board has used since the driver loaded.")
+                .prometheus("nvkit_gpu_energy_joules_total")
+                .dcgm("DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION"),
+        ];
+        /// The data that has crossed all the NVLinks.
+        NVLINK_TRAFFIC = 50, nvlink_traffic: NvLinkTraffic
+            = state.nvlink_traffic(gpu, &snapshot.nvlinks), needs NVLINKS => |it| [
+            it.sent => counter(Unit::Bytes, "The data sent over all links.")
+                .prometheus("nvkit_gpu_nvlink_transmit_bytes_total"),
+            it.received => counter(Unit::Bytes, "The data received over all links.")
+                .prometheus("nvkit_gpu_nvlink_receive_bytes_total"),
+            it.sent_rate => gauge(Unit::BytesPerSecond, "The data sent over all links.")
+                .dcgm("DCGM_FI_PROF_NVLINK_TX_BYTES"),
+            it.received_rate => gauge(Unit::BytesPerSecond, "The data received over all links.")
+                .dcgm("DCGM_FI_PROF_NVLINK_RX_BYTES"),
+        ];
+        /// The processes of both lists, each once and by name. A list that failed adds none.
+        PROCESSES = 51, processes: Vec<NamedProcess>
+            = NamedProcess::all(gpu, &snapshot.compute_processes, &snapshot.graphics_processes),
+            needs COMPUTE_PROCESSES | GRAPHICS_PROCESSES;
+        /// The GPU instances, under MIG. A new one is found within 30 seconds.
+        MIG_INSTANCES = 52, mig_instances: Vec<MigInstance> = state.mig_instances(gpu);
+    }
+
+    PCIE_RATES => |it| [
+        it.sent => gauge(Unit::BytesPerSecond, "The traffic to the host.")
+            .prometheus("nvkit_gpu_pcie_transmit_bytes_per_second")
+            .dcgm("DCGM_FI_PROF_PCIE_TX_BYTES"),
+        it.received => gauge(Unit::BytesPerSecond, "The traffic from the host.")
+            .prometheus("nvkit_gpu_pcie_receive_bytes_per_second")
+            .dcgm("DCGM_FI_PROF_PCIE_RX_BYTES"),
+    ];
+
+    GPM => [
+        // It takes the driver 2 ms, and of a whole GPU it says what the utilisation says.
+        GRAPHICS_UTIL => gauge(Unit::Ratio, "The share of time with any work.")
+            .mig("nvkit_mig_engine_activity_ratio").dcgm("DCGM_FI_PROF_GR_ENGINE_ACTIVE"),
+        SM_UTIL => gauge(Unit::Ratio, "The share of the multiprocessors that had work.")
+            .prometheus("nvkit_gpu_sm_activity_ratio").mig("nvkit_mig_sm_activity_ratio")
+            .dcgm("DCGM_FI_PROF_SM_ACTIVE"),
+        SM_OCCUPANCY => gauge(Unit::Ratio, "Resident warps, of the most that fit.")
+            .prometheus("nvkit_gpu_sm_occupancy_ratio").mig("nvkit_mig_sm_occupancy_ratio")
+            .dcgm("DCGM_FI_PROF_SM_OCCUPANCY"),
+        ANY_TENSOR_UTIL => gauge(Unit::Ratio, "How busy the tensor cores are.")
+            .prometheus("nvkit_gpu_tensor_activity_ratio").mig("nvkit_mig_tensor_activity_ratio")
+            .dcgm("DCGM_FI_PROF_PIPE_TENSOR_ACTIVE"),
+        DRAM_BW_UTIL => gauge(Unit::Ratio, "The share of the memory's bandwidth in use.")
+            .prometheus("nvkit_gpu_dram_activity_ratio").mig("nvkit_mig_dram_activity_ratio")
+            .dcgm("DCGM_FI_PROF_DRAM_ACTIVE"),
+        FP64_UTIL => gauge(Unit::Ratio, "How busy the double-precision units are.")
+            .prometheus("nvkit_gpu_fp64_activity_ratio").mig("nvkit_mig_fp64_activity_ratio")
+            .dcgm("DCGM_FI_PROF_PIPE_FP64_ACTIVE"),
+        FP32_UTIL => gauge(Unit::Ratio, "How busy the single-precision units are.")
+            .prometheus("nvkit_gpu_fp32_activity_ratio").mig("nvkit_mig_fp32_activity_ratio")
+            .dcgm("DCGM_FI_PROF_PIPE_FP32_ACTIVE"),
+        FP16_UTIL => gauge(Unit::Ratio, "How busy the half-precision units are.")
+            .prometheus("nvkit_gpu_fp16_activity_ratio").mig("nvkit_mig_fp16_activity_ratio")
+            .dcgm("DCGM_FI_PROF_PIPE_FP16_ACTIVE"),
+    ];
 }
 
 impl Default for Metrics {
@@ -259,13 +405,18 @@ impl Default for Metrics {
     }
 }
 
-fn not_requested<T>() -> Reading<T> {
-    Err(Missing::NotRequested)
-}
+impl Snapshot {
+    /// Whether any of `metrics` is [unsupported](Missing::Unsupported) because the driver calls its
+    /// function deprecated.
+    pub fn is_deprecated(&self, metrics: Metrics) -> bool {
+        self.deprecated & metrics.bits() != 0
+    }
 
-#[cfg(feature = "serde")]
-fn is_not_requested<T>(reading: &Reading<T>) -> bool {
-    matches!(reading, Err(Missing::NotRequested))
+    /// Leaves only the constants that are known, of the `metrics` that were picked.
+    pub(super) fn mark_down(&mut self, metrics: Metrics, why: Missing) {
+        self.fail(metrics, why);
+        self.status = Err(why);
+    }
 }
 
 fn fan_speeds(gpu: &Device) -> Result<Vec<Percent>> {
@@ -275,22 +426,19 @@ fn fan_speeds(gpu: &Device) -> Result<Vec<Percent>> {
     (0..count).map(|fan| gpu.fan_speed(fan)).collect()
 }
 
-trait IntoReading<T> {
-    fn into_reading(self) -> Reading<T>;
+fn instant_power(gpu: &Device) -> Result<Milliwatts> {
+    let instant = gpu.field_value(FieldId::POWER_INSTANT).ok();
+    let instant = instant.and_then(|it| Some(Milliwatts(it.value.to_f64()? as u32)));
+    instant.map_or_else(|| gpu.power_usage(), Ok)
 }
 
-impl<T> IntoReading<T> for Result<T> {
-    #[inline]
-    fn into_reading(self) -> Reading<T> {
-        Ok(self?)
-    }
+/// There is none while the window holds no sample.
+fn mean<T>(mean: Result<Option<T>>) -> Reading<T> {
+    mean?.ok_or(Missing::Pending)
 }
 
-/// A mean, of which there is none while the window holds no sample.
-struct Mean<T>(Result<Option<T>>);
-
-impl<T> IntoReading<T> for Mean<T> {
-    fn into_reading(self) -> Reading<T> {
-        self.0?.ok_or(Missing::Pending)
-    }
+/// Each reason that is active or is known to be possible, and whether it is active.
+fn each_reason(active: ThrottleReasons, gpu: &Snapshot) -> impl Iterator<Item = (String, bool)> {
+    let known = active | gpu.supported_throttle_reasons.unwrap_or_default();
+    (known.iter_names()).map(move |(name, reason)| (name.to_lowercase(), active.contains(reason)))
 }

@@ -3,7 +3,9 @@
 use std::thread;
 use std::time::Instant;
 
-use super::{Missing, Reading, Snapshot};
+use super::composite::PcieRates;
+use super::metrics::Snapshot;
+use super::reading::{Missing, Reading};
 use crate::FieldId;
 use crate::gpm::{GpmMetric, GpmSampler};
 use crate::prelude::*;
@@ -12,23 +14,6 @@ const GPM_PCIE: [GpmMetric; 2] = [GpmMetric::PCIE_TX_PER_SEC, GpmMetric::PCIE_RX
 
 /// The shortest span for the counters, since reading them takes 0.3 ms.
 const MIN_SPAN: Duration = Duration::from_millis(10);
-
-records! {
-    /// The mean traffic on a PCIe link, as the GPU sees it.
-    ///
-    /// With GPM (Hopper and later) it covers the time since the previous poll, or the latest span
-    /// of 110 ms if polls come faster. Other GPUs have 32-bit byte counters, which a fast link can
-    /// wrap in under 70 ms. If a poll comes too late to rule that out, it measures for 10 ms.
-    #[derive(Copy)]
-    pub struct PcieRates {
-        /// To the host, in bytes a second.
-        sent: u64,
-        /// From the host, in bytes a second.
-        received: u64,
-        /// The span that this is the mean of.
-        interval: Duration,
-    }
-}
 
 #[derive(Debug, Default)]
 pub(super) struct Rates {

@@ -3,12 +3,14 @@
 use std::mem;
 use std::time::Instant;
 
+use super::composite::State;
+use super::extra::Extra;
+use super::metrics::{Metrics, Snapshot};
+use super::options::Options;
+use super::pace::Pace;
 use super::rates::Rates;
-use super::{Extra, Metrics, Missing, Options, Reading, Snapshot};
+use super::reading::{Missing, Reading};
 use crate::prelude::*;
-
-/// How often the driver samples utilisation.
-const AVERAGES_INTERVAL: Duration = Duration::from_millis(200);
 
 /// For how long "unsupported" is believed. Turning MIG or ECC on or off changes it.
 const UNSUPPORTED_INTERVAL: Duration = Duration::from_secs(60);
@@ -19,11 +21,22 @@ pub(super) enum Source {
     Device(Device),
 }
 
+/// What one poll reads, of the metrics that were picked.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Pass {
+    Constants,
+    Due,
+    /// Also those whose interval has not passed.
+    Everything,
+}
+
 #[derive(Debug)]
 pub(super) struct Reader<T> {
     pub(super) source: Source,
     pub(super) options: Options,
     pub(super) latest: Snapshot,
+    /// What the last poll asked the driver for.
+    pub(super) fresh: Metrics,
     extra: Option<Extra<T>>,
     latest_extra: Reading<T>,
     open: Option<Open>,
@@ -34,18 +47,22 @@ pub(super) struct Reader<T> {
 #[derive(Debug)]
 struct Open {
     device: Device,
+    state: State,
     rates: Rates,
+    pace: Option<Pace>,
     known_constants: Metrics,
     unsupported: Metrics,
-    timers: [Timer; 3],
+    retry: Timer,
+    /// One for each of the intervals.
+    timers: Vec<Timer>,
 }
 
-#[derive(Debug, Default)]
-struct Timer(Option<Instant>);
+#[derive(Debug, Clone, Default)]
+pub(super) struct Timer(Option<Instant>);
 
 impl Timer {
     /// True on the first call, and then once in each `interval`.
-    fn fires(&mut self, now: Instant, interval: Duration) -> bool {
+    pub(super) fn fires(&mut self, now: Instant, interval: Duration) -> bool {
         let is_due = self.0.is_none_or(|last| now - last >= interval);
         if is_due {
             self.0 = Some(now);
@@ -63,6 +80,7 @@ impl<T> Reader<T> {
     ) -> Self {
         Self {
             latest: Snapshot::new(index, options.metrics, &options.gpm),
+            fresh: Metrics::empty(),
             source,
             options,
             extra,
@@ -71,9 +89,10 @@ impl<T> Reader<T> {
         }
     }
 
-    pub(super) fn read(&mut self) {
+    pub(super) fn read(&mut self, pass: Pass) {
         self.latest.time = SystemTime::now();
-        self.latest.status = self.update();
+        self.fresh = Metrics::empty();
+        self.latest.status = self.update(pass);
         if let Err(why) = self.latest.status {
             self.open = None;
             self.extra.iter_mut().for_each(Extra::forget);
@@ -82,13 +101,18 @@ impl<T> Reader<T> {
         }
     }
 
+    /// `None` unless the last poll reached it.
+    pub(super) fn device(&self) -> Option<&Device> {
+        self.open.as_ref().map(|open| &open.device)
+    }
+
     /// What the last `read` found.
     pub(super) fn take(&mut self) -> (Snapshot, Reading<T>) {
         let extra = mem::replace(&mut self.latest_extra, Err(Missing::NotRequested));
         (self.latest.clone(), extra)
     }
 
-    fn update(&mut self) -> Result<(), Missing> {
+    fn update(&mut self, pass: Pass) -> Result<(), Missing> {
         let Self {
             options, latest, ..
         } = self;
@@ -99,31 +123,23 @@ impl<T> Reader<T> {
                     Source::Index(nvml, index) => nvml.device_by_index(*index)?,
                     Source::Device(device) => device.clone(),
                 },
+                state: State::new(options.average_window, &options.instance_gpm),
                 rates: Rates::default(),
+                pace: options.period.map(Pace::new),
                 known_constants: Metrics::empty(),
                 unsupported: Metrics::empty(),
-                timers: Default::default(),
+                retry: Timer::default(),
+                timers: vec![Timer::default(); options.intervals.len()],
             }),
         };
 
-        let (now, [settings, averages, retry]) = (Instant::now(), &mut open.timers);
-        if retry.fires(now, UNSUPPORTED_INTERVAL) {
-            open.unsupported = Metrics::empty();
-            open.rates.forget_unsupported();
-        }
-        let mut due = options.metrics - open.known_constants - open.unsupported;
-        if !settings.fires(now, options.settings_interval) {
-            due -= Metrics::SETTINGS;
-        }
-        if !averages.fires(now, AVERAGES_INTERVAL) {
-            due -= Metrics::AVERAGES;
-        }
+        let due = open.due(options, pass);
+        self.fresh = due;
 
         // A lost GPU would otherwise have its known constants replaced by errors.
         let constants = due.intersects(Metrics::CONSTANTS).then(|| latest.clone());
         let (mut missing, mut is_lost) = (Metrics::empty(), false);
-        let context = (&open.device, options.average_window);
-        latest.read(due, context, |metric, why| {
+        latest.read(due, &open.device, &mut open.state, |metric, why| {
             missing |= metric;
             is_lost |= why == Missing::Lost;
             if why == Missing::Unsupported {
@@ -131,10 +147,13 @@ impl<T> Reader<T> {
             }
         });
         open.known_constants |= (due & Metrics::CONSTANTS) - missing;
-        if !is_lost {
+        if !is_lost && open.state.are_rates_due {
             is_lost = open.rates.update(&open.device, latest);
         }
-        if !is_lost && let Some(extra) = &mut self.extra {
+        if !is_lost
+            && pass != Pass::Constants
+            && let Some(extra) = &mut self.extra
+        {
             // The reading must not see the status of the poll before.
             latest.status = Ok(());
             self.latest_extra = extra.read(&open.device, latest);
@@ -145,5 +164,31 @@ impl<T> Reader<T> {
             return Err(Missing::Lost);
         }
         Ok(())
+    }
+}
+
+impl Open {
+    fn due(&mut self, options: &Options, pass: Pass) -> Metrics {
+        let now = Instant::now();
+        if self.retry.fires(now, UNSUPPORTED_INTERVAL) {
+            self.unsupported = Metrics::empty();
+            self.rates.forget_unsupported();
+        }
+        let mut due = options.metrics - self.known_constants - self.unsupported;
+        self.state.are_rates_due =
+            pass != Pass::Constants && self.pace.as_mut().is_none_or(|pace| pace.is_due(now));
+        if pass == Pass::Constants {
+            return due & Metrics::CONSTANTS;
+        }
+        for (timer, &(metrics, interval)) in self.timers.iter_mut().zip(&options.intervals) {
+            if !timer.fires(now, interval) && pass == Pass::Due {
+                due -= metrics;
+            }
+        }
+        due.set(
+            Metrics::PCIE_RATES,
+            due.contains(Metrics::PCIE_RATES) && self.state.are_rates_due,
+        );
+        due
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::reader::{Reader, Source};
+use super::reader::{Pass, Reader, Source};
 use super::{Metrics, Missing, Reading, Snapshot};
 
 /// A library, and the index or the handle of a device in it.
@@ -44,7 +44,7 @@ struct Mail<T> {
     reader: Option<Box<Reader<T>>>,
     /// From a request until its answer.
     is_busy: bool,
-    is_dismissed: bool,
+    must_end: bool,
     has_ended: bool,
 }
 
@@ -66,7 +66,7 @@ impl<T> Mailbox<T> {
         mail
     }
 
-    /// The thread's whole life.
+    /// All that the thread does.
     fn serve(&self) {
         struct End<'a, T>(&'a Mailbox<T>);
         impl<T> Drop for End<'_, T> {
@@ -76,16 +76,16 @@ impl<T> Mailbox<T> {
         }
         let _end = End(self);
         loop {
-            let is_idle = |mail: &mut Mail<T>| !mail.is_busy && !mail.is_dismissed;
+            let is_idle = |mail: &mut Mail<T>| !mail.is_busy && !mail.must_end;
             let mut mail = self.mail.lock();
             self.changed.wait_while(&mut mail, is_idle);
-            let (reader, is_dismissed) = (mail.reader.take(), mail.is_dismissed);
+            let (reader, must_end) = (mail.reader.take(), mail.must_end);
             drop(mail);
             // The reader is dropped on this thread, since that calls the driver too.
-            let (Some(mut reader), false) = (reader, is_dismissed) else {
+            let (Some(mut reader), false) = (reader, must_end) else {
                 return;
             };
-            reader.read();
+            reader.read(Pass::Due);
             self.post(|mail| (mail.reader, mail.is_busy) = (Some(reader), false));
         }
     }
@@ -106,7 +106,7 @@ impl<T> Worker<T> {
                 mail: Mutex::new(Mail {
                     reader: Some(Box::new(reader)),
                     is_busy: false,
-                    is_dismissed: false,
+                    must_end: false,
                     has_ended: false,
                 }),
                 changed: Condvar::new(),
@@ -130,8 +130,8 @@ impl<T> Worker<T> {
 
     pub(super) fn answer(&mut self, start: Instant, deadline: Duration) -> (Snapshot, Reading<T>) {
         if self.obstacle.is_none() {
-            let patience = deadline.saturating_sub(start.elapsed());
-            let mail = &mut *self.mailbox.wait_while(patience, |mail| mail.is_busy);
+            let left = deadline.saturating_sub(start.elapsed());
+            let mail = &mut *self.mailbox.wait_while(left, |mail| mail.is_busy);
             if let (Some(reader), false) = (&mut mail.reader, mail.is_busy) {
                 self.known.keep_constants_of(&reader.latest);
                 return reader.take();
@@ -148,14 +148,13 @@ impl<T> Worker<T> {
         };
         let mut snapshot = self.known.clone();
         snapshot.time = SystemTime::now();
-        snapshot.fail(self.metrics, why);
-        snapshot.status = Err(why);
+        snapshot.mark_down(self.metrics, why);
         (snapshot, Err(why))
     }
 
     /// Tells the thread to end.
-    pub(super) fn dismiss(&mut self) {
-        self.mailbox.post(|mail| mail.is_dismissed = true);
+    pub(super) fn request_end(&mut self) {
+        self.mailbox.post(|mail| mail.must_end = true);
     }
 
     /// Waits for the thread to free what it holds, unless it is stuck.
@@ -163,8 +162,8 @@ impl<T> Worker<T> {
         let Some(thread) = self.thread.take() else {
             return;
         };
-        let patience = deadline.saturating_sub(start.elapsed());
-        if (self.mailbox.wait_while(patience, |mail| !mail.is_busy)).has_ended {
+        let left = deadline.saturating_sub(start.elapsed());
+        if (self.mailbox.wait_while(left, |mail| !mail.is_busy)).has_ended {
             // A panic there has been reported already.
             let _ = thread.join();
         } else {

@@ -2,8 +2,6 @@
 
 use std::thread;
 
-use std::thread;
-
 use nvkit_sim::NvmlSim;
 use nvml::Status;
 use nvml::mig::{GpuInstanceKind, Placement};

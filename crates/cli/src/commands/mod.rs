@@ -1,0 +1,11 @@
+//! One module for each subcommand: its arguments, and what it does with them.
+
+pub(crate) mod capture;
+pub(crate) mod doctor;
+pub(crate) mod overview;
+pub(crate) mod query;
+#[cfg(target_os = "linux")]
+pub(crate) mod report;
+pub(crate) mod serve;
+#[cfg(target_os = "linux")]
+pub(crate) mod trace;

@@ -1,0 +1,153 @@
+//! The page of metrics, and those metrics that it has under either set of names.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use hyper::body::Bytes;
+use nvml::Value;
+use nvml::snapshot::{LatestReadings, Monitor, MonitoredGpu, NamedProcess, XidCount};
+use parking_lot::Mutex;
+
+use super::{dcgm, native};
+use crate::machine::word;
+use crate::render::prometheus::{Kind, Page};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(super) enum Names {
+    /// nvkit_*, in base units
+    Prometheus,
+    /// dcgm-exporter's, for the dashboards that were made for it
+    Dcgm,
+}
+
+/// Makes pages from what a monitor knows, and never calls the driver.
+pub(super) struct Pages {
+    monitor: Monitor,
+    names: Names,
+    is_simulated: bool,
+    cache: Mutex<Cache>,
+}
+
+/// With this, a flood of scrapes costs no more than one.
+#[derive(Default)]
+struct Cache {
+    writer: Page,
+    readings: Option<Arc<LatestReadings>>,
+    text: Bytes,
+}
+
+impl Pages {
+    pub(super) fn new(monitor: Monitor, names: Names, is_simulated: bool) -> Self {
+        Self {
+            monitor,
+            names,
+            is_simulated,
+            cache: Mutex::default(),
+        }
+    }
+
+    pub(super) fn page(&self) -> Bytes {
+        let (latest, cache) = (self.monitor.latest(), &mut *self.cache.lock());
+        if !cache
+            .readings
+            .as_ref()
+            .is_some_and(|it| Arc::ptr_eq(it, &latest))
+        {
+            self.write(&mut cache.writer, &latest);
+            (cache.readings, cache.text) = (Some(latest), cache.writer.finish().into());
+        }
+        cache.text.clone()
+    }
+
+    fn write(&self, page: &mut Page, latest: &LatestReadings) {
+        page.with(&[("version", &env!("CARGO_PKG_VERSION"))], |page| {
+            page.gauge("nvkit_build_info", 1, "The exporter's version.");
+        });
+        if self.is_simulated {
+            page.gauge("nvkit_simulated", 1, "These GPUs are a recording.");
+        }
+        let driver = latest.driver.as_ref();
+        page.gauge(
+            "nvkit_driver_up",
+            driver.is_some(),
+            "Whether NVML is running.",
+        );
+        if let Some(driver) = driver {
+            let version = driver.version.as_deref().unwrap_or_default();
+            let cuda = driver
+                .cuda_version
+                .map(|it| it.to_string())
+                .unwrap_or_default();
+            page.with(&[("version", &version), ("cuda", &cuda)], |page| {
+                page.gauge(
+                    "nvkit_driver_info",
+                    1,
+                    "The driver's version, and its CUDA's.",
+                );
+            });
+        }
+        for gpu in &latest.gpus {
+            let write = |page: &mut Page| self.write_gpu(page, gpu);
+            match self.names {
+                Names::Prometheus => native::identify(page, &gpu.snapshot, write),
+                Names::Dcgm => dcgm::identify(page, &gpu.snapshot, driver, write),
+            }
+        }
+    }
+
+    fn write_gpu(&self, page: &mut Page, MonitoredGpu { snapshot, xids, .. }: &MonitoredGpu) {
+        page.gauge(
+            "nvkit_gpu_up",
+            snapshot.status.is_ok(),
+            "Whether the GPU answers.",
+        );
+        match (snapshot.status, self.names) {
+            (Ok(()), Names::Prometheus) => native::readings(page, snapshot),
+            (Ok(()), Names::Dcgm) => dcgm::readings(page, snapshot),
+            (Err(why), _) => page.with(&[("fault", &word(why))], |page| {
+                page.gauge("nvkit_gpu_fault", 1, "Why the GPU is not up.");
+            }),
+        }
+        snapshot
+            .processes
+            .iter()
+            .flatten()
+            .for_each(|it| process(page, it));
+        xids.counts.iter().for_each(|it| xid_errors(page, it));
+        if let Names::Dcgm = self.names {
+            dcgm::latest_xid(page, xids);
+        }
+    }
+}
+
+fn xid_errors(page: &mut Page, errors: &XidCount) {
+    page.with(&[("xid", &errors.xid.0)], |page| {
+        let (count, help) = (
+            Value::Unsigned(errors.count),
+            "The Xid errors since the exporter started.",
+        );
+        page.add("nvkit_gpu_xid_errors_total", Kind::Counter, count, &[help]);
+        if let Ok(time) = errors.last_seen.duration_since(UNIX_EPOCH) {
+            let name = "nvkit_gpu_xid_last_seen_timestamp_seconds";
+            page.gauge(name, time.as_secs_f64(), "When this Xid error last came.");
+        }
+    });
+}
+
+fn process(page: &mut Page, NamedProcess { info, name, .. }: &NamedProcess) {
+    let Some(bytes) = info.used_memory else {
+        return;
+    };
+    let id = |id: Option<u32>| id.map(|id| id.to_string()).unwrap_or_default();
+    let labels: [(_, &dyn Display); _] = [
+        ("pid", &info.pid),
+        ("process", &name.as_deref().unwrap_or_default()),
+        ("gpu_instance", &id(info.gpu_instance_id)),
+        ("compute_instance", &id(info.compute_instance_id)),
+    ];
+    page.with(&labels, |page| {
+        let help = "The GPU memory that a process has allocated.";
+        page.gauge("nvkit_process_memory_used_bytes", bytes as f64, help);
+    });
+}

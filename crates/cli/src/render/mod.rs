@@ -1,0 +1,7 @@
+//! Turning values into text, and writing that.
+
+pub(crate) mod output;
+pub(crate) mod prometheus;
+#[cfg(target_os = "linux")]
+pub(crate) mod summary;
+pub(crate) mod terminal;
