@@ -1,8 +1,8 @@
-//! Builds the agent as a shared library, for the launcher to embed.
+//! Builds the agent as a shared library, for the recorder to embed.
 //!
 //! `cargo install` copies no library, and stable cargo cannot hand one build product to another.
-//! So this has cargo build a wrapper of this same crate, without the launcher. That needs no
-//! network, since the cargo that runs this has downloaded every dependency already.
+//! So this has cargo build a wrapper of `nvkit-agent`. That needs no network, since the cargo that
+//! runs this has downloaded every dependency already.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -15,8 +15,8 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 const OURS: [&str; 3] = ["nvkit-core", "nvkit-cupti-sys", "nvkit-cupti"];
 
 struct Wrapper {
-    /// The folder of this crate.
-    own: PathBuf,
+    /// The folder of the agent's crate.
+    agent: PathBuf,
     /// The wrapper's.
     out: PathBuf,
     target: String,
@@ -24,12 +24,11 @@ struct Wrapper {
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=build.rs");
-    let is_for_linux = env::var("CARGO_CFG_TARGET_OS")? == "linux";
-    if env::var_os("CARGO_FEATURE_LAUNCHER").is_none() || !is_for_linux {
+    if env::var("CARGO_CFG_TARGET_OS")? != "linux" {
         return Ok(());
     }
     let wrapper = Wrapper {
-        own: path("CARGO_MANIFEST_DIR")?,
+        agent: path("DEP_NVKIT_AGENT_SOURCE")?,
         out: path("OUT_DIR")?,
         target: env::var("TARGET")?,
     };
@@ -63,23 +62,24 @@ impl Wrapper {
         // NVTX unloads a library that turns it down, and ours may have threads by then.
         let script = r#"fn main() { println!("cargo::rustc-link-arg=-Wl,-z,nodelete") }"#;
         fs::write(self.out.join("build.rs"), script)?;
-        fs::write(self.out.join("lib.rs"), "extern crate nvkit_trace;")?;
+        fs::write(self.out.join("lib.rs"), "nvkit_agent::entry_points!();")?;
 
         // The lock of the project that is being built, or else our own. Its versions are not the
         // ones that were downloaded if cargo was free to ignore it, as `cargo install` is.
-        let mut folders = self.out.ancestors().skip(1).chain(self.own.ancestors());
+        let own = path("CARGO_MANIFEST_DIR")?;
+        let mut folders = self.out.ancestors().skip(1).chain(own.ancestors());
         let lock = folders.find_map(|folder| fs::read(folder.join("Cargo.lock")).ok());
         let mut problems = String::new();
         for (source, patches) in [
-            (self.own.clone(), String::new()),
-            (self.own.clone(), self.siblings()?),
+            (self.agent.clone(), String::new()),
+            (self.agent.clone(), self.siblings()?),
             (self.unvendored()?, String::new()),
         ] {
             let manifest = format!(
                 r#"
-                package = {{ name = "nvkit-agent", edition = "2024" }}
+                package = {{ name = "nvkit-agent-library", edition = "2024" }}
                 lib = {{ path = "lib.rs", crate-type = ["cdylib"] }}
-                dependencies.nvkit-trace = {{ path = {}, default-features = false }}
+                dependencies.nvkit-agent.path = {}
                 workspace.exclude = ["crates"]
                 {patches}"#,
                 quoted(&source)?
@@ -98,26 +98,26 @@ impl Wrapper {
         Err("cannot find the agent's dependencies, in any of the ways above".into())
     }
 
-    /// This crate in a tree of links that is laid out as the repository is. `cargo vendor` renames
+    /// The agent in a tree of links that is laid out as the repository is. `cargo vendor` renames
     /// the folders of a git dependency, but not the paths between them.
     fn unvendored(&self) -> Result<PathBuf> {
         let tree = self.out.join("crates");
         fs::create_dir_all(&tree)?;
         #[cfg(unix)]
-        for name in OURS.into_iter().chain(["nvkit-trace"]) {
-            let (folder, link) = (self.own.with_file_name(name), &name["nvkit-".len()..]);
+        for name in OURS.into_iter().chain(["nvkit-agent"]) {
+            let (folder, link) = (self.agent.with_file_name(name), &name["nvkit-".len()..]);
             if folder.exists() && fs::read_link(tree.join(link)).is_err() {
                 std::os::unix::fs::symlink(folder, tree.join(link))?;
             }
         }
-        Ok(tree.join("trace"))
+        Ok(tree.join("agent"))
     }
 
-    /// Patches for our packages that lie unpacked beside this one. They are needed where no registry
-    /// has them, as while `cargo package` verifies a release.
+    /// Patches for our packages that lie unpacked beside the agent. They are needed where no
+    /// registry has them, as while `cargo package` verifies a release.
     fn siblings(&self) -> Result<String> {
         let mut patches = String::new();
-        let folders = self.own.parent().and_then(|it| it.read_dir().ok());
+        let folders = self.agent.parent().and_then(|it| it.read_dir().ok());
         for (index, folder) in folders.into_iter().flatten().flatten().enumerate() {
             let folder = folder.path();
             let stem = folder.file_name().and_then(OsStr::to_str).unwrap_or("");
@@ -145,7 +145,7 @@ impl Wrapper {
             return Err(format!("cannot build the agent: {status}").into());
         }
         let folder = self.out.join("target").join(&self.target);
-        Ok(folder.join("release/libnvkit_agent.so"))
+        Ok(folder.join("release/libnvkit_agent_library.so"))
     }
 
     fn cargo(&self, verb: &str) -> Result<Command> {
@@ -158,8 +158,7 @@ impl Wrapper {
             .arg(self.out.join("Cargo.toml"))
             // A folder of its own, since the cargo that runs this holds the lock on its one.
             .env("CARGO_TARGET_DIR", &target)
-            .env("CARGO_BUILD_BUILD_DIR", shared.unwrap_or(target))
-            .env_remove("CARGO_FEATURE_LAUNCHER");
+            .env("CARGO_BUILD_BUILD_DIR", shared.unwrap_or(target));
         Ok(command)
     }
 }

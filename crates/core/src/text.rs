@@ -44,6 +44,14 @@ pub unsafe fn from_ptr<'a>(pointer: *const c_char) -> Option<Cow<'a, str>> {
     )
 }
 
+/// The longest start of `text` that has at most `most` bytes.
+pub fn cut(text: &str, most: usize) -> &str {
+    let start = (0..=most.min(text.len()))
+        .rev()
+        .find_map(|end| text.get(..end));
+    start.unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,6 +72,12 @@ mod tests {
         assert_eq!(decode(b"a\0b\0"), "a");
         assert_eq!(decode(b"full"), "full");
         assert_eq!(decode(b""), "");
+    }
+
+    #[test]
+    fn no_letter_is_cut_in_two() {
+        let starts = [0, 1, 2, 3, 99].map(|most| cut("aé!", most));
+        assert_eq!(starts, ["", "a", "a", "aé", "aé!"]);
     }
 
     #[test]

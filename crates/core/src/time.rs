@@ -1,6 +1,14 @@
-//! Doing something at a steady rate.
+//! Clocks, steady rates, and telling slow work from work that is stuck.
 
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
+
+/// Nanoseconds since 1970.
+pub fn now() -> u64 {
+    let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    time.as_nanos() as u64
+}
 
 /// Ticks at a steady rate, and drops the ticks that it has missed.
 #[derive(Debug)]
@@ -21,5 +29,21 @@ impl Ticker {
         let left = self.period.saturating_sub(self.last.elapsed());
         self.last = Instant::now().checked_add(left).unwrap_or(self.last);
         left
+    }
+}
+
+/// A count of steps, by which another thread tells slow work from work that is stuck.
+#[derive(Debug, Default)]
+pub struct Progress(AtomicU64);
+
+impl Progress {
+    /// Counts a step.
+    pub fn advance(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    /// The steps so far.
+    pub fn steps(&self) -> u64 {
+        self.0.load(Relaxed)
     }
 }

@@ -1,4 +1,4 @@
-//! Traces any CUDA program to a file that Perfetto opens, and summarises such files. Linux only.
+//! Traces any CUDA program to a file that Perfetto opens, and reads such files. Linux only.
 //!
 //! ```no_run
 //! use nvkit_trace::{Options, Recorder, Summary};
@@ -9,30 +9,25 @@
 //! # Ok::<(), nvkit_trace::Error>(())
 //! ```
 //!
+//! A trace is a sequence of [`Event`]s. [`Events`] reads those of a file, [`Options::on_event`]
+//! gives them as they happen, and [`Analysis`] adds them up to a [`Summary`].
+//!
 //! CUDA loads a small agent into each process of the program. The agent only copies CUPTI's records
 //! to a socket. All the other work is done by the process that holds the [`Recorder`].
 
 #![cfg(target_os = "linux")]
-#![cfg_attr(not(feature = "launcher"), allow(dead_code, unreachable_pub))]
 
-mod agent;
-mod sync;
-mod text;
-mod wire;
-
-#[cfg(feature = "launcher")]
+mod analysis;
+mod capture;
 mod error;
-#[cfg(feature = "launcher")]
+pub mod event;
 mod file;
-#[cfg(feature = "launcher")]
-mod record;
-#[cfg(feature = "launcher")]
+mod perfetto;
 pub mod summary;
 
-#[cfg(feature = "launcher")]
-pub use crate::{
-    error::{Error, Result},
-    record::{Options, Recorder, exit_like},
-    summary::Summary,
-    wire::Api,
-};
+pub use crate::analysis::Analysis;
+pub use crate::capture::{Api, Options, Recorder, exit_like};
+pub use crate::error::{Error, Result};
+pub use crate::event::Event;
+pub use crate::file::Events;
+pub use crate::summary::Summary;

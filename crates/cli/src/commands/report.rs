@@ -29,12 +29,16 @@ pub(crate) fn run(args: &Args) -> Result<Vec<String>> {
     let (mut runs, mut problems) = (Vec::new(), Vec::new());
     for file in &args.files {
         match read(file) {
-            Ok(more) => more.into_iter().for_each(|run| add_once(&mut runs, run)),
+            Ok(more) => runs.extend(more),
             Err(error) => problems.push(error.to_string()),
         }
     }
-    let mut summary = Summary::default();
-    runs.into_iter().for_each(|run| summary.merge(run));
+    let summary = Summary::merge_all(runs, |left_out, kept| {
+        let (left_out, kept) = (&left_out.file, &kept.file);
+        output::notice(&format!(
+            "{left_out} holds the same run as {kept}, which is counted once"
+        ));
+    });
     if !summary.traces.is_empty() {
         output::print(&if args.json {
             escape_json(&serde_json::to_string_pretty(&summary)?) + "\n"
@@ -55,20 +59,4 @@ fn read(file: &Path) -> Result<Vec<Summary>> {
         return Err("cannot read standard input: it is a terminal; pipe a trace in".into());
     }
     Ok(Summary::read_each(io::stdin(), "standard input")?)
-}
-
-/// Of two copies of one run, the whole one or else the longer counts.
-fn add_once(runs: &mut Vec<Summary>, mut run: Summary) {
-    let is_same = |other: &&mut Summary| other.traces[0].is_same_run(&run.traces[0]);
-    let Some(kept) = runs.iter_mut().find(is_same) else {
-        return runs.push(run);
-    };
-    let extent = |run: &Summary| (!run.traces[0].is_truncated, run.traces[0].duration_ns);
-    if extent(&run) > extent(kept) {
-        std::mem::swap(kept, &mut run);
-    }
-    let [left_out, kept] = [&run, kept].map(|it| &it.traces[0].file);
-    output::notice(&format!(
-        "{left_out} holds the same run as {kept}, which is counted once"
-    ));
 }

@@ -1,0 +1,58 @@
+//! Putting the summaries of several traces together.
+
+use std::mem;
+
+use super::tally;
+use crate::summary::{Summary, Trace};
+
+impl Summary {
+    /// Adds another's traces, such as from another node of the job. If they are all here already,
+    /// nothing is added.
+    pub fn merge(&mut self, other: Self) {
+        if self.covers(&other) {
+            return;
+        }
+        self.traces.extend(other.traces);
+        tally::merge(&mut self.kernels, other.kernels);
+        tally::merge(&mut self.copies, other.copies);
+        tally::merge(&mut self.ranges, other.ranges);
+        self.lost.add(other.lost);
+    }
+
+    /// Merges summaries of one trace each, as [`read_each`](Self::read_each) gives them.
+    ///
+    /// Of two copies of one run, the whole one or else the longer counts. `on_copy` is told of the
+    /// one that is left out, and of the one that is kept.
+    pub fn merge_all(
+        runs: impl IntoIterator<Item = Self>,
+        mut on_copy: impl FnMut(&Trace, &Trace),
+    ) -> Self {
+        let extent = |run: &Self| {
+            run.traces
+                .first()
+                .map(|it| (!it.is_truncated, it.duration_ns))
+        };
+        let mut distinct = Vec::<Self>::new();
+        for mut run in runs {
+            let Some(kept) = distinct
+                .iter_mut()
+                .find(|it| it.covers(&run) && run.covers(it))
+            else {
+                distinct.push(run);
+                continue;
+            };
+            if extent(&run) > extent(kept) {
+                mem::swap(kept, &mut run);
+            }
+            on_copy(&run.traces[0], &kept.traces[0]);
+        }
+        let mut all = Self::default();
+        distinct.into_iter().for_each(|run| all.merge(run));
+        all
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        let is_here = |other: &Trace| self.traces.iter().any(|own| own.is_same_run(other));
+        !other.traces.is_empty() && other.traces.iter().all(is_here)
+    }
+}

@@ -1,0 +1,72 @@
+//! What NVML's readings of one board come to, and how much of the trace they cover.
+
+use std::ops::Range;
+
+use crate::event::Reading;
+use crate::summary::{Coverage, Trace, add};
+
+/// A figure counts as the whole trace's if it lacks less than this, or than a hundredth of it. The
+/// driver's own readings are a tenth of a second old.
+const MARGIN: u64 = 200_000_000;
+
+/// Two readings that are further apart say nothing of the time between them.
+const LONGEST_STEP: u64 = 2_000_000_000;
+
+#[derive(Default)]
+pub(super) struct Readings {
+    /// The counter's track starts at zero.
+    pub(super) energy: Option<f64>,
+    energy_span: Option<Range<u64>>,
+    pub(super) throttled: Option<u64>,
+    throttling_measured: u64,
+    /// The latest reading's time, and whether it found throttling.
+    throttling: Option<(u64, bool)>,
+    /// Why the latest readings failed, if they did.
+    pub(super) failure: Option<String>,
+}
+
+impl Readings {
+    pub(super) fn add(&mut self, reading: &Reading) {
+        let Reading { time, value, .. } = *reading;
+        match &*reading.name {
+            Reading::ENERGY => {
+                self.energy = Some(value).filter(|it| it.is_finite() && *it > 0.0);
+                self.energy_span.get_or_insert(time..time).end = time;
+            }
+            Reading::THROTTLED => {
+                let last = self.throttling.replace((time, value != 0.0));
+                let (since, was_throttled) = last.unwrap_or((time, false));
+                let step = Some(time.saturating_sub(since)).filter(|&step| step <= LONGEST_STEP);
+                let step = step.unwrap_or(0);
+                add(&mut self.throttling_measured, step);
+                add(
+                    self.throttled.get_or_insert(0),
+                    step * u64::from(was_throttled),
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// `None` if each figure is for the whole of `trace`, or is absent for no known failure.
+    pub(super) fn coverage(&self, trace: &Trace) -> Option<Coverage> {
+        let energy = self.energy.and(self.energy_span.clone());
+        let energy_ns = energy.as_ref().map(|it| it.end.saturating_sub(it.start));
+        let throttled_ns = self.throttled.map(|_| self.throttling_measured);
+        let margin = MARGIN.max(trace.duration_ns / 100);
+        let is_short = |time: &u64| time.saturating_add(margin) < trace.duration_ns;
+        let is_late = |it: Range<u64>| it.start.saturating_sub(trace.start_ns) > margin / 2;
+        let cause = match &self.failure {
+            Some(failure) => failure,
+            None if ![energy_ns, throttled_ns].iter().flatten().any(is_short) => return None,
+            None if energy.is_some_and(is_late) => "NVML was slow to start",
+            None if trace.is_truncated => "the file is truncated",
+            None => "the GPU gave no readings for the rest",
+        };
+        Some(Coverage {
+            energy_ns: energy_ns.unwrap_or(0),
+            throttled_ns: throttled_ns.unwrap_or(0),
+            cause: cause.into(),
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! The GPUs' readings as a source of events. They come from NVML, outside the program.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, LazyLock};
+use std::thread;
+use std::time::{Duration, UNIX_EPOCH};
+
+use nvml::Nvml;
+use nvml::snapshot::{
+    Metrics, Missing, Monitor, Naming, Problem, Sampler, Series, SeriesUnit, Snapshot,
+};
+
+use crate::event::{Event, GpuInfo, Reading, ReadingStatus, Sink};
+
+/// The driver refreshes its readings about this often.
+const PERIOD: Duration = Duration::from_millis(100);
+
+/// Energy costs the driver 3 ms, so it is read at every tenth poll, and at the end.
+const SLOW_INTERVAL: Duration = Duration::from_millis(950);
+
+/// For how long the end waits for the last readings. Brief work can be over before NVML starts.
+const LAST_READINGS_TIMEOUT: Duration = Duration::from_millis(1500);
+
+type LazyNvml = LazyLock<nvml::Result<Nvml>, Box<dyn FnOnce() -> nvml::Result<Nvml> + Send>>;
+
+enum Update {
+    /// With the metrics that were read for it.
+    Polled(Box<Snapshot>, Metrics),
+    Failed(String),
+}
+
+pub(super) struct GpuReadings {
+    /// It is taken when the capture starts.
+    nvml: Option<Arc<LazyNvml>>,
+    monitor: Option<Monitor>,
+    sender: Sender<Update>,
+    updates: Receiver<Update>,
+    gpus: BTreeMap<u32, GpuState>,
+}
+
+#[derive(Default)]
+struct GpuState {
+    is_described: bool,
+    /// The first value of each track that has begun.
+    first: HashMap<&'static str, f64>,
+    has_counter_gone_back: bool,
+    failure: Option<String>,
+    has_told_failure: bool,
+}
+
+impl GpuReadings {
+    /// Starts NVML, unless that is given, so that it is ready when the capture starts.
+    pub(super) fn new(given: Option<Nvml>) -> Self {
+        let nvml = Arc::new(LazyNvml::new(Box::new(|| {
+            given.map_or_else(Nvml::init, Ok)
+        })));
+        let (theirs, (sender, updates)) = (nvml.clone(), mpsc::channel());
+        // If this fails, the monitor starts it.
+        let thread = thread::Builder::new().name("nvkit-nvml".into());
+        let _ = thread.spawn(move || _ = LazyLock::force(&theirs));
+        Self {
+            nvml: Some(nvml),
+            monitor: None,
+            sender,
+            updates,
+            gpus: BTreeMap::new(),
+        }
+    }
+
+    /// Does nothing after the first time.
+    pub(super) fn start(&mut self) {
+        let Some(nvml) = self.nvml.take() else { return };
+        let (polled, failed) = (self.sender.clone(), self.sender.clone());
+        let series = Series::named(Naming::Trace);
+        let started =
+            Sampler::builder(Metrics::NAME | series.clone().map(Series::metrics).collect())
+                .gpm_metrics(series.filter_map(Series::gpm_metric))
+                .interval(Metrics::SLOW, SLOW_INTERVAL)
+                .monitor(PERIOD)
+                .on_snapshot(move |gpu, fresh| {
+                    _ = polled.send(Update::Polled(gpu.clone().into(), fresh))
+                })
+                .on_problems(move |problems| {
+                    if let [Problem::Start(error)] = problems {
+                        let _ = failed.send(Update::Failed(error.to_string()));
+                    }
+                })
+                .start(move || LazyLock::force(&nvml).clone());
+        self.monitor = started
+            .map_err(|error| self.sender.send(Update::Failed(error.to_string())))
+            .ok();
+    }
+
+    /// Has each GPU read once more.
+    pub(super) fn stop(&self) {
+        self.monitor.iter().for_each(Monitor::stop);
+    }
+
+    /// Gives `sink` what has been read since the last time.
+    pub(super) fn drain(&mut self, sink: &mut impl Sink) {
+        for update in self.updates.try_iter() {
+            match update {
+                Update::Polled(gpu, fresh) => self
+                    .gpus
+                    .entry(gpu.index)
+                    .or_default()
+                    .add(&gpu, fresh, sink),
+                Update::Failed(why) => sink.problem(format!("power and clocks are missing: {why}")),
+            }
+        }
+    }
+
+    pub(super) fn finish(mut self, sink: &mut impl Sink) {
+        let last = self
+            .monitor
+            .take()
+            .map(|it| it.finish(LAST_READINGS_TIMEOUT));
+        self.drain(sink);
+        for gpu in last.iter().flat_map(|it| &it.gpus).map(|it| &it.snapshot) {
+            if gpu.status == Err(Missing::Hung) {
+                (self.gpus.entry(gpu.index).or_default()).add(gpu, Metrics::empty(), sink);
+            }
+        }
+    }
+}
+
+impl GpuState {
+    fn add(&mut self, snapshot: &Snapshot, fresh: Metrics, sink: &mut impl Sink) {
+        let gpu = snapshot.index;
+        let answers = matches!(snapshot.status, Ok(()) | Err(Missing::Pending));
+        if answers && !std::mem::replace(&mut self.is_described, true) {
+            let (name, uuid) = (snapshot.name.clone().ok(), snapshot.uuid.clone().ok());
+            sink.take(Event::Gpu(GpuInfo {
+                index: gpu,
+                name,
+                uuid,
+            }));
+        }
+        let series = Series::named(Naming::Trace).filter(|it| fresh.contains(it.metrics()));
+        let readings = Vec::from_iter(series.filter_map(|series| self.reading(series, snapshot)));
+
+        // The last two are the ones that a summary adds up.
+        let causes = [
+            snapshot.status.err(),
+            snapshot.throttle_reasons.err(),
+            snapshot.energy.err(),
+        ];
+        let is_routine = |why: &_| {
+            matches!(
+                why,
+                Missing::Pending | Missing::Unsupported | Missing::Denied
+            )
+        };
+        let failure = causes
+            .iter()
+            .flatten()
+            .find(|why| !is_routine(why))
+            .map(Missing::to_string);
+        let reset = "a counter went backwards, as after a reset of the GPU";
+        let failure = failure.or(self.has_counter_gone_back.then(|| reset.into()));
+        if failure != self.failure {
+            if let Some(why) = &failure
+                && !std::mem::replace(&mut self.has_told_failure, true)
+            {
+                sink.problem(format!("readings of GPU {gpu} are missing: {why}"));
+            }
+            self.failure.clone_from(&failure);
+            sink.take(Event::ReadingStatus(ReadingStatus { gpu, failure }));
+        }
+        readings
+            .into_iter()
+            .for_each(|it| sink.take(Event::Reading(it)));
+    }
+
+    fn reading(&mut self, series: &Series, snapshot: &Snapshot) -> Option<Reading> {
+        let name = series.name(Naming::Trace)?;
+        let mut value = series.value(snapshot).ok()?.to_f64()?;
+        // A flag that says why the GPU is throttled gets a track only once it is set.
+        let is_cause = series.unit() == SeriesUnit::Flag && name != Reading::THROTTLED;
+        if is_cause && value == 0.0 && !self.first.contains_key(name) {
+            return None;
+        }
+        let first = *self.first.entry(name).or_insert(value);
+        if series.is_counter() {
+            self.has_counter_gone_back |= value < first;
+            value = Some(value - first).filter(|_| !self.has_counter_gone_back)?;
+        }
+        let (value, unit) = match series.unit() {
+            SeriesUnit::Milliwatts => (value / 1e3, "W"),
+            SeriesUnit::Millijoules => (value / 1e3, "J"),
+            SeriesUnit::Bytes => ((value / f64::from(1 << 20)).floor(), "MiB"),
+            SeriesUnit::BytesPerSecond => (value, "B/s"),
+            SeriesUnit::Megahertz => (value, "MHz"),
+            SeriesUnit::Celsius => (value, "C"),
+            SeriesUnit::Percent => (value, "%"),
+            _ => (value, ""),
+        };
+        Some(Reading {
+            gpu: snapshot.index,
+            name: name.into(),
+            unit: unit.into(),
+            time: snapshot.time.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64,
+            value,
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! What to record.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nvkit_agent::protocol::Calls;
+use nvkit_core::text::cut;
+use nvml::Nvml;
+
+use crate::Event;
+
+pub(super) type Notify = Arc<dyn Fn(&str) + Send + Sync>;
+pub(super) type OnEvent = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// Which calls of CUDA's functions to record.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Api {
+    /// None, which also leaves out the arrows, and the GPU time of NVTX ranges.
+    None,
+    /// Those that start work, wait for it, allocate, or load code.
+    #[default]
+    Key,
+    /// Every one.
+    All,
+}
+
+impl Api {
+    pub(super) fn calls(self) -> Calls {
+        match self {
+            Self::None => Calls::None,
+            Self::Key => Calls::Key,
+            Self::All => Calls::All,
+        }
+    }
+}
+
+/// Options for a [`Recorder`](crate::Recorder).
+#[derive(Clone)]
+#[must_use]
+pub struct Options {
+    pub(super) api: Api,
+    pub(super) delay: Duration,
+    pub(super) duration: Duration,
+    pub(super) waits: bool,
+    pub(super) nvml: Option<Nvml>,
+    pub(super) label: String,
+    pub(super) notify: Notify,
+    pub(super) on_event: Option<OnEvent>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            api: Api::default(),
+            delay: Duration::ZERO,
+            duration: Duration::MAX,
+            waits: true,
+            nvml: None,
+            label: String::new(),
+            notify: Arc::new(|_| {}),
+            on_event: None,
+        }
+    }
+}
+
+impl Options {
+    /// The whole run, with the key calls and this machine's GPUs.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Which calls to record.
+    pub fn api(mut self, api: Api) -> Self {
+        self.api = api;
+        self
+    }
+
+    /// Leaves out this much of the start of the run.
+    pub fn delay(mut self, delay: Duration) -> Self {
+        self.delay = delay;
+        self
+    }
+
+    /// Finishes the file after this long. The program goes on.
+    pub fn duration(mut self, duration: Duration) -> Self {
+        self.duration = duration;
+        self
+    }
+
+    /// Whether to go on tracing the processes that outlive the program, which is the default. If
+    /// not, they are [cut off](crate::summary::Process::is_cut_off).
+    pub fn wait_for_descendants(mut self, waits: bool) -> Self {
+        self.waits = waits;
+        self
+    }
+
+    /// Samples these GPUs, such as a simulator's, in place of the machine's.
+    pub fn nvml(mut self, nvml: Nvml) -> Self {
+        self.nvml = Some(nvml);
+        self
+    }
+
+    /// Up to 64 KiB of text that the file keeps for its summary, such as that it is simulated.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = cut(&label.into(), 64 << 10).into();
+        self
+    }
+
+    /// Has `notify` told of each problem as it happens, of a backup, of a wait, and of the end
+    /// of a window.
+    pub fn on_notice(mut self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.notify = Arc::new(notify);
+        self
+    }
+
+    /// Has `each` called with every event, about a tenth of a second after it happened. They are
+    /// the ones that [`Events`](crate::Events) reads from the file later.
+    ///
+    /// ```no_run
+    /// use nvkit_trace::{Event, Options, Recorder};
+    ///
+    /// let options = Options::new().on_event(|event| {
+    ///     if let Event::Work(work) = event {
+    ///         println!("{} took {} ns", work.name, work.span.end - work.span.start);
+    ///     }
+    /// });
+    /// Recorder::create("/dev/null", &options)?.run(std::process::Command::new("./train"))?;
+    /// # Ok::<(), nvkit_trace::Error>(())
+    /// ```
+    ///
+    /// It runs on the recorder's thread. If it is slower than the program, records are dropped and
+    /// counted. If it panics, it is not called again, and the trace goes on.
+    pub fn on_event(mut self, each: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.on_event = Some(Arc::new(each));
+        self
+    }
+}
+
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options")
+            .field("api", &self.api)
+            .field("delay", &self.delay)
+            .field("duration", &self.duration)
+            .field("waits", &self.waits)
+            .field("label", &self.label)
+            .finish_non_exhaustive()
+    }
+}

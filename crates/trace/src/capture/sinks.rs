@@ -1,0 +1,98 @@
+//! Where a recorder's events go: to the file, to the summary and to the user.
+
+use std::fs::File;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+
+use nvkit_core::time::Progress;
+
+use super::options::{Notify, OnEvent, Options};
+use crate::event::{Event, Sink, Start};
+use crate::perfetto::Encoder;
+use crate::{Analysis, Summary};
+
+pub(super) struct Sinks {
+    /// `None` once the file can take no more.
+    file: Option<Encoder>,
+    is_file_cut: bool,
+    analysis: Analysis,
+    notify: Notify,
+    on_event: Option<OnEvent>,
+}
+
+impl Sinks {
+    /// Each chunk that is written to `file` advances `progress`.
+    pub(super) fn start(
+        file: File,
+        start: Start,
+        options: &Options,
+        progress: Arc<Progress>,
+    ) -> Self {
+        let mut sinks = Self {
+            file: None,
+            is_file_cut: false,
+            analysis: Analysis::default(),
+            notify: options.notify.clone(),
+            on_event: options.on_event.clone(),
+        };
+        let started = Encoder::start(file, &start, progress).map(|it| sinks.file = Some(it));
+        sinks.take(Event::Start(start));
+        sinks.check(started);
+        sinks
+    }
+
+    /// Sends what there is to the disk.
+    pub(super) fn flush(&mut self) {
+        match self.file.take_if(|file| file.has_failed()) {
+            Some(file) => self.check(file.finish()),
+            None => self.file.iter_mut().for_each(Encoder::flush),
+        }
+    }
+
+    pub(super) fn finish(mut self, path: &Path, end: u64) -> Summary {
+        self.take(Event::Progress(end));
+        self.take(Event::End);
+        let written = self.file.take().map_or(Ok(()), Encoder::finish);
+        self.check(written);
+        if self.is_file_cut {
+            self.analysis.add(&Event::Truncated);
+        }
+        self.analysis.finish(path)
+    }
+
+    /// If the file has failed, the others go on.
+    fn check(&mut self, written: io::Result<()>) {
+        if let Err(error) = written {
+            self.is_file_cut = true;
+            self.problem(format!(
+                "cannot write the trace: {error}. The file lacks the rest of the run, which only \
+                 the summary at its end covers"
+            ));
+        }
+    }
+}
+
+impl Sink for Sinks {
+    fn take(&mut self, event: Event) {
+        if let Event::Problem(problem) = &event {
+            (self.notify)(&problem.text);
+        }
+        self.analysis.add(&event);
+        self.file.iter_mut().for_each(|file| file.add(&event));
+        let panics = |each: &mut OnEvent| catch_unwind(AssertUnwindSafe(|| each(&event))).is_err();
+        // A problem after the end would make the file look truncated.
+        if self.on_event.take_if(panics).is_some() && event != Event::End {
+            self.problem("the `on_event` function panicked, and is no longer called".into());
+        }
+    }
+}
+
+/// The summary of a trace that could not be collected.
+pub(super) fn summary_of_failure(path: &Path, why: String) -> Summary {
+    let mut summary = Analysis::default().finish(path);
+    summary.traces[0].has_failed = true;
+    summary.traces[0].problems.push(why);
+    summary
+}

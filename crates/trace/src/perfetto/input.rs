@@ -1,0 +1,234 @@
+//! Reading a file's packets, one chunk at a time.
+
+use std::io::{self, BufRead, BufReader, Chain, Cursor, ErrorKind, Read};
+
+use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use prost::Message;
+use prost::encoding::{decode_key, decode_varint};
+
+use super::format::{FORMAT, LARGEST_CHUNK, MOST_INFLATION, PACKET_KEY, VERSION};
+use super::note::{Fact, Header};
+use super::schema::TracePacket;
+
+const GZIP: &[u8] = b"\x1f\x8b";
+
+/// How the files of other compressors begin.
+const COMPRESSORS: [(&[u8], &str); 4] = [
+    (b"\x28\xb5\x2f\xfd", "zstd"),
+    (b"\xfd7zX", "xz"),
+    (b"BZh", "bzip2"),
+    (b"PK\x03\x04", "zip"),
+];
+
+/// How a header's packet begins: with its sequence's id.
+const HEADER_START: &[u8] = &[0x50, 1];
+
+/// Whether `input` begins as a trace of any version does.
+pub(crate) fn is_trace(input: impl Read) -> bool {
+    let mut bytes = Vec::new();
+    let first = next(&mut BufReader::new(input), &mut bytes);
+    matches!(first, Ok(Next::Packet { .. })) && header_packet(&bytes).is_some()
+}
+
+/// The packets of a file, up to its end or the first that is cut or damaged. Where traces were
+/// joined, each has its header.
+pub(super) struct Input<R> {
+    source: BufReader<Source<R>>,
+    /// The latest packet of the file.
+    bytes: Vec<u8>,
+    /// What that inflated to, and how much of it has been read.
+    chunk: Vec<u8>,
+    position: usize,
+    is_damaged: bool,
+}
+
+/// The first bytes have been looked at, and are put back.
+type Rewound<R> = Chain<Cursor<Vec<u8>>, R>;
+
+enum Source<R> {
+    Plain(Rewound<R>),
+    Gzip(Box<MultiGzDecoder<BufReader<Rewound<R>>>>),
+}
+
+impl<R: Read> Read for Source<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(source) => source.read(buffer),
+            Self::Gzip(source) => source.read(buffer),
+        }
+    }
+}
+
+impl<R: Read> Input<R> {
+    /// Returns the first header too.
+    pub(super) fn open(mut input: R) -> io::Result<(Self, TracePacket)> {
+        let mut start = Vec::new();
+        input.by_ref().take(4).read_to_end(&mut start)?;
+        if let Some((_, name)) = COMPRESSORS.iter().find(|it| start.starts_with(it.0)) {
+            return Err(invalid(format!(
+                "it is compressed with {name}; unpack it first"
+            )));
+        }
+        let (is_gzip, input) = (start.starts_with(GZIP), Cursor::new(start).chain(input));
+        let mut source = BufReader::new(match is_gzip {
+            true => Source::Gzip(MultiGzDecoder::new(BufReader::new(input)).into()),
+            false => Source::Plain(input),
+        });
+        let mut bytes = Vec::new();
+        let first = match next(&mut source, &mut bytes)? {
+            Next::Packet { length } if length == bytes.len() => header_packet(&bytes),
+            Next::Packet { .. } if bytes.starts_with(HEADER_START) => {
+                return Err(invalid("it is cut short, before its first record".into()));
+            }
+            Next::End => return Err(invalid("it is empty".into())),
+            _ => None,
+        };
+        let foreign = || invalid("it does not begin as a file from `nvkit trace` does".into());
+        let header = check_version(first.ok_or_else(foreign)?)?;
+        let input = Self {
+            source,
+            bytes,
+            chunk: Vec::new(),
+            position: 0,
+            is_damaged: false,
+        };
+        Ok((input, header))
+    }
+
+    /// It must not be called again after `None` or an error.
+    pub(super) fn next(&mut self) -> io::Result<Option<TracePacket>> {
+        while self.position == self.chunk.len() {
+            if self.is_damaged {
+                return Ok(None);
+            }
+            let length = match next(&mut self.source, &mut self.bytes) {
+                Ok(Next::End) => return Ok(None),
+                Ok(Next::Packet { length }) if length > LARGEST_CHUNK => return Err(too_large()),
+                Ok(Next::Packet { length }) => length,
+                // Those two are how gzip's layer says that it is cut or damaged.
+                Err(error)
+                    if !matches!(
+                        error.kind(),
+                        ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
+                    ) =>
+                {
+                    return Err(error);
+                }
+                Ok(Next::Other) | Err(_) => {
+                    self.is_damaged = true;
+                    return Ok(None);
+                }
+            };
+            if self.bytes.starts_with(HEADER_START)
+                && let Some(header) = header_packet(&self.bytes)
+            {
+                return check_version(header).map(Some);
+            }
+            self.inflate(length)?;
+        }
+        let mut rest = &self.chunk[self.position + 1..];
+        let has_key = self.chunk[self.position] == PACKET_KEY;
+        let packet = has_key.then(|| TracePacket::decode_length_delimited(&mut rest).ok());
+        let packet = packet.flatten();
+        self.position = self.chunk.len() - rest.len();
+        self.is_damaged |= packet.is_none();
+        Ok(packet)
+    }
+
+    /// Whether anything came after the last packet.
+    pub(super) fn is_damaged(&self) -> bool {
+        self.is_damaged
+    }
+
+    /// `length` is what the latest packet should have.
+    fn inflate(&mut self, length: usize) -> io::Result<()> {
+        let most = LARGEST_CHUNK.min(length * MOST_INFLATION);
+        self.chunk.clear();
+        self.position = 0;
+        let inflated = compressed(&self.bytes).map(|compressed| {
+            ZlibDecoder::new(compressed)
+                .take(most as u64 + 1)
+                .read_to_end(&mut self.chunk)
+        });
+        if self.chunk.len() > most {
+            return Err(too_large());
+        }
+        // A cut chunk is good as far as it goes. One that fails its checksum is not.
+        self.is_damaged = self.bytes.len() < length;
+        if !self.is_damaged && !matches!(inflated, Some(Ok(_))) {
+            self.chunk.clear();
+            self.is_damaged = true;
+        }
+        Ok(())
+    }
+}
+
+enum Next {
+    /// As much of it as there is, and as a chunk may have, has been read.
+    Packet {
+        length: usize,
+    },
+    End,
+    Other,
+}
+
+fn next(input: &mut impl BufRead, bytes: &mut Vec<u8>) -> io::Result<Next> {
+    let mut head = input.bytes();
+    match head.next().transpose()? {
+        None => return Ok(Next::End),
+        Some(PACKET_KEY) => {}
+        Some(_) => return Ok(Next::Other),
+    }
+    bytes.clear();
+    for byte in head.take(10) {
+        bytes.push(byte?);
+        if let Ok(length) = prost::decode_length_delimiter(&**bytes) {
+            bytes.clear();
+            input
+                .take(length.min(LARGEST_CHUNK) as u64)
+                .read_to_end(bytes)?;
+            return Ok(Next::Packet { length });
+        }
+    }
+    Ok(Next::Other)
+}
+
+/// The `compressed_packets` that a chunk starts with, and what follows. Prost would want it whole.
+fn compressed(mut chunk: &[u8]) -> Option<&[u8]> {
+    let (field, _) = decode_key(&mut chunk).ok()?;
+    decode_varint(&mut chunk).ok().filter(|_| field == 50)?;
+    Some(chunk)
+}
+
+/// The packet, and the version that it gives, if it is our header.
+fn header_packet(bytes: &[u8]) -> Option<(TracePacket, u32)> {
+    let packet = TracePacket::decode(bytes).ok()?;
+    let version = match packet.note.as_ref()?.fact.as_ref()? {
+        Fact::Header(Header {
+            format, version, ..
+        }) if format == FORMAT => *version,
+        _ => return None,
+    };
+    Some((packet, version))
+}
+
+fn check_version((header, version): (TracePacket, u32)) -> io::Result<TracePacket> {
+    match version {
+        ..=VERSION => Ok(header),
+        _ => Err(invalid(format!(
+            "its format is version {version}, and this nvkit reads up to {VERSION}; upgrade nvkit"
+        ))),
+    }
+}
+
+fn too_large() -> io::Error {
+    invalid(format!(
+        "a chunk of it is or inflates to over {} MiB, or over {MOST_INFLATION} times its size, \
+         which none from `nvkit trace` does",
+        LARGEST_CHUNK >> 20
+    ))
+}
+
+fn invalid(why: String) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, why)
+}

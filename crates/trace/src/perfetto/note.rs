@@ -1,0 +1,154 @@
+//! What a summary needs and Perfetto has no field for.
+//!
+//! Released files must stay readable: add fields and facts, and never reuse a number.
+
+use prost::{Message, Oneof};
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Note {
+    /// The process that it is about, counted from 1 in the order that they came in, or 0.
+    #[prost(uint32, tag = "1")]
+    pub(super) process: u32,
+    #[prost(
+        oneof = "Fact",
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16"
+    )]
+    pub(super) fact: Option<Fact>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub(super) enum Fact {
+    #[prost(message, tag = "2")]
+    Header(Header),
+    #[prost(message, tag = "3")]
+    Process(Process),
+    #[prost(message, tag = "4")]
+    CudaStarted(()),
+    /// A GPU, under the process's CUDA's number for it, or with no process, under NVML's.
+    #[prost(message, tag = "5")]
+    Gpu(Gpu),
+    /// The packet's track is of a stream of this device.
+    #[prost(uint32, tag = "6")]
+    StreamTrack(u32),
+    #[prost(message, tag = "7")]
+    ThreadTrack(ThreadTrack),
+    #[prost(message, tag = "8")]
+    GaugeTrack(GaugeTrack),
+    /// A range whose slice is still to come, since that is written when it ends.
+    #[prost(message, tag = "9")]
+    OpenRange(OpenRange),
+    #[prost(string, tag = "10")]
+    Problem(String),
+    /// The process's totals so far.
+    #[prost(message, tag = "11")]
+    Loss(Loss),
+    /// The process's last records are missing: it is gone without them, or outlived the trace.
+    #[prost(message, tag = "12")]
+    CutOff(()),
+    /// Recording was still on at this time.
+    #[prost(uint64, tag = "13")]
+    Time(u64),
+    /// The last packet of a whole file.
+    #[prost(message, tag = "14")]
+    End(()),
+    /// Tracing could not start or go on, so work may be missing.
+    #[prost(message, tag = "15")]
+    Failed(()),
+    #[prost(message, tag = "16")]
+    GaugeFailure(GaugeFailure),
+}
+
+/// A GPU's readings have begun to fail, or work again.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct GaugeFailure {
+    #[prost(uint32, tag = "1")]
+    pub(super) gpu: u32,
+    #[prost(string, optional, tag = "2")]
+    pub(super) cause: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Header {
+    #[prost(string, tag = "1")]
+    pub(super) format: String,
+    #[prost(uint32, tag = "2")]
+    pub(super) version: u32,
+    #[prost(string, tag = "3")]
+    pub(super) host: String,
+    #[prost(string, tag = "4")]
+    pub(super) label: String,
+    /// When the window opened.
+    #[prost(uint64, tag = "5")]
+    pub(super) start: u64,
+    #[prost(bool, tag = "6")]
+    pub(super) lacks_calls: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Process {
+    #[prost(uint32, tag = "1")]
+    pub(super) pid: u32,
+    #[prost(string, tag = "2")]
+    pub(super) name: String,
+    #[prost(uint32, optional, tag = "3")]
+    pub(super) rank: Option<u32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Gpu {
+    #[prost(uint32, tag = "1")]
+    pub(super) number: u32,
+    /// The board's.
+    #[prost(string, optional, tag = "2")]
+    pub(super) uuid: Option<String>,
+    #[prost(string, optional, tag = "3")]
+    pub(super) name: Option<String>,
+    /// Its own, if it is a MIG instance.
+    #[prost(string, optional, tag = "4")]
+    pub(super) mig_uuid: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct ThreadTrack {
+    #[prost(uint32, tag = "1")]
+    pub(super) thread: u32,
+    /// Another thread, whose ranges its launches count for too.
+    #[prost(uint32, optional, tag = "2")]
+    pub(super) works_for: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct GaugeTrack {
+    #[prost(uint32, tag = "1")]
+    pub(super) gpu: u32,
+    /// Its place among the [`NUMBERED_GAUGES`], from 1, or 0. The track's name says what it is.
+    #[prost(uint32, tag = "2")]
+    pub(super) gauge: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct OpenRange {
+    #[prost(uint32, tag = "1")]
+    pub(super) thread: u32,
+    #[prost(uint64, tag = "2")]
+    pub(super) start: u64,
+    #[prost(string, tag = "3")]
+    pub(super) name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct Loss {
+    #[prost(uint64, tag = "1")]
+    pub(super) dropped: u64,
+    #[prost(uint64, tag = "2")]
+    pub(super) untimed: u64,
+    #[prost(uint64, tag = "3")]
+    pub(super) impossible: u64,
+}
+
+/// The gauges that the format has numbers for.
+#[rustfmt::skip]
+pub(super) const NUMBERED_GAUGES: [&str; 10] = [
+    "power", "energy", "SM clock", "memory clock", "temperature", "utilisation", "memory used",
+    "throttled", "throttled by power", "throttled by heat",
+];

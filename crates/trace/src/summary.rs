@@ -1,0 +1,176 @@
+//! What a trace comes to. It serialises as `nvkit report --json` prints it.
+//!
+//! Its texts are as programs and files gave them, control characters included.
+
+use serde::Serialize;
+
+macro_rules! outputs {
+    ($($(#[$meta:meta])* pub struct $name:ident $body:tt)+) => {$(
+        $(#[$meta])*
+        #[derive(Debug, Clone, Default, PartialEq, Serialize)]
+        #[non_exhaustive]
+        pub struct $name $body
+    )+};
+}
+
+outputs! {
+    /// The totals of one trace, or of several. Each list of totals has the most time first.
+    pub struct Summary {
+        /// What belongs to one trace.
+        pub traces: Vec<Trace>,
+        /// Kernels, by their demangled names.
+        pub kernels: Vec<Total>,
+        /// Copies by their direction, and sets.
+        pub copies: Vec<Total>,
+        /// NVTX ranges, by name. Their time is that of the GPU work that was launched inside them.
+        pub ranges: Vec<Total>,
+        /// The records that are in none of these, nor on the timeline.
+        pub lost: Lost,
+    }
+
+    /// One run of a [`Recorder`](crate::Recorder).
+    pub struct Trace {
+        /// Its file.
+        pub file: String,
+        /// The machine's name.
+        pub host: String,
+        /// Its [label](crate::Options::label).
+        pub label: Option<String>,
+        /// When it began, in nanoseconds since 1970.
+        pub start_ns: u64,
+        /// How long it lasted.
+        pub duration_ns: u64,
+        /// Whether the file ends early, or is damaged from some point on.
+        pub is_truncated: bool,
+        /// Whether tracing could not start or go on in some process. The problems say why.
+        pub has_failed: bool,
+        /// Whether calls were recorded. If not, its ranges have no known GPU time, and no totals.
+        pub has_calls: bool,
+        /// Each process that used CUDA or NVTX.
+        pub processes: Vec<Process>,
+        /// Each GPU that ran work of theirs.
+        pub gpus: Vec<Gpu>,
+        /// What went wrong.
+        pub problems: Vec<String>,
+    }
+
+    /// A process of the traced program.
+    pub struct Process {
+        /// Its id.
+        pub pid: u32,
+        /// Its program, and Python's script.
+        pub name: String,
+        /// Its rank in a parallel job.
+        pub rank: Option<u32>,
+        /// Whether it was seen to start CUDA.
+        pub used_cuda: bool,
+        /// The kernels that it ran.
+        pub kernels: u64,
+        /// Whether its last records are missing: it ended with no chance to send them, as by a
+        /// signal or `_exit`, or was still running when the trace was finished early.
+        pub is_cut_off: bool,
+    }
+
+    /// What one GPU, or one MIG instance, did.
+    pub struct Gpu {
+        /// NVML's index for its board, or failing that, CUDA's.
+        pub index: u32,
+        /// Its product name.
+        pub name: Option<String>,
+        /// Its UUID.
+        pub uuid: Option<String>,
+        /// Its board's UUID, if it is a MIG instance.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub board_uuid: Option<String>,
+        /// From the start of its first work to the end of its last.
+        pub span_ns: u64,
+        /// For how much of that it was running a kernel, a copy or a set.
+        pub busy_ns: u64,
+        /// The longest stretches of that in which it was not, longest first.
+        pub idle_gaps: Vec<Gap>,
+        /// What the whole board used.
+        pub energy_joules: Option<f64>,
+        /// For how long its clocks were held down for power or for heat.
+        pub throttled_ns: Option<u64>,
+        /// It is there unless those two figures are for the whole trace.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub partial_readings: Option<Coverage>,
+    }
+
+    /// For how much of a trace a GPU's readings were taken.
+    pub struct Coverage {
+        /// The time that its energy is for.
+        pub energy_ns: u64,
+        /// The time in which throttling was looked for.
+        pub throttled_ns: u64,
+        /// Why the rest is missing.
+        pub cause: String,
+    }
+
+    /// A time in which a GPU was idle.
+    #[derive(Copy)]
+    pub struct Gap {
+        /// When it began, after the start of the trace.
+        pub offset_ns: u64,
+        /// How long it lasted.
+        pub duration_ns: u64,
+    }
+
+    /// All that went by one name.
+    pub struct Total {
+        /// The name.
+        pub name: String,
+        /// How many there were.
+        pub count: u64,
+        /// The sum of their times on the GPU.
+        pub time_ns: u64,
+        /// The bytes that they wrote, if they are copies or sets.
+        pub bytes: Option<u64>,
+    }
+
+    /// Counts of records that could not be used.
+    #[derive(Copy)]
+    pub struct Lost {
+        /// Those for which there was no room, because they came faster than they were written.
+        pub dropped: u64,
+        /// Those with no times, such as of work that was still running at the end.
+        pub untimed: u64,
+        /// Those whose times lie outside the run.
+        pub impossible: u64,
+    }
+}
+
+impl Trace {
+    /// Whether the two are of one run, as a file and its copy are.
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        self.start_ns != 0 && (self.start_ns, &self.host) == (other.start_ns, &other.host)
+    }
+}
+
+impl Total {
+    /// The bytes a second while they ran, if they have bytes and took time.
+    pub fn bandwidth(&self) -> Option<f64> {
+        let bytes = self.bytes.filter(|_| self.time_ns > 0)?;
+        Some(bytes as f64 / self.time_ns as f64 * 1e9)
+    }
+}
+
+impl Lost {
+    /// All of them.
+    pub fn total(&self) -> u64 {
+        self.dropped
+            .saturating_add(self.untimed)
+            .saturating_add(self.impossible)
+    }
+
+    pub(crate) fn add(&mut self, other: Self) {
+        add(&mut self.dropped, other.dropped);
+        add(&mut self.untimed, other.untimed);
+        add(&mut self.impossible, other.impossible);
+    }
+}
+
+/// A file can hold any numbers.
+pub(crate) fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
+}
