@@ -5,8 +5,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nvkit_tests::bench::{interleave, pin};
-use nvkit_tests::served::{Daemon, Exporter, free_address, until};
+use nvkit_tests::served::{Daemon, Exporter, free_address};
 use nvkit_tests::traced::{nvkit, text};
+use nvkit_tests::wait::until;
 use nvkit_tests::workload::Workload;
 
 /// The exporter's longest cycle, from one reading of the energy counter to the next.

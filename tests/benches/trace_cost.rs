@@ -2,6 +2,8 @@
 //!
 //! A tool cannot be switched within a process, and processes differ. So several of each are alive
 //! at once, and take turns of a few steps on one CPU. The others are stopped meanwhile, tools too.
+//!
+//! With the path of another `nvkit` as its argument, that takes part too.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -27,6 +29,7 @@ enum Tool {
     Bare,
     Floor,
     Nvkit,
+    OtherNvkit,
     TorchProfiler,
     NsightSystems,
 }
@@ -34,13 +37,23 @@ enum Tool {
 use Tool::*;
 
 /// With the processes of each. The close contest has the most.
-const TOOLS: [(Tool, usize); 5] = [
-    (Bare, 4),
-    (Floor, 8),
-    (Nvkit, 8),
-    (TorchProfiler, 2),
-    (NsightSystems, 2),
-];
+fn tools() -> impl Iterator<Item = (Tool, usize)> {
+    let all = [
+        (Bare, 4),
+        (Floor, 8),
+        (Nvkit, 8),
+        (OtherNvkit, 8),
+        (TorchProfiler, 2),
+        (NsightSystems, 2),
+    ];
+    all.into_iter()
+        .filter(|it| it.0 != OtherNvkit || other_nvkit().is_some())
+}
+
+fn other_nvkit() -> Option<PathBuf> {
+    let path = env::args_os().skip(1).find(|it| it != "--bench")?;
+    Some(fs::canonicalize(path).expect("the argument is the path of an nvkit"))
+}
 
 struct Worker {
     tool: Tool,
@@ -61,12 +74,12 @@ fn main() {
         include_str!("../workloads/floor.c"),
         "-shared -Xcompiler=-fPIC -O2 -lcupti",
     );
-    let copies = |index| TOOLS.into_iter().filter(move |it| index < it.1);
+    let copies = |index| tools().filter(move |it| index < it.1);
     let all = (0..8).flat_map(copies).map(|(tool, _)| tool);
     let mut workers = Vec::from_iter(all.map(|tool| Worker::start(tool, &floor)));
-    workers.iter_mut().for_each(Worker::greet);
+    workers.iter_mut().for_each(Worker::await_connection);
     for round in 0..ROUNDS {
-        // Each has other neighbours from round to round, since 7, 11 and 13 do not divide 24.
+        // Each has other neighbours from round to round, since 7, 11 and 13 divide neither 24 nor 32.
         let (count, stride) = (workers.len(), [1, 7, 11, 13][round % 4]);
         (0..count).for_each(|turn| workers[(round + turn * stride) % count].take_steps(TURN));
     }
@@ -78,7 +91,7 @@ fn main() {
         "{:15} {:>6} {:>18} {:>16} {:>10}",
         "", "steps", "last step to exit", "exit to the file", "kB a step"
     );
-    TOOLS.into_iter().for_each(|(tool, _)| first(tool).finish());
+    tools().for_each(|(tool, _)| first(tool).finish());
     let mut long = first(Nvkit);
     let before = long.memory();
     long.take_steps(9 * ROUNDS * TURN);
@@ -103,7 +116,7 @@ fn compare(workers: &[Worker]) {
         "{:15} {:>7} {:>7} {:>6} {:>8} {:>9}",
         "", "ms", "added", "error", "by means", "RSS, MiB"
     );
-    for (tool, count) in TOOLS {
+    for (tool, count) in tools() {
         let each = Vec::from_iter(own(tool).map(|it| added(it.steps.clone())));
         let squares = Vec::from_iter(each.iter().map(|it| (it - mean(&each)).powi(2)));
         println!(
@@ -138,6 +151,9 @@ impl Worker {
             Nvkit => command
                 .arg(nvkit().get_program())
                 .args(["trace", "-o", "out/run.pftrace"]),
+            OtherNvkit => command
+                .args(other_nvkit())
+                .args(["trace", "-o", "out/run.pftrace"]),
             NsightSystems => command
                 .arg(nsys())
                 .args("profile -t cuda --sample=none --cpuctxsw=none -o out/run".split(' ')),
@@ -166,7 +182,7 @@ impl Worker {
         }
     }
 
-    fn greet(&mut self) {
+    fn await_connection(&mut self) {
         self.listener.set_nonblocking(true).unwrap();
         let mut link = loop {
             if let Ok((link, _)) = self.listener.accept() {

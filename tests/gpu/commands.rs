@@ -5,8 +5,9 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use nvkit_tests::read_only;
-use nvkit_tests::served::{Exporter, until};
+use nvkit_tests::served::Exporter;
 use nvkit_tests::traced::{nvkit, text};
+use nvkit_tests::wait::until;
 use nvkit_tests::workload::Workload;
 
 /// The exit code and the output.

@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
 use nvkit_sim::NvmlSim;
-use nvkit_tests::served::{Daemon, free_address, until};
+use nvkit_tests::served::{Daemon, free_address};
 use nvkit_tests::traced::text;
+use nvkit_tests::wait::until;
 use serde_json::Value;
 
 use crate::exporter;

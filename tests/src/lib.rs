@@ -14,8 +14,10 @@ pub mod read_only;
 pub mod records;
 pub mod reference;
 pub mod served;
+pub mod trace_file;
 #[cfg(feature = "programs")]
 pub mod traced;
+pub mod wait;
 #[cfg(feature = "programs")]
 pub mod workload;
 

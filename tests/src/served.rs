@@ -7,7 +7,9 @@ use std::ops::{Deref, DerefMut};
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use crate::wait::{TIMEOUT, until};
 
 /// A process that is killed with its test.
 #[derive(Debug)]
@@ -157,19 +159,7 @@ impl Exporter {
     /// A new connection.
     pub fn connect(&self) -> io::Result<TcpStream> {
         let stream = TcpStream::connect(self.address)?;
-        stream.set_read_timeout(Some(PATIENCE)).map(|()| stream)
-    }
-}
-
-const PATIENCE: Duration = Duration::from_secs(180);
-
-/// Waits for `what`.
-#[track_caller]
-pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(100));
+        stream.set_read_timeout(Some(TIMEOUT)).map(|()| stream)
     }
 }
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf.unknown_fields import UnknownFieldSet
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import BuiltinClock, Trace, TrackEvent
 
 OUR_FIELDS = {7700, 7701}
 
@@ -39,7 +39,13 @@ def draw(data: bytes) -> dict[str, Any]:
     tracks: dict[int, str] = {}
     interned: dict[str, dict[int, str]] = defaultdict(dict)
     events = []
+    clocks: dict[str, int] = {}
+    own_clock = None
     for packet in packets(data):
+        if packet.HasField("trace_packet_defaults"):
+            own_clock = BuiltinClock.Name(packet.trace_packet_defaults.timestamp_clock_id)
+        for clock in packet.clock_snapshot.clocks:
+            clocks[BuiltinClock.Name(clock.clock_id)] = clock.timestamp
         for field, entries in packet.interned_data.ListFields():
             for entry in entries:
                 text = entry.name if hasattr(entry, "name") else entry.str.decode()
@@ -52,6 +58,7 @@ def draw(data: bytes) -> dict[str, Any]:
         if packet.HasField("track_event"):
             event = packet.track_event
             assert event.track_uuid in tracks
+            assert not own_clock or own_clock in clocks
             assert not event.name_iid or event.name_iid in interned["event_names"]
             events.append((packet.timestamp, event))
 
@@ -90,7 +97,14 @@ def draw(data: bytes) -> dict[str, Any]:
             if event.type == TrackEvent.TYPE_SLICE_BEGIN:
                 stack.append(drawn)
     assert not any(stacks.values())
-    return {"tracks": list(tracks.values()), "slices": slices, "counters": counters}
+    return {
+        "tracks": list(tracks.values()),
+        "slices": slices,
+        "counters": counters,
+        "ids": [*tracks, *flows],
+        "clock": own_clock,
+        "clocks": clocks,
+    }
 
 
 with open(sys.argv[1], "rb") as file:

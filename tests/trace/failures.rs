@@ -5,10 +5,10 @@ use std::process::Command;
 
 use nvkit_sim::{CuptiSim, NvmlSim};
 use nvkit_tests::child::alone;
+use nvkit_tests::trace_file::SAMPLE;
 use nvkit_tests::traced::{Run, count, nvkit, text};
 use nvkit_trace::{Options, Recorder};
 
-use crate::files::SAMPLE;
 use crate::{Job, await_kernels, launcher, scripted, trace};
 
 const NO_CUDA: &str = "No process was seen to start CUDA";

@@ -1,10 +1,10 @@
 //! Telling GPUs apart, and their readings.
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use nvkit_sim::{CuptiSim, NvmlSim};
 use nvkit_tests::traced::{Run, count, text};
+use nvkit_tests::wait::until;
 use nvkit_trace::summary::Gpu;
 use nvkit_trace::{Options, Recorder};
 use nvml::ThrottleReasons;
@@ -85,11 +85,8 @@ fn watched(nvml: &NvmlSim, more: impl FnOnce()) -> Run {
 }
 
 fn await_calls(nvml: &NvmlSim, function: &str, more: u64) {
-    let (goal, start) = (nvml.calls(function).unwrap() + more, Instant::now());
-    while nvml.calls(function).unwrap() < goal {
-        assert!(start.elapsed() < Duration::from_secs(60));
-        thread::sleep(Duration::from_millis(5));
-    }
+    let goal = nvml.calls(function).unwrap() + more;
+    until(function, || nvml.calls(function).unwrap() >= goal);
 }
 
 /// Waits for that many rounds of readings, which are a tenth of a second apart.

@@ -10,14 +10,14 @@ mod privacy;
 mod program;
 mod timeline;
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Output, Stdio};
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use nvkit_tests::traced::{Run, built, count, nvkit, text};
+use nvkit_tests::wait::until;
 use nvkit_trace::Summary;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_simulated_program");
@@ -110,15 +110,9 @@ impl Job {
 
 /// Waits until the unfinished file has what `is_there` looks for.
 fn await_file(run: &Run, is_there: impl Fn(&Summary) -> bool) {
-    let start = Instant::now();
-    while !Summary::read(run.file()).is_ok_and(|summary| is_there(&summary)) {
-        assert!(
-            start.elapsed() < Duration::from_secs(60),
-            "{:?}",
-            run.summary()
-        );
-        thread::sleep(Duration::from_millis(20));
-    }
+    until("the file", || {
+        Summary::read(run.file()).is_ok_and(|summary| is_there(&summary))
+    });
 }
 
 fn await_kernels(run: &Run, kernels: u64) {

@@ -8,10 +8,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
+use nvkit_tests::trace_file::SAMPLE;
 use nvkit_tests::traced::{Run, count, nvkit, text};
 use nvkit_trace::Summary;
 
-use crate::files::SAMPLE;
 use crate::{Job, scripted};
 
 fn make_pipe(run: &Run) {

@@ -17,6 +17,11 @@ struct Timeline {
     tracks: Vec<String>,
     slices: Vec<Slice>,
     counters: BTreeMap<String, Vec<f64>>,
+    /// Those of its tracks and its arrows.
+    ids: BTreeSet<u64>,
+    /// The clock of its times, and one moment on that and on others.
+    clock: Option<String>,
+    clocks: BTreeMap<String, u64>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -178,11 +183,27 @@ fn the_file_of_a_job_that_was_killed_whole_is_well_formed() {
 #[ignore = "needs Perfetto's Python package"]
 fn each_piece_of_work_in_the_real_sample_has_an_arrow_from_its_call() {
     let run = Run::default();
-    let timeline = Timeline::of(&run.put("sample", crate::files::SAMPLE));
+    let timeline = Timeline::of(&run.put("sample", nvkit_tests::trace_file::SAMPLE));
     assert!(
         timeline
             .work()
             .all(|work| timeline.slices[work.from.unwrap()].category == "call")
     );
     assert_eq!(timeline.work().count(), 21);
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
+fn a_file_can_be_aligned_with_a_system_trace_and_shares_no_id_with_another() {
+    let since_boot = || {
+        let text = std::fs::read_to_string("/proc/uptime").unwrap();
+        text.split(' ').next().unwrap().parse::<f64>().unwrap()
+    };
+    let (before, start) = (since_boot(), nvkit_core::time::now());
+    let [first, second] = [(); 2].map(|()| Timeline::of(&trace("", "init, play").0.file()));
+    let boot = first.clocks["BUILTIN_CLOCK_BOOTTIME"] as f64 / 1e9;
+    assert!((before..since_boot() + 0.01).contains(&boot));
+    assert_eq!(first.clock.as_deref(), Some("BUILTIN_CLOCK_REALTIME"));
+    assert!((start..nvkit_core::time::now()).contains(&first.clocks["BUILTIN_CLOCK_REALTIME"]));
+    assert!(first.ids.len() > 30 && first.ids.is_disjoint(&second.ids));
 }

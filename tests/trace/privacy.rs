@@ -1,8 +1,8 @@
 //! A trace holds no argument but Python's script.
 
+use nvkit_tests::trace_file::parts;
 use nvkit_tests::traced::Run;
 
-use crate::files::parts;
 use crate::{PROGRAM, launcher};
 
 /// The name in the trace of a process that has this title and these arguments.

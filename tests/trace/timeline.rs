@@ -135,7 +135,7 @@ fn a_kernels_name_is_whole_up_to_64_kib() {
 #[test]
 fn two_contexts_with_one_stream_id_have_a_track_each() {
     let (run, ..) = trace("", "init, kernel a 0 10 1 1, kernel b 20 30 2 2");
-    let packets = crate::files::parts(&std::fs::read(run.file()).unwrap()).1;
+    let packets = nvkit_tests::trace_file::parts(&std::fs::read(run.file()).unwrap()).1;
     let tracks = |name: &[u8]| packets.windows(name.len()).filter(|it| *it == name).count();
     assert_eq!(
         [&b"cuda:0 stream 0"[..], b"stream 0 of context 2"].map(tracks),

@@ -24,7 +24,7 @@ const METRICS: Metrics = Metrics::NAME
     .union(Metrics::MIG_INSTANCES);
 
 /// The reasons that are no part of a healthy GPU's work.
-const DISTRESS: ThrottleReasons = ThrottleReasons::HW_SLOWDOWN
+const WARNING_REASONS: ThrottleReasons = ThrottleReasons::HW_SLOWDOWN
     .union(ThrottleReasons::HW_THERMAL_SLOWDOWN)
     .union(ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN)
     .union(ThrottleReasons::SW_THERMAL_SLOWDOWN);
@@ -144,7 +144,7 @@ fn gpu_row(gpu: &Snapshot, cells: &mut Cells) -> Row<7> {
     ];
     match gpu.throttle_reasons {
         _ if !cells.faults.is_empty() => (FAULT, row),
-        Ok(reasons) if reasons.intersects(DISTRESS) => (WARNING, row),
+        Ok(reasons) if reasons.intersects(WARNING_REASONS) => (WARNING, row),
         _ => (PLAIN, row),
     }
 }

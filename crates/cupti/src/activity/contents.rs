@@ -94,13 +94,13 @@ impl Contents {
     /// # Safety
     ///
     /// The record's selected strings must be null or valid.
-    pub(super) unsafe fn adopt_selected(&mut self, record: &mut [u8]) {
+    pub(super) unsafe fn copy_selected_texts(&mut self, record: &mut [u8]) {
         for index in 0..self.fields.len() {
             let (kind, field, ref range) = self.fields[index];
             let is_text = field.class == Class::Text && range.len() == size_of::<usize>();
             if is_text && kind == kind_of(record) {
                 // SAFETY: the caller's promise.
-                unsafe { self.adopt(record, range.start, Pointee::Text) };
+                unsafe { self.copy_pointee(record, range.start, Pointee::Text) };
             }
         }
     }
@@ -111,7 +111,12 @@ impl Contents {
     ///
     /// The pointer must be null, or valid for that.
     #[inline(always)]
-    pub(super) unsafe fn adopt(&mut self, record: &mut [u8], offset: usize, pointee: Pointee) {
+    pub(super) unsafe fn copy_pointee(
+        &mut self,
+        record: &mut [u8],
+        offset: usize,
+        pointee: Pointee,
+    ) {
         let Some(address) = bytes_at(record, offset)
             .map(usize::from_ne_bytes)
             .filter(|it| *it != 0)

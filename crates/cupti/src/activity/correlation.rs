@@ -10,7 +10,7 @@ use cupti_sys::*;
 
 use super::Session;
 use super::record::ExternalKind;
-use super::session::Live;
+use super::session::RunningSession;
 use crate::{Error, Result};
 
 /// While this lives, its thread's traced calls are tied to an id. See [`Session::correlate`].
@@ -23,7 +23,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 #[must_use = "the correlation ends when this is dropped"]
 pub struct Correlation<'a> {
-    live: &'a Live,
+    live: &'a RunningSession,
     pushed: Pushed,
     thread: PhantomData<*const ()>,
 }

@@ -36,7 +36,7 @@ struct Step {
 }
 
 /// The latest names by their addresses, which is quicker than a map.
-struct Recent([(u64, Place); 512]);
+struct NameCache([(u64, Place); 512]);
 
 impl Reader {
     pub(crate) fn new(calls: Calls, selections: &[(Kind, Vec<Field>)]) -> Self {
@@ -78,7 +78,7 @@ impl Reader {
 
         // Asking the library is most of the cost, so it is asked once for the size of each kind.
         let mut steps = [Step::default(); 128];
-        let mut recent = Recent([(0, Place(0)); _]);
+        let mut recent = NameCache([(0, Place(0)); _]);
         let (mut start, mut last, mut limit) = (0, ptr::null_mut(), length);
         while start < limit {
             if after(last) != Ok(start) {
@@ -96,7 +96,7 @@ impl Reader {
             }
             // SAFETY: the caller's promise, for records that lie in the buffer.
             let end = unsafe {
-                self.adopt_all(slice::from_raw_parts_mut(last, size), step, contents);
+                self.copy_pointees(slice::from_raw_parts_mut(last, size), step, contents);
                 contents.entries.push(step.entry);
                 if let Some(known) = steps.get_mut(kind.0 as usize) {
                     *known = step;
@@ -123,7 +123,7 @@ impl Reader {
         &self,
         mut rest: &mut [u8],
         steps: &[Step; 128],
-        recent: &mut Recent,
+        recent: &mut NameCache,
         contents: &mut Contents,
     ) -> usize {
         const KERNEL: CUpti_ActivityKind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
@@ -152,7 +152,7 @@ impl Reader {
                     record[NAME..][..8].copy_from_slice(&slot.1.0.to_ne_bytes());
                 } else {
                     // SAFETY: the caller's promise.
-                    unsafe { self.adopt_all(record, steps[kind as usize], contents) };
+                    unsafe { self.copy_pointees(record, steps[kind as usize], contents) };
                     *slot = (
                         address,
                         Place(bytes_at(record, NAME).map_or(0, u64::from_ne_bytes)),
@@ -168,7 +168,7 @@ impl Reader {
                 };
                 if step.has_pointers {
                     // SAFETY: the caller's promise.
-                    unsafe { self.adopt_all(record, step, contents) };
+                    unsafe { self.copy_pointees(record, step, contents) };
                 }
                 entries.push(step.entry);
             }
@@ -181,15 +181,15 @@ impl Reader {
     ///
     /// `record` must be one that `step` is for, and what it points to must be valid.
     #[inline(never)]
-    unsafe fn adopt_all(&self, record: &mut [u8], step: Step, contents: &mut Contents) {
+    unsafe fn copy_pointees(&self, record: &mut [u8], step: Step, contents: &mut Contents) {
         match (step.entry.variant, self.plan(kind_of(record))) {
             // SAFETY: the caller's promise.
-            (Variant::Selected, _) => unsafe { contents.adopt_selected(record) },
+            (Variant::Selected, _) => unsafe { contents.copy_selected_texts(record) },
             (Variant::Unrecognized, _) | (_, None) => {}
             (_, Some(plan)) => {
                 for &(offset, pointee) in &plan.pointers {
                     // SAFETY: the caller's promise.
-                    unsafe { contents.adopt(record, offset, pointee) };
+                    unsafe { contents.copy_pointee(record, offset, pointee) };
                 }
             }
         }

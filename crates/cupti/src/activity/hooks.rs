@@ -24,7 +24,7 @@ use crate::ffi::slot::{SLOT_COUNT, Slot};
 static PIPELINES: [Mutex<Weak<Pipeline>>; SLOT_COUNT] = [const { Mutex::new(Weak::new()) }; _];
 
 /// Every buffer that CUPTI holds, by address. Nothing but its return takes one out of here.
-static LOANS: Mutex<BTreeMap<usize, (Buffer, Weak<Pipeline>)>> = Mutex::new(BTreeMap::new());
+static LENT_BUFFERS: Mutex<BTreeMap<usize, (Buffer, Weak<Pipeline>)>> = Mutex::new(BTreeMap::new());
 
 /// The instance of `function` for each slot.
 macro_rules! instances {
@@ -80,7 +80,7 @@ fn lend(slot: usize) -> (*mut u8, usize) {
     buffer.map_or(refusal, |buffer| {
         let (address, size) = buffer.as_raw();
         let owner = pipeline.as_ref().map_or_else(Weak::new, Arc::downgrade);
-        LOANS.lock().insert(address.addr(), (buffer, owner));
+        LENT_BUFFERS.lock().insert(address.addr(), (buffer, owner));
         (address, size)
     })
 }
@@ -135,7 +135,7 @@ unsafe extern "C" fn shared_complete(
         return;
     }
     // One that is not on the list is a buffer of whichever tool came before us.
-    let loan = LOANS.lock().remove(&address.addr());
+    let loan = LENT_BUFFERS.lock().remove(&address.addr());
     if let Some((mut buffer, owner)) = loan
         && let Some(pipeline) = owner.upgrade()
     {

@@ -13,7 +13,7 @@ use super::buffer::Buffer;
 use super::calls::Calls;
 use super::decode::Reader;
 use super::{Batch, Options, Record};
-use crate::callback::dispatch::Health;
+use crate::callback::dispatch::HandlerStatus;
 use crate::{Error, Result, release};
 
 /// The spares that may always wait for the consumer. They keep a burst whole, such as the flush of
@@ -58,7 +58,7 @@ pub(super) struct Pipeline {
     reader: RwLock<Option<Reader>>,
     state: Mutex<State>,
     changed: Condvar,
-    consumer: Health,
+    consumer: HandlerStatus,
 }
 
 #[derive(Default)]
@@ -101,7 +101,7 @@ impl Pipeline {
             reader: RwLock::new(Some(Reader::new(calls.clone(), &options.selections))),
             state: Mutex::default(),
             changed: Condvar::new(),
-            consumer: Health::default(),
+            consumer: HandlerStatus::default(),
         }
     }
 

@@ -26,7 +26,7 @@ use crate::{CallbackId, Error, LiveContext, Result, Subscriber, Timestamp};
 #[must_use = "dropping a session stops it"]
 pub struct Session<M = Exclusive> {
     /// It is `None` only while the session is ending.
-    pub(super) live: Option<Box<Live>>,
+    pub(super) live: Option<Box<RunningSession>>,
     mode: PhantomData<M>,
 }
 
@@ -42,7 +42,7 @@ pub enum Exclusive {}
 #[derive(Debug)]
 pub enum Shared {}
 
-pub(super) struct Live {
+pub(super) struct RunningSession {
     pub(super) subscriber: Subscriber,
     pub(super) calls: Calls,
     pub(super) slot: Slot,
@@ -165,18 +165,18 @@ impl<M> Session<M> {
         &self.live().subscriber
     }
 
-    pub(super) fn new(live: Live) -> Self {
+    pub(super) fn new(live: RunningSession) -> Self {
         Self {
             live: Some(Box::new(live)),
             mode: PhantomData,
         }
     }
 
-    pub(super) fn live(&self) -> &Live {
+    pub(super) fn live(&self) -> &RunningSession {
         self.live.as_ref().expect("only ending takes it")
     }
 
-    pub(super) fn live_mut(&mut self) -> &mut Live {
+    pub(super) fn live_mut(&mut self) -> &mut RunningSession {
         self.live.as_mut().expect("only ending takes it")
     }
 }
@@ -207,7 +207,7 @@ impl Session<Exclusive> {
     }
 }
 
-impl Live {
+impl RunningSession {
     /// The way to CUPTI, unless that is gone.
     #[inline]
     pub(super) fn calls(&self) -> Result<&Calls> {
@@ -302,7 +302,7 @@ impl<M> fmt::Debug for Session<M> {
     }
 }
 
-impl fmt::Debug for Live {
+impl fmt::Debug for RunningSession {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").finish_non_exhaustive()
     }

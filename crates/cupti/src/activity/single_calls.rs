@@ -1,6 +1,6 @@
 //! Recording some functions of the driver and the runtime, and not the rest.
 
-use super::session::{Live, Source};
+use super::session::{RunningSession, Source};
 use super::{Kind, Session};
 use crate::library::driver::Driver;
 use crate::{CallbackId, Error, Result, release};
@@ -46,7 +46,7 @@ fn kind_of(function: CallbackId) -> Result<Kind> {
     }
 }
 
-impl Live {
+impl RunningSession {
     /// CUPTI accepts a single function in states where it then records nothing.
     fn make_effective(&self, kind: Kind, function: CallbackId) -> Result<()> {
         let calls = self.calls()?;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::attribute::Setting;
 use super::calls::Calls;
 use super::pipeline::Pipeline;
-use super::session::Live;
+use super::session::RunningSession;
 use super::{Batch, Options, Session, SharedSession, hooks};
 use crate::callback::dispatch;
 use crate::ffi::fork;
@@ -113,7 +113,7 @@ fn start<M>(
     let theirs = pipeline.clone();
 
     // From here on, a failure drops the session, which undoes what has been done.
-    let mut session = Session::new(Live {
+    let mut session = Session::new(RunningSession {
         consumer: spawn("cupti-consumer", move || theirs.run(consumer))?,
         subscriber,
         calls,
@@ -136,7 +136,7 @@ fn start<M>(
     Ok(session)
 }
 
-fn configure(live: &mut Live, options: &Options, is_again: bool) -> Result<()> {
+fn configure(live: &mut RunningSession, options: &Options, is_again: bool) -> Result<()> {
     let calls = live.calls()?.clone();
     // A call that was under way when the last session stopped can have left a record. A flush
     // hands its buffer to whoever lent it. It fails if nobody ever has.

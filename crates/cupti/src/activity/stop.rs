@@ -5,7 +5,7 @@ use std::sync::Weak;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::calls::Calls;
-use super::session::Live;
+use super::session::RunningSession;
 use super::{Session, Totals, hooks};
 use crate::callback::dispatch;
 use crate::callback::teardown;
@@ -64,7 +64,7 @@ impl<M> Session<M> {
             let by = "another subscriber";
             return Err(Error::InUse { by });
         }
-        teardown::settle();
+        teardown::await_deferred();
         let ended = self.end(Kinds::LeaveForFinalizing)?;
         let (totals, subscriber) = ended.expect("only ending takes it");
         // SAFETY: the caller's promise, and this crate has no other subscriber.
@@ -88,7 +88,7 @@ impl<M> Session<M> {
     }
 }
 
-impl Live {
+impl RunningSession {
     fn stop(mut self, kinds: Kinds) -> Result<(Totals, Subscriber)> {
         let mut outcome = Ok(());
         let mut step = |run: &dyn Fn(&Calls) -> Result<()>| {

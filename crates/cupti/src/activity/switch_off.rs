@@ -11,13 +11,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Kind;
 use super::calls::Calls;
-use super::session::{Live, Source};
+use super::session::{RunningSession, Source};
 use crate::{Cupti, Result, release};
 
 /// 12.4 does not block, and 12.6 does.
 const BLOCKING: Range<u32> = release::version("12.5")..release::version("13.0");
 
-impl Live {
+impl RunningSession {
     /// Has CUPTI stop recording `source`, unless that would wait for the GPU.
     pub(super) fn switch_off(&self, calls: &Calls, source: &Source) -> Result<()> {
         let kind = match source {

@@ -75,7 +75,7 @@ impl Cupti {
         subscriber.enable_for_replacement(Domain::DriverApi)?;
         *is_armed.write() = true;
         // If this fails, CUDA has not started, and there has been no callback.
-        let _ = Driver::get().and_then(Driver::touch);
+        let _ = Driver::get().and_then(Driver::call_for_callbacks);
         // This waits for every thread that has joined in.
         *is_armed.write() = false;
 

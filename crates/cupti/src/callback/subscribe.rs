@@ -123,7 +123,7 @@ impl Cupti {
             is_plain: options.is_plain || (can_share && !shared && self.needs_plain_subscription()),
             ..options.clone()
         };
-        teardown::settle();
+        teardown::await_deferred();
         let handle = self.take_subscription(options, name.as_deref(), can_share, &handler)?;
         // SAFETY: the handle is this library's, and nobody else has it.
         let mut subscriber = unsafe { Subscriber::new(self.clone(), handle, handler, shared) };

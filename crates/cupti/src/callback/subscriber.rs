@@ -65,7 +65,7 @@ impl Subscriber {
 
     /// Fails if callbacks have stopped, because the handler panicked or CUPTI shut itself down.
     pub fn check(&self) -> Result<()> {
-        self.handler.health.handler().and(self.check_library())
+        self.handler.status.handler().and(self.check_library())
     }
 
     /// Enables every callback of every domain.
@@ -139,7 +139,7 @@ impl Subscriber {
     #[doc(alias = "cuptiUnsubscribe")]
     pub fn unsubscribe(mut self) -> Result<()> {
         let left = self.leave(!dispatch::is_inside_handler());
-        self.handler.health.handler().and(left)
+        self.handler.status.handler().and(left)
     }
 
     pub(crate) fn handle(&self) -> CUpti_SubscriberHandle {
@@ -159,7 +159,7 @@ impl Subscriber {
     /// From now on, only `handler` gets the callbacks.
     pub(crate) fn replace_handler(&self, handler: Handler) {
         self.cupti().remove_host(&self.subscription);
-        self.handler.health.internal.replace_handler(handler);
+        self.handler.status.internal.replace_handler(handler);
     }
 
     /// Enables a domain for that handler, whatever has become of the user's.

@@ -8,7 +8,7 @@ use nvkit_core::call;
 use parking_lot::ReentrantMutex;
 
 use crate::callback::dispatch::internal::Listener;
-use crate::callback::dispatch::{FATAL, Health, Registration};
+use crate::callback::dispatch::{FATAL, HandlerStatus, Registration};
 use crate::library::generation::FatalErrorWatch;
 use crate::{CallbackId, Cupti, Domain, Result};
 
@@ -19,7 +19,7 @@ pub(crate) struct Subscription {
     /// problem to the handler, which may make another.
     pub(crate) turn: ReentrantMutex<()>,
     pub(crate) watch: Arc<FatalErrorWatch>,
-    health: Arc<Health>,
+    status: Arc<HandlerStatus>,
 }
 
 // SAFETY: the handle belongs to no thread, and calls on it take turns.
@@ -41,7 +41,7 @@ impl Subscription {
             cupti,
             handle,
             turn: ReentrantMutex::new(()),
-            health: handler.health.clone(),
+            status: handler.status.clone(),
         };
         subscription.switch_own(FATAL, true);
         subscription
@@ -58,8 +58,8 @@ impl Subscription {
             )
         })?;
         let is_wanted = match (domain, number) == FATAL.to_sys() {
-            true => self.health.wants_fatal.load(Relaxed),
-            false => self.health.internal.is_wanted(id).unwrap_or(true),
+            true => self.status.wants_fatal.load(Relaxed),
+            false => self.status.internal.is_wanted(id).unwrap_or(true),
         };
         Ok(state != 0 && is_wanted)
     }
@@ -70,11 +70,11 @@ impl Subscription {
             // SAFETY: the handle is live, and it is our turn.
             unsafe { target.switch(api, handle, on) }?;
             if target.covers(FATAL) {
-                self.health.wants_fatal.store(on, Relaxed);
+                self.status.wants_fatal.store(on, Relaxed);
                 // After a fatal error CUPTI frees the handle, and 13.5 crashes if it is used again.
                 self.switch_own(FATAL, true);
             }
-            let internal = &self.health.internal;
+            let internal = &self.status.internal;
             internal.set_wanted(|id| target.covers(id), on);
             let lost = internal
                 .needed()
@@ -87,7 +87,7 @@ impl Subscription {
 
     /// Has the callbacks go to these too, in place of any earlier ones.
     pub(crate) fn set_listeners(&self, listeners: &[Arc<Listener>]) {
-        let internal = &self.health.internal;
+        let internal = &self.status.internal;
         let before = internal.needed();
         if before.is_empty() && listeners.is_empty() {
             return;

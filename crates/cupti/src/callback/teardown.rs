@@ -74,7 +74,7 @@ impl Teardown {
 
 /// Lets deferred teardowns finish before a new subscription, which they would refuse. The thread
 /// that ran one must also be out of CUPTI's list before that gains an entry.
-pub(crate) fn settle() {
+pub(crate) fn await_deferred() {
     let mut deferred = DEFERRED.lock();
     if deferred.is_none() {
         return;

@@ -110,7 +110,7 @@ impl Driver {
     }
 
     /// A call that changes nothing, for the sake of its callbacks.
-    pub(crate) fn touch(&self) -> Result<()> {
+    pub(crate) fn call_for_callbacks(&self) -> Result<()> {
         let mut context = std::ptr::null_mut();
         // SAFETY: it writes one handle.
         unsafe { cuda!(self.library, cuCtxGetCurrent(&mut context => *mut CUcontext)) }

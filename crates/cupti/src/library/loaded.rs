@@ -12,7 +12,7 @@ use parking_lot::{Mutex, ReentrantMutex};
 
 use super::driver::Driver;
 use super::generation::Generation;
-use super::search::Wanted;
+use super::search::SearchOptions;
 use crate::ffi::fork;
 use crate::ffi::shape::{self, constant};
 use crate::ffi::slot::Slot;
@@ -179,7 +179,7 @@ impl fmt::Debug for Cupti {
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Builder {
-    wanted: Wanted,
+    wanted: SearchOptions,
 }
 
 impl Builder {

@@ -12,12 +12,12 @@ use crate::LoadError;
 
 /// Which copy to look for.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Wanted {
+pub(super) struct SearchOptions {
     pub(super) path: Option<PathBuf>,
     pub(super) follows_program: bool,
 }
 
-impl Wanted {
+impl SearchOptions {
     /// `driver` is the CUDA driver's major release, if there is a driver.
     pub(super) fn open(&self, driver: Option<u32>) -> Result<Library, LoadError> {
         let files: &[&str] = match driver {

@@ -65,8 +65,8 @@ impl Hash for Device {
     }
 }
 
-impl Adopt<Nvml, nvmlDevice_t> for Device {
-    fn adopt(nvml: &Nvml, handle: nvmlDevice_t) -> Self {
+impl FromHandle<Nvml, nvmlDevice_t> for Device {
+    fn from_handle(nvml: &Nvml, handle: nvmlDevice_t) -> Self {
         let nvml = nvml.clone();
         Self { nvml, handle }
     }

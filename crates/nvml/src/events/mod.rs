@@ -60,24 +60,27 @@ fn until_quiet<T>(mut wait: impl FnMut() -> Result<Option<T>>) -> impl Iterator<
 
 /// A set's handle, which a registration that fails with "unknown" leaves fit only to be freed.
 #[derive(Debug)]
-struct Fragile<H> {
+struct SetHandle<H> {
     handle: H,
-    breakage: Option<Error>,
+    fatal_error: Option<Error>,
 }
 
-impl<H: Copy> Fragile<H> {
+impl<H: Copy> SetHandle<H> {
     fn new(handle: H) -> Self {
-        let breakage = None;
-        Self { handle, breakage }
+        let fatal_error = None;
+        Self {
+            handle,
+            fatal_error,
+        }
     }
 
     fn get(&self) -> Result<H> {
-        self.breakage.clone().map_or(Ok(self.handle), Err)
+        self.fatal_error.clone().map_or(Ok(self.handle), Err)
     }
 
     fn register(&mut self, call: impl FnOnce(H) -> Result<()>) -> Result<()> {
         let result = call(self.get()?);
-        self.breakage = result.clone().err().filter(|e| e.is(Status::Unknown));
+        self.fatal_error = result.clone().err().filter(|e| e.is(Status::Unknown));
         result
     }
 }

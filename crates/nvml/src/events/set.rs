@@ -1,13 +1,13 @@
 //! The events of devices.
 
-use super::{Fragile, LogLevel, OperationalEvent, Severity, Xid, until_quiet, wait};
+use super::{LogLevel, OperationalEvent, SetHandle, Severity, Xid, until_quiet, wait};
 use crate::prelude::*;
 
 /// A queue of the events of some devices, from [`Nvml::create_event_set`].
 #[derive(Debug)]
 pub struct EventSet {
     nvml: Nvml,
-    set: Fragile<nvmlEventSet_t>,
+    set: SetHandle<nvmlEventSet_t>,
     /// Whether the extended wait is needed, which only the newest drivers have.
     has_operational: bool,
 }
@@ -50,11 +50,11 @@ methods! {
     }
 }
 
-impl Adopt<Nvml, nvmlEventSet_t> for EventSet {
-    fn adopt(nvml: &Nvml, handle: nvmlEventSet_t) -> Self {
+impl FromHandle<Nvml, nvmlEventSet_t> for EventSet {
+    fn from_handle(nvml: &Nvml, handle: nvmlEventSet_t) -> Self {
         Self {
             nvml: nvml.clone(),
-            set: Fragile::new(handle),
+            set: SetHandle::new(handle),
             has_operational: false,
         }
     }
@@ -132,7 +132,7 @@ impl EventSet {
                 nvmlEventSetWait_v2(set, &mut raw, milliseconds)
             )
         }?;
-        let device = (!raw.device.is_null()).then(|| Device::adopt(&self.nvml, raw.device));
+        let device = (!raw.device.is_null()).then(|| Device::from_handle(&self.nvml, raw.device));
         let instances = [raw.gpuInstanceId, raw.computeInstanceId];
         Ok(Event::new(device, raw.eventType, raw.eventData, instances))
     }

@@ -1,13 +1,13 @@
 //! GPUs joining and leaving the driver.
 
-use super::{Fragile, until_quiet, wait};
+use super::{SetHandle, until_quiet, wait};
 use crate::prelude::*;
 
 /// A queue of the machine's own events, from [`Nvml::create_system_event_set`].
 #[derive(Debug)]
 pub struct SystemEventSet {
     nvml: Nvml,
-    set: Fragile<nvmlSystemEventSet_t>,
+    set: SetHandle<nvmlSystemEventSet_t>,
 }
 
 // SAFETY: the set belongs to no thread, and every use of it takes `&mut self`.
@@ -23,9 +23,9 @@ methods! {
     }
 }
 
-impl Adopt<Nvml, nvmlSystemEventSetCreateRequest_t> for SystemEventSet {
-    fn adopt(nvml: &Nvml, request: nvmlSystemEventSetCreateRequest_t) -> Self {
-        let (nvml, set) = (nvml.clone(), Fragile::new(request.set));
+impl FromHandle<Nvml, nvmlSystemEventSetCreateRequest_t> for SystemEventSet {
+    fn from_handle(nvml: &Nvml, request: nvmlSystemEventSetCreateRequest_t) -> Self {
+        let (nvml, set) = (nvml.clone(), SetHandle::new(request.set));
         Self { nvml, set }
     }
 }

@@ -18,8 +18,8 @@ pub(crate) trait IntoRaw<R> {
 }
 
 /// As [`FromRaw`], for a handle, which keeps its session `S` alive.
-pub(crate) trait Adopt<S, R> {
-    fn adopt(session: &S, raw: R) -> Self;
+pub(crate) trait FromHandle<S, R> {
+    fn from_handle(session: &S, raw: R) -> Self;
 }
 
 impl<T> FromRaw<T> for T {

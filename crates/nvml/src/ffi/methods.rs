@@ -66,19 +66,19 @@ macro_rules! methods {
     };
     (@handle ($this:ident $($call:tt)*) $struct:tt) => {
         $crate::ffi::shape::fill(methods!(@struct $struct), |to| methods!(@call ($this $($call)*) to))
-            .map(|raw| $crate::ffi::convert::Adopt::adopt($this.nvml(), raw))
+            .map(|raw| $crate::ffi::convert::FromHandle::from_handle($this.nvml(), raw))
     };
     (@handles ($this:ident $function:ident $inputs:tt) ()) => {
         $crate::ffi::shape::list(stringify!($function), 64, |count, to| {
             methods!(@call ($this $function $inputs) count, to)
         })
-        .map(|list| $crate::ffi::shape::adopt_each($this.nvml(), list))
+        .map(|list| $crate::ffi::shape::from_handles($this.nvml(), list))
     };
     (@probed_handles ($this:ident $function:ident $inputs:tt) ()) => {
         $crate::ffi::shape::probed_list(stringify!($function), |count, to| {
             methods!(@call ($this $function $inputs) count, to)
         })
-        .map(|list| $crate::ffi::shape::adopt_each($this.nvml(), list))
+        .map(|list| $crate::ffi::shape::from_handles($this.nvml(), list))
     };
 
     (@struct ()) => { Default::default() };

@@ -4,7 +4,7 @@
 use std::ffi::{c_char, c_uint};
 use std::{array, ptr};
 
-use crate::ffi::convert::{Adopt, FromRaw};
+use crate::ffi::convert::{FromHandle, FromRaw};
 use crate::{Error, Result, Status};
 
 const MOST_ENTRIES: c_uint = 1 << 20;
@@ -153,8 +153,10 @@ pub(crate) fn each<R, T: FromRaw<R>>(list: Vec<R>) -> Vec<T> {
     list.into_iter().map(T::from_raw).collect()
 }
 
-pub(crate) fn adopt_each<S, R, T: Adopt<S, R>>(session: &S, list: Vec<R>) -> Vec<T> {
-    list.into_iter().map(|raw| T::adopt(session, raw)).collect()
+pub(crate) fn from_handles<S, R, T: FromHandle<S, R>>(session: &S, list: Vec<R>) -> Vec<T> {
+    list.into_iter()
+        .map(|raw| T::from_handle(session, raw))
+        .collect()
 }
 
 /// Refuses a count that would exhaust memory or time.

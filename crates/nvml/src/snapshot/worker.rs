@@ -22,7 +22,7 @@ static ABANDONED: Mutex<Vec<(Key, JoinHandle<()>)>> = Mutex::new(Vec::new());
 pub(super) struct Worker<T> {
     key: Key,
     metrics: Metrics,
-    mailbox: Arc<Mailbox<T>>,
+    exchange: Arc<Exchange<T>>,
     thread: Option<JoinHandle<()>>,
     /// The constants to show while the device does not answer.
     known: Snapshot,
@@ -33,13 +33,13 @@ pub(super) struct Worker<T> {
 /// A pair of channels would do, but their hand-over takes twice as long, and is most of what a
 /// poll adds to the driver's time.
 #[derive(Debug)]
-struct Mailbox<T> {
-    mail: Mutex<Mail<T>>,
+struct Exchange<T> {
+    state: Mutex<ExchangeState<T>>,
     changed: Condvar,
 }
 
 #[derive(Debug)]
-struct Mail<T> {
+struct ExchangeState<T> {
     /// The reader, with its latest snapshot, except while the thread is using it.
     reader: Option<Box<Reader<T>>>,
     /// From a request until its answer.
@@ -48,45 +48,45 @@ struct Mail<T> {
     has_ended: bool,
 }
 
-impl<T> Mailbox<T> {
+impl<T> Exchange<T> {
     /// Wakes the other side only once the lock is free, or it would go back to sleep on that.
-    fn post(&self, change: impl FnOnce(&mut Mail<T>)) {
-        change(&mut self.mail.lock());
+    fn post(&self, change: impl FnOnce(&mut ExchangeState<T>)) {
+        change(&mut self.state.lock());
         self.changed.notify_one();
     }
 
     fn wait_while(
         &self,
         most: Duration,
-        is_early: impl Fn(&Mail<T>) -> bool,
-    ) -> MutexGuard<'_, Mail<T>> {
-        let is_early = |mail: &mut Mail<T>| is_early(mail) && !mail.has_ended;
-        let mut mail = self.mail.lock();
-        self.changed.wait_while_for(&mut mail, is_early, most);
-        mail
+        is_early: impl Fn(&ExchangeState<T>) -> bool,
+    ) -> MutexGuard<'_, ExchangeState<T>> {
+        let is_early = |state: &mut ExchangeState<T>| is_early(state) && !state.has_ended;
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, is_early, most);
+        state
     }
 
     /// All that the thread does.
     fn serve(&self) {
-        struct End<'a, T>(&'a Mailbox<T>);
+        struct End<'a, T>(&'a Exchange<T>);
         impl<T> Drop for End<'_, T> {
             fn drop(&mut self) {
-                self.0.post(|mail| mail.has_ended = true);
+                self.0.post(|state| state.has_ended = true);
             }
         }
         let _end = End(self);
         loop {
-            let is_idle = |mail: &mut Mail<T>| !mail.is_busy && !mail.must_end;
-            let mut mail = self.mail.lock();
-            self.changed.wait_while(&mut mail, is_idle);
-            let (reader, must_end) = (mail.reader.take(), mail.must_end);
-            drop(mail);
+            let is_idle = |state: &mut ExchangeState<T>| !state.is_busy && !state.must_end;
+            let mut state = self.state.lock();
+            self.changed.wait_while(&mut state, is_idle);
+            let (reader, must_end) = (state.reader.take(), state.must_end);
+            drop(state);
             // The reader is dropped on this thread, since that calls the driver too.
             let (Some(mut reader), false) = (reader, must_end) else {
                 return;
             };
             reader.read(Pass::Due);
-            self.post(|mail| (mail.reader, mail.is_busy) = (Some(reader), false));
+            self.post(|state| (state.reader, state.is_busy) = (Some(reader), false));
         }
     }
 }
@@ -102,8 +102,8 @@ impl<T> Worker<T> {
             thread: None,
             known: reader.latest.clone(),
             obstacle: None,
-            mailbox: Arc::new(Mailbox {
-                mail: Mutex::new(Mail {
+            exchange: Arc::new(Exchange {
+                state: Mutex::new(ExchangeState {
                     reader: Some(Box::new(reader)),
                     is_busy: false,
                     must_end: false,
@@ -120,10 +120,10 @@ impl<T> Worker<T> {
     {
         self.obstacle = self.spawn().err();
         if self.obstacle.is_none() {
-            self.mailbox.post(|mail| {
+            self.exchange.post(|state| {
                 // If it is busy, an earlier poll gave up on it.
-                self.obstacle = mail.is_busy.then_some(Missing::Hung);
-                mail.is_busy = true;
+                self.obstacle = state.is_busy.then_some(Missing::Hung);
+                state.is_busy = true;
             });
         }
     }
@@ -131,8 +131,8 @@ impl<T> Worker<T> {
     pub(super) fn answer(&mut self, start: Instant, deadline: Duration) -> (Snapshot, Reading<T>) {
         if self.obstacle.is_none() {
             let left = deadline.saturating_sub(start.elapsed());
-            let mail = &mut *self.mailbox.wait_while(left, |mail| mail.is_busy);
-            if let (Some(reader), false) = (&mut mail.reader, mail.is_busy) {
+            let state = &mut *self.exchange.wait_while(left, |state| state.is_busy);
+            if let (Some(reader), false) = (&mut state.reader, state.is_busy) {
                 self.known.keep_constants_of(&reader.latest);
                 return reader.take();
             }
@@ -142,7 +142,7 @@ impl<T> Worker<T> {
 
     #[cold]
     fn unanswered(&self) -> (Snapshot, Reading<T>) {
-        let why = match self.mailbox.mail.lock().has_ended {
+        let why = match self.exchange.state.lock().has_ended {
             true => Missing::NoThread,
             false => self.obstacle.unwrap_or(Missing::Hung),
         };
@@ -154,7 +154,7 @@ impl<T> Worker<T> {
 
     /// Tells the thread to end.
     pub(super) fn request_end(&mut self) {
-        self.mailbox.post(|mail| mail.must_end = true);
+        self.exchange.post(|state| state.must_end = true);
     }
 
     /// Waits for the thread to free what it holds, unless it is stuck.
@@ -163,7 +163,7 @@ impl<T> Worker<T> {
             return;
         };
         let left = deadline.saturating_sub(start.elapsed());
-        if (self.mailbox.wait_while(left, |mail| !mail.is_busy)).has_ended {
+        if (self.exchange.wait_while(left, |state| !state.is_busy)).has_ended {
             // A panic there has been reported already.
             let _ = thread.join();
         } else {
@@ -179,13 +179,13 @@ impl<T> Worker<T> {
             if abandoned().iter().any(|(key, _)| *key == self.key) {
                 return Err(Missing::Hung);
             }
-            let (mailbox, name) = (
-                self.mailbox.clone(),
+            let (exchange, name) = (
+                self.exchange.clone(),
                 format!("nvml sampler {}", self.known.index),
             );
             let thread = thread::Builder::new()
                 .name(name)
-                .spawn(move || mailbox.serve());
+                .spawn(move || exchange.serve());
             self.thread = Some(thread.or(Err(Missing::NoThread))?);
         }
         Ok(())

@@ -23,8 +23,8 @@ impl Unit {
     }
 }
 
-impl Adopt<Nvml, nvmlUnit_t> for Unit {
-    fn adopt(nvml: &Nvml, handle: nvmlUnit_t) -> Self {
+impl FromHandle<Nvml, nvmlUnit_t> for Unit {
+    fn from_handle(nvml: &Nvml, handle: nvmlUnit_t) -> Self {
         let nvml = nvml.clone();
         Self { nvml, handle }
     }

@@ -98,7 +98,7 @@ impl GpuInstance {
                 }
             )
         };
-        Ok(shape::adopt_each(self.nvml(), ids?))
+        Ok(shape::from_handles(self.nvml(), ids?))
     }
 
     /// The vGPUs that are running in this instance.
@@ -117,7 +117,7 @@ impl GpuInstance {
                 }
             )
         };
-        Ok(shape::adopt_each(self.nvml(), ids?))
+        Ok(shape::from_handles(self.nvml(), ids?))
     }
 }
 
@@ -146,12 +146,12 @@ macro_rules! numbered {
             #[doc = concat!("The [`", stringify!($name), "`] of this number.")]
             /// Only its queries tell whether it exists.
             pub fn $by_id(&self, id: u32) -> $name {
-                $name::adopt(self, id)
+                $name::from_handle(self, id)
             }
         }
 
-        impl Adopt<Nvml, u32> for $name {
-            fn adopt(nvml: &Nvml, id: u32) -> Self {
+        impl FromHandle<Nvml, u32> for $name {
+            fn from_handle(nvml: &Nvml, id: u32) -> Self {
                 Self { nvml: nvml.clone(), id }
             }
         }

@@ -11,12 +11,12 @@ use serde_json::json;
 use crate::{machine, set};
 
 /// No test depends on a healthy device being fast.
-const PATIENT: Duration = Duration::from_secs(600);
+const LONG: Duration = Duration::from_secs(600);
 const BRIEF: Duration = Duration::from_millis(30);
 
-fn patient(nvml: &Nvml, metrics: Metrics) -> Sampler {
-    let builder = Sampler::builder(metrics).deadline(PATIENT);
-    builder.settings_interval(PATIENT).all_gpus(nvml).unwrap()
+fn sampler_of(nvml: &Nvml, metrics: Metrics) -> Sampler {
+    let builder = Sampler::builder(metrics).deadline(LONG);
+    builder.settings_interval(LONG).all_gpus(nvml).unwrap()
 }
 
 /// Polls until the device at `index` has answered.
@@ -41,7 +41,7 @@ fn each_field_holds_its_own_reading() {
         sim.invent_answers(seed);
         let builder = Sampler::builder(Metrics::all()).average_window(Duration::MAX);
         let s = builder
-            .deadline(PATIENT)
+            .deadline(LONG)
             .devices([gpu.clone()])
             .poll()
             .remove(0);
@@ -93,7 +93,7 @@ fn each_field_holds_its_own_reading() {
 fn the_driver_is_asked_for_nothing_else_and_for_constants_once() {
     let sim = NvmlSim::new().unwrap();
     let metrics = Metrics::NAME | Metrics::POWER | Metrics::FAN_SPEEDS | Metrics::COMPUTE_MODE;
-    let mut sampler = patient(&sim.init().unwrap(), metrics);
+    let mut sampler = sampler_of(&sim.init().unwrap(), metrics);
     let last = (0..5).map(|_| sampler.poll().remove(0)).last().unwrap();
     assert_eq!(
         (last.fan_speeds, last.uuid),
@@ -151,7 +151,7 @@ fn one_fault_hides_nothing_else() {
     parent
         .set("nvmlDeviceGetName", json!({ "error": 999 }))
         .unwrap();
-    let mut sampler = patient(&sim.init().unwrap(), Metrics::default());
+    let mut sampler = sampler_of(&sim.init().unwrap(), Metrics::default());
     let [lost, bare, split, healthy] = &sampler.poll()[..] else {
         panic!()
     };
@@ -187,7 +187,7 @@ fn one_fault_hides_nothing_else() {
 #[test]
 fn a_gpu_that_is_lost_keeps_its_name_shows_no_stale_reading_and_comes_back() {
     let (sim, gpu) = machine();
-    for deadline in [None, Some(PATIENT)] {
+    for deadline in [None, Some(LONG)] {
         let builder = Sampler::builder(Metrics::all()).deadline(deadline);
         let by_index = builder.clone().all_gpus(gpu.nvml()).unwrap();
         for mut sampler in [by_index, builder.devices([gpu.clone()])] {
@@ -277,7 +277,7 @@ fn a_hung_gpu_holds_up_no_other_and_its_late_answer_is_not_shown() {
 #[test]
 fn dropping_a_sampler_ends_its_threads_and_frees_what_they_hold() {
     let sim = NvmlSim::with_gpus(2).unwrap();
-    let mut sampler = patient(&sim.init().unwrap(), Metrics::default());
+    let mut sampler = sampler_of(&sim.init().unwrap(), Metrics::default());
     sampler.poll();
     assert_eq!((sim.sessions(), sim.allocations()), (1, 4));
     drop(sampler);
@@ -289,7 +289,7 @@ fn a_snapshot_survives_serialising_and_leaves_out_what_was_not_asked() {
     let (sim, gpu) = machine();
     set(&sim, "nvmlDeviceGetBrand", json!(77));
     set(&sim, "nvmlDeviceGetSerial", json!({ "error": 999 }));
-    let mut snapshot = patient(gpu.nvml(), Metrics::default()).poll().remove(0);
+    let mut snapshot = sampler_of(gpu.nvml(), Metrics::default()).poll().remove(0);
     let json = serde_json::to_value(&snapshot).unwrap();
     let failed = json!({ "function": "nvmlDeviceGetSerial", "status": 999 });
     assert_eq!(json["serial"]["Err"]["Failed"], failed);
@@ -305,7 +305,7 @@ fn a_snapshot_survives_serialising_and_leaves_out_what_was_not_asked() {
 
 #[test]
 fn an_extra_reading_keeps_state_for_each_device_until_that_is_lost() {
-    for deadline in [Some(PATIENT), None] {
+    for deadline in [Some(LONG), None] {
         let sim = NvmlSim::with_gpus(3).unwrap();
         let builder = Sampler::builder(Metrics::empty()).deadline(deadline);
         let builder = builder.extra(|gpu| {
@@ -348,6 +348,6 @@ fn an_extra_reading_is_under_the_deadline_and_its_panic_stays_on_its_thread() {
 
     let gpu = nvml.device_by_index(0).unwrap();
     let broken = builder.extra(|_| |_| -> Reading<()> { panic!("on purpose") });
-    let polled = broken.deadline(PATIENT).devices([gpu]).poll_with_extra();
+    let polled = broken.deadline(LONG).devices([gpu]).poll_with_extra();
     assert_eq!(polled[0].1, Err(Missing::NoThread));
 }

@@ -169,7 +169,7 @@ impl Controller {
         tell(&agent.socket, Frame::of(std::slice::from_ref(&own)));
         let agreed = match greeting {
             Some(theirs) => Greeting::agree(&theirs, &own).map_err(|it| it.to_string()),
-            None => Err("it does not greet as an agent of nvkit's does".into()),
+            None => Err("its first message is not that of an agent of nvkit's".into()),
         };
         let pid = agent.pid;
         let arrival = agreed.map(|_version| {

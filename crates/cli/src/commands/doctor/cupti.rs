@@ -7,10 +7,10 @@ use cupti::{CudaVersion, Cupti, Error, OptionalExt, Status};
 use nvkit_sim::CuptiSim;
 
 use super::finding::Finding;
-use super::nvml::Seen;
+use super::nvml::DriverFacts;
 
 /// The findings, and whether CUPTI can be used.
-pub(super) fn check(is_real: bool, seen: &Seen) -> (Vec<Finding>, bool) {
+pub(super) fn check(is_real: bool, seen: &DriverFacts) -> (Vec<Finding>, bool) {
     let loaded = match is_real {
         true => Cupti::load().map_err(|error| failure(&error)),
         false => (CuptiSim::new().map(|sim| sim.load()))
@@ -28,7 +28,7 @@ pub(super) fn check(is_real: bool, seen: &Seen) -> (Vec<Finding>, bool) {
     }
 }
 
-fn suitability(cupti: &Cupti, seen: &Seen) -> Result<Finding, Finding> {
+fn suitability(cupti: &Cupti, seen: &DriverFacts) -> Result<Finding, Finding> {
     let release = cupti.cuda_version().map_err(|error| failure(&error))?;
     // These two have one version.
     let name = if release == CudaVersion::new(12, 0) {

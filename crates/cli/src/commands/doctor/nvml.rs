@@ -15,14 +15,14 @@ const KERNEL_LOG: &str =
 
 /// What CUPTI has to suit.
 #[derive(Default)]
-pub(super) struct Seen {
+pub(super) struct DriverFacts {
     pub(super) cuda: Option<CudaVersion>,
     pub(super) gpus: Vec<(u32, ComputeCapability)>,
 }
 
 type Condition = (Option<ComputeCapability>, Option<RecoveryAction>);
 
-pub(super) fn check(machine: &Machine, host: Option<&Host>) -> (Vec<Finding>, Seen) {
+pub(super) fn check(machine: &Machine, host: Option<&Host>) -> (Vec<Finding>, DriverFacts) {
     let failure = match machine.start(START_TIMEOUT, look) {
         Ok(found) => return found,
         Err(StartError::NoResult(cause)) => Finding::error("NVML", cause.to_string(), KERNEL_LOG),
@@ -40,12 +40,12 @@ pub(super) fn check(machine: &Machine, host: Option<&Host>) -> (Vec<Finding>, Se
         }
         Err(StartError::Nvml(error)) => Finding::error("NVML", error.to_string(), ""),
     };
-    (vec![failure], Seen::default())
+    (vec![failure], DriverFacts::default())
 }
 
-fn look(nvml: Nvml) -> nvml::Result<(Vec<Finding>, Seen)> {
+fn look(nvml: Nvml) -> nvml::Result<(Vec<Finding>, DriverFacts)> {
     let (version, driver) = (nvml.nvml_version()?, nvml.driver_version()?);
-    let mut seen = Seen {
+    let mut seen = DriverFacts {
         cuda: nvml.cuda_driver_version().ok(),
         gpus: Vec::new(),
     };

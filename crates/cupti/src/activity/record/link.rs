@@ -8,7 +8,7 @@ use super::view::{field, index, records, words};
 use crate::release;
 
 /// The one record whose fields have moved: 13.2 replaced its two arrays with pointers.
-type Old = CUpti_ActivityNvLink4;
+type WithArrays = CUpti_ActivityNvLink4;
 type New = CUpti_ActivityNvLink5;
 
 records! {
@@ -71,7 +71,11 @@ impl NvLink<'_> {
                     .collect()
             })
         } else {
-            [offset_of!(Old, portDev0), offset_of!(Old, portDev1)].map(|offset| {
+            [
+                offset_of!(WithArrays, portDev0),
+                offset_of!(WithArrays, portDev1),
+            ]
+            .map(|offset| {
                 let port = |link| u32::try_from(self.0.bits(offset + link, 1) as i8).ok();
                 (0..self.link_count().min(32) as usize).map(port).collect()
             })
@@ -82,7 +86,7 @@ impl NvLink<'_> {
     pub fn bandwidth(&self) -> u64 {
         from_kilobytes(match self.is_new() {
             true => field!(self.0, New.bandwidth),
-            false => field!(self.0, Old.bandwidth),
+            false => field!(self.0, WithArrays.bandwidth),
         })
     }
 
@@ -90,7 +94,7 @@ impl NvLink<'_> {
     pub fn has_switch(&self) -> bool {
         match self.is_new() {
             true => field!(self.0, New.nvswitchConnected),
-            false => field!(self.0, Old.nvswitchConnected),
+            false => field!(self.0, WithArrays.nvswitchConnected),
         }
     }
 }

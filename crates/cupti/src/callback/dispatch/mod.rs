@@ -57,7 +57,7 @@ pub(crate) const FATAL: CallbackId = CallbackId::State(StateCallback::FatalError
 
 /// What callbacks tell a subscriber's owner. It outlives the handler.
 #[derive(Default)]
-pub(crate) struct Health {
+pub(crate) struct HandlerStatus {
     panic: OnceLock<String>,
     /// Whether the user enabled [`FATAL`].
     pub(crate) wants_fatal: AtomicBool,
@@ -68,7 +68,7 @@ pub(crate) struct Health {
 
 type AfterDrop = Box<dyn FnOnce() + Send>;
 
-impl Health {
+impl HandlerStatus {
     pub(crate) fn panic(&self) -> Option<&str> {
         self.panic.get().map(String::as_str)
     }
@@ -106,15 +106,15 @@ impl Health {
 struct Entry {
     cupti: Cupti,
     handler: Box<dyn Handler>,
-    health: Arc<Health>,
+    status: Arc<HandlerStatus>,
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
         // This can run inside a callback, and it runs the destructors of the user's captures.
         let handler = std::mem::replace(&mut self.handler, Box::new(|_: Event<'_>| {}));
-        self.health.contain(|| drop(handler));
-        let after_drop = self.health.after_drop.lock().take();
+        self.status.contain(|| drop(handler));
+        let after_drop = self.status.after_drop.lock().take();
         if let Some(after_drop) = after_drop {
             after_drop();
         }
@@ -124,7 +124,7 @@ impl Drop for Entry {
 /// A handler that callbacks can reach, until this is dropped.
 pub(crate) struct Registration {
     key: Key,
-    pub(crate) health: Arc<Health>,
+    pub(crate) status: Arc<HandlerStatus>,
 }
 
 impl Registration {
@@ -132,14 +132,14 @@ impl Registration {
         cupti: &Cupti,
         handler: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let health = Arc::<Health>::default();
+        let status = Arc::<HandlerStatus>::default();
         let entry = Arc::new(Entry {
             cupti: cupti.clone(),
             handler: Box::new(handler),
-            health: health.clone(),
+            status: status.clone(),
         });
         let key = HANDLERS.register(entry).ok_or(Error::TooManySubscribers)?;
-        Ok(Self { key, health })
+        Ok(Self { key, status })
     }
 
     /// What CUPTI is to pass to [`trampoline`].
@@ -155,7 +155,7 @@ impl Registration {
 
     /// Stops calls to the handler. Whichever thread drops it then runs `after_drop`.
     pub(crate) fn close_then(&self, after_drop: AfterDrop) {
-        *self.health.after_drop.lock() = Some(after_drop);
+        *self.status.after_drop.lock() = Some(after_drop);
         HANDLERS.close(self.key);
     }
 }
@@ -187,20 +187,20 @@ pub(crate) unsafe extern "C" fn trampoline(
         |Entry {
              cupti,
              handler,
-             health,
+             status,
          }| {
-            if is_fatal && !health.wants_fatal.load(Relaxed) {
+            if is_fatal && !status.wants_fatal.load(Relaxed) {
                 return;
             }
-            // SAFETY: the caller's promise.
-            if health.internal.is_used()
-                && !unsafe { call_internal_handlers(cupti, health, domain, number, data) }
+            if status.internal.is_used()
+                // SAFETY: the caller's promise.
+                && !unsafe { call_internal_handlers(cupti, status, domain, number, data) }
             {
                 return;
             }
-            if health.panic.get().is_none() {
+            if status.panic.get().is_none() {
                 // SAFETY: the caller's promise.
-                health.contain(|| unsafe { handler.call(cupti, domain, number, data) });
+                status.contain(|| unsafe { handler.call(cupti, domain, number, data) });
             }
         },
     );
@@ -214,14 +214,14 @@ pub(crate) unsafe extern "C" fn trampoline(
 #[cold]
 unsafe fn call_internal_handlers(
     cupti: &Cupti,
-    health: &Health,
+    status: &HandlerStatus,
     domain: CUpti_CallbackDomain,
     number: CUpti_CallbackId,
     data: *const c_void,
 ) -> bool {
     let id = CallbackId::new(domain.0.into(), number);
-    health.internal.route(id, |handler| {
+    status.internal.route(id, |handler| {
         // SAFETY: the caller's promise.
-        health.contain(|| unsafe { Handler::call(handler, cupti, domain, number, data) });
+        status.contain(|| unsafe { Handler::call(handler, cupti, domain, number, data) });
     })
 }

@@ -40,7 +40,7 @@ struct Slot<T> {
     open: AtomicUsize,
     /// Points into `tenant`, so that a visit needs no lock.
     value: AtomicPtr<T>,
-    visitors: [Line; LINES],
+    visitors: [CacheLine; LINES],
     tenancy: Mutex<Tenancy<T>>,
     vacated: Condvar,
 }
@@ -55,7 +55,7 @@ struct Tenancy<T> {
 
 /// Two cache lines wide, since they are fetched in pairs.
 #[repr(align(128))]
-struct Line(AtomicUsize);
+struct CacheLine(AtomicUsize);
 
 thread_local! {
     // It has no destructor, so it still works in the CUDA calls of an exiting thread.
@@ -145,7 +145,7 @@ impl<T> Slot<T> {
         Self {
             open: AtomicUsize::new(NO_KEY),
             value: AtomicPtr::new(ptr::null_mut()),
-            visitors: [const { Line(AtomicUsize::new(0)) }; LINES],
+            visitors: [const { CacheLine(AtomicUsize::new(0)) }; LINES],
             tenancy: Mutex::new(Tenancy {
                 key: Key(index),
                 tenant: None,
@@ -206,9 +206,9 @@ mod tests {
     use super::*;
 
     /// Raises its flag when dropped.
-    struct Tenant(Key, Arc<AtomicBool>);
+    struct DropFlag(Key, Arc<AtomicBool>);
 
-    impl Drop for Tenant {
+    impl Drop for DropFlag {
         fn drop(&mut self) {
             self.1.store(true, SeqCst);
         }
@@ -241,7 +241,7 @@ mod tests {
 
     #[test]
     fn racing_visitors_never_meet_a_dropped_or_foreign_value() {
-        let registry = Registry::<Tenant>::new();
+        let registry = Registry::<DropFlag>::new();
         let (current, done) = (AtomicUsize::new(NO_KEY), AtomicBool::new(false));
         let (visits, faults) = (AtomicUsize::new(0), AtomicUsize::new(0));
         thread::scope(|scope| {
@@ -264,7 +264,7 @@ mod tests {
                 let (key, dropped) = (Key(round * SLOTS), Arc::new(AtomicBool::new(false)));
                 current.store(key.0, Relaxed);
                 let before = visits.load(Relaxed);
-                let given = registry.register(Arc::new(Tenant(key, dropped.clone())));
+                let given = registry.register(Arc::new(DropFlag(key, dropped.clone())));
                 while given == Some(key) && visits.load(Relaxed) == before {
                     thread::yield_now();
                 }

@@ -55,7 +55,7 @@ macro_rules! shaped_copy {
             end(to, (&raw const (*it).dstHost).cast(), &raw const (*it).dstDevice),
             end(from, &raw const (*it).srcHost, &raw const (*it).srcDevice),
             [$((*it).$side),+],
-            way_between(from, to),
+            direction_between(from, to),
             $stream,
         )
     }};
@@ -208,31 +208,31 @@ unsafe fn of_runtime(
             cudaGraphLaunch_v10000 | cudaGraphLaunch_ptsz_v10000: cudaGraphLaunch_v10000_params
                 => graph(p.graphExec, p.stream),
             cudaMemcpy_v3020 | cudaMemcpy_ptds_v7000: cudaMemcpy_v3020_params
-                => copy(p.dst, p.src, [p.count], way(p.kind), None),
+                => copy(p.dst, p.src, [p.count], direction_of(p.kind), None),
             cudaMemcpy2D_v3020 | cudaMemcpy2D_ptds_v7000: cudaMemcpy2D_v3020_params
-                => copy(p.dst, p.src, [p.width, p.height], way(p.kind), None),
+                => copy(p.dst, p.src, [p.width, p.height], direction_of(p.kind), None),
             cudaMemcpyPeer_v4000: cudaMemcpyPeer_v4000_params
                 => copy(p.dst, p.src, [p.count], Some(PeerToPeer), None),
             cudaMemcpyToSymbol_v3020 | cudaMemcpyToSymbol_ptds_v7000:
-                cudaMemcpyToSymbol_v3020_params => copy(0, p.src, [p.count], way(p.kind), None),
+                cudaMemcpyToSymbol_v3020_params => copy(0, p.src, [p.count], direction_of(p.kind), None),
             cudaMemcpyFromSymbol_v3020 | cudaMemcpyFromSymbol_ptds_v7000:
-                cudaMemcpyFromSymbol_v3020_params => copy(p.dst, 0, [p.count], way(p.kind), None),
+                cudaMemcpyFromSymbol_v3020_params => copy(p.dst, 0, [p.count], direction_of(p.kind), None),
             cudaMemset_v3020 | cudaMemset_ptds_v7000: cudaMemset_v3020_params
                 => set(p.devPtr, p.value as u8, [p.count], None),
             cudaMemset2D_v3020 | cudaMemset2D_ptds_v7000: cudaMemset2D_v3020_params
                 => set(p.devPtr, p.value as u8, [p.width, p.height], None),
             cudaMemcpyAsync_v3020 | cudaMemcpyAsync_ptsz_v7000: cudaMemcpyAsync_v3020_params
-                => copy(p.dst, p.src, [p.count], way(p.kind), Some(p.stream)),
+                => copy(p.dst, p.src, [p.count], direction_of(p.kind), Some(p.stream)),
             cudaMemcpy2DAsync_v3020 | cudaMemcpy2DAsync_ptsz_v7000: cudaMemcpy2DAsync_v3020_params
-                => copy(p.dst, p.src, [p.width, p.height], way(p.kind), Some(p.stream)),
+                => copy(p.dst, p.src, [p.width, p.height], direction_of(p.kind), Some(p.stream)),
             cudaMemcpyPeerAsync_v4000: cudaMemcpyPeerAsync_v4000_params
                 => copy(p.dst, p.src, [p.count], Some(PeerToPeer), Some(p.stream)),
             cudaMemcpyToSymbolAsync_v3020 | cudaMemcpyToSymbolAsync_ptsz_v7000:
                 cudaMemcpyToSymbolAsync_v3020_params
-                => copy(0, p.src, [p.count], way(p.kind), Some(p.stream)),
+                => copy(0, p.src, [p.count], direction_of(p.kind), Some(p.stream)),
             cudaMemcpyFromSymbolAsync_v3020 | cudaMemcpyFromSymbolAsync_ptsz_v7000:
                 cudaMemcpyFromSymbolAsync_v3020_params
-                => copy(p.dst, 0, [p.count], way(p.kind), Some(p.stream)),
+                => copy(p.dst, 0, [p.count], direction_of(p.kind), Some(p.stream)),
             cudaMemsetAsync_v3020 | cudaMemsetAsync_ptsz_v7000: cudaMemsetAsync_v3020_params
                 => set(p.devPtr, p.value as u8, [p.count], Some(p.stream)),
             cudaMemset2DAsync_v3020 | cudaMemset2DAsync_ptsz_v7000: cudaMemset2DAsync_v3020_params
@@ -373,7 +373,7 @@ fn free(address: impl Address, kind: MemoryKind, stream: Option<CUstream>) -> Pa
 }
 
 #[allow(non_upper_case_globals)]
-fn way(kind: cudaMemcpyKind) -> Option<Direction> {
+fn direction_of(kind: cudaMemcpyKind) -> Option<Direction> {
     Some(match kind {
         cudaMemcpyHostToHost => HostToHost,
         cudaMemcpyHostToDevice => HostToDevice,
@@ -383,7 +383,7 @@ fn way(kind: cudaMemcpyKind) -> Option<Direction> {
     })
 }
 
-fn way_between(from: CUmemorytype, to: CUmemorytype) -> Option<Direction> {
+fn direction_between(from: CUmemorytype, to: CUmemorytype) -> Option<Direction> {
     let kinds = [
         CU_MEMORYTYPE_HOST,
         CU_MEMORYTYPE_DEVICE,

@@ -3,12 +3,12 @@
 //! They are one clock on Linux. Under WSL the first counts from boot, and the two drift apart.
 
 /// Nearer than this, two clocks are taken to be one. Further, a change is a jump and not drift.
-const JUMP: u64 = 1_000_000_000;
+const SMALLEST_JUMP: u64 = 1_000_000_000;
 
 /// Drift is let be up to this, and then made up over a thousand times as long. So records keep
 /// their order, and a duration is never off by more than 0.1%.
 const TOLERANCE: u64 = 1_000_000;
-const SLOWNESS: u64 = 1000;
+const CORRECTION_DIVISOR: u64 = 1000;
 
 #[derive(Default)]
 pub(super) struct Clock {
@@ -23,14 +23,15 @@ impl Clock {
         let converted = self.convert(cupti);
         let error = converted.abs_diff(system);
         match self.points.last() {
-            None if error > JUMP => self.points.push((cupti, system)),
-            Some(_) if error > JUMP => {
+            None if error > SMALLEST_JUMP => self.points.push((cupti, system)),
+            Some(_) if error > SMALLEST_JUMP => {
                 self.points.retain(|point| point.0 < cupti);
                 let after = (cupti.saturating_add(1), system);
                 self.points.extend([(cupti, converted), after]);
             }
             Some(last) if error > TOLERANCE && last.0 < cupti => {
-                let after = [cupti, system].map(|time| time.saturating_add(error * SLOWNESS));
+                let after =
+                    [cupti, system].map(|time| time.saturating_add(error * CORRECTION_DIVISOR));
                 self.points.extend([(cupti, converted), after.into()]);
             }
             _ => {}
@@ -55,7 +56,7 @@ impl Clock {
 mod tests {
     use super::*;
 
-    const EPOCH: u64 = 1_800_000_000 * JUMP;
+    const EPOCH: u64 = 1_800_000_000 * SMALLEST_JUMP;
 
     #[test]
     fn one_clock_is_left_exactly_as_it_is() {
@@ -68,13 +69,13 @@ mod tests {
     fn drift_and_jumps_are_followed_and_earlier_times_stay() {
         let mut clock = Clock::default();
         let system = |cupti: u64| EPOCH + cupti - cupti / 2500;
-        for cupti in (1..100_000).map(|tick| tick * JUMP / 10) {
+        for cupti in (1..100_000).map(|tick| tick * SMALLEST_JUMP / 10) {
             clock.compare(cupti, system(cupti));
             assert!(clock.convert(cupti).abs_diff(system(cupti)) < 2 * TOLERANCE);
             let duration = clock.convert(cupti + 1_000_000) - clock.convert(cupti);
             assert!(duration.abs_diff(1_000_000) <= 1001);
         }
-        let (cupti, asleep) = (10_000 * JUMP, 3600 * JUMP);
+        let (cupti, asleep) = (10_000 * SMALLEST_JUMP, 3600 * SMALLEST_JUMP);
         let before = clock.convert(cupti - 1);
         clock.compare(cupti, system(cupti) + asleep);
         assert!(clock.convert(cupti - 1).abs_diff(before) <= 1);

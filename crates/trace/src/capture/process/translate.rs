@@ -16,7 +16,7 @@ use crate::capture::window::Window;
 use crate::event::*;
 
 /// By how much a time may lie outside the run. CUPTI's conversion of the GPU's times is rough.
-const LEEWAY: u64 = 5_000_000_000;
+const TIME_MARGIN: u64 = 5_000_000_000;
 
 /// The most ranges that wait for their other end.
 const MOST_WAITING: usize = 1 << 18;
@@ -76,7 +76,7 @@ impl Translator {
             window,
             has_calls,
             clock: Clock::default(),
-            possible: window.launched.saturating_sub(LEEWAY)..0,
+            possible: window.launched.saturating_sub(TIME_MARGIN)..0,
             names: Vec::new(),
             waiting: WaitingWork::default(),
             contexts: FxHashMap::default(),
@@ -92,7 +92,7 @@ impl Translator {
 
     /// Call this before each run of messages.
     pub(in crate::capture) fn look_at_clock(&mut self) {
-        self.possible.end = now().saturating_add(LEEWAY);
+        self.possible.end = now().saturating_add(TIME_MARGIN);
     }
 
     pub(in crate::capture) fn add(&mut self, message: Message<'_>, sink: &mut impl Sink) {
