@@ -16,8 +16,9 @@ pub(crate) fn on_stop(stop: impl FnOnce() + Send + 'static) -> io::Result<()> {
         .inspect_err(|_| _ = signals.thread_unblock())
 }
 
-/// Ctrl-C ends the process by itself.
-#[cfg(not(unix))]
-pub(crate) fn on_stop(_: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    Ok(())
+/// The same at the first Ctrl-C.
+#[cfg(windows)]
+pub(crate) fn on_stop(stop: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut stop = Some(stop);
+    ctrlc::set_handler(move || _ = stop.take().map(|stop| stop())).map_err(io::Error::other)
 }
