@@ -1,4 +1,5 @@
 //! What holds for the public types of every crate.
 
 mod enums;
+mod manual;
 mod traits;

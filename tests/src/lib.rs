@@ -21,14 +21,20 @@ pub mod wait;
 #[cfg(feature = "programs")]
 pub mod workload;
 
-/// Compiles the manual's examples.
+/// Compiles the manual's examples, and runs those that need no GPU.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/nvml.md")]
-#[doc = include_str!("../../docs/cupti.md")]
+#[doc = include_str!("../../docs/guide/monitor.md")]
+#[doc = include_str!("../../docs/guide/profile.md")]
+#[doc = include_str!("../../docs/guide/test.md")]
+#[doc = include_str!("../../docs/guide/trace.md")]
 #[doc = include_str!("../../docs/activity.md")]
 #[doc = include_str!("../../docs/counters.md")]
-#[doc = include_str!("../../docs/snapshots.md")]
+#[doc = include_str!("../../docs/cupti.md")]
+#[doc = include_str!("../../docs/migration.md")]
+#[doc = include_str!("../../docs/nvml.md")]
+#[doc = include_str!("../../docs/safety.md")]
 #[doc = include_str!("../../docs/simulator.md")]
+#[doc = include_str!("../../docs/snapshots.md")]
 #[doc = include_str!("../../docs/trace.md")]
 pub struct Manual;
