@@ -79,7 +79,8 @@ fn main() {
     let mut workers = Vec::from_iter(all.map(|tool| Worker::start(tool, &floor)));
     workers.iter_mut().for_each(Worker::await_connection);
     for round in 0..ROUNDS {
-        // Each has other neighbours from round to round, since 7, 11 and 13 divide neither 24 nor 32.
+        // Each has other neighbours from round to round, since 7, 11 and 13 divide neither 24 nor
+        // 32.
         let (count, stride) = (workers.len(), [1, 7, 11, 13][round % 4]);
         (0..count).for_each(|turn| workers[(round + turn * stride) % count].take_steps(TURN));
     }

@@ -94,7 +94,8 @@ pub(super) fn section(generated: &str, files: &BTreeMap<String, String>) -> Resu
 
 Of CUPTI's {total} functions, {count} are wrapped, and the rest are left to `cupti::raw`. Every \
 live kind of
-activity has a typed record. [Testing](contributing/testing.md#not-seen-on-a-gpu) says which have run on a GPU.
+activity has a typed record. [Testing](contributing/testing.md#not-seen-on-a-gpu) says which have
+run on a GPU.
 
 ### Wrapped
 

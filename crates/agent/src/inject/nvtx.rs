@@ -1,7 +1,8 @@
 //! Handing NVTX over to the libcupti in use, which the recorder could not know of.
 //!
 //! Each library of a program has its own copy of NVTX, which calls each function through a
-//! variable, unless that is null. CUPTI sets those as it is initialised, and two things are then mended:
+//! variable, unless that is null. CUPTI sets those as it is initialised, and two things are then
+//! mended:
 //!
 //! - CUPTI ignores the calls whose domain is null, although that means the default one, and is what
 //!   `nvtx3::scoped_range` passes. So those go to the functions that take no domain.
@@ -50,8 +51,8 @@ static ORIGINALS: [[AtomicPtr<c_void>; 2]; 6] =
 /// `argument` must be what NVTX passes to that function.
 pub(super) unsafe fn initialize(cupti: &Path, name: &CStr, argument: Word) -> Option<c_int> {
     let path = CString::new(cupti.as_os_str().as_bytes()).ok()?;
-    // SAFETY: each such function has this signature. That of today's NVTX is given the function that
-    // finds its tables, which last as long as its library, and that is now for good.
+    // SAFETY: each such function has this signature. That of today's NVTX is given the function
+    // that finds its tables, which last as long as its library, and that is now for good.
     unsafe {
         let symbol = libc::dlsym(pin(path.as_ptr())?.as_ptr(), name.as_ptr());
         let function = transmute::<Word, Option<unsafe extern "C" fn(Word) -> c_int>>(symbol)?;

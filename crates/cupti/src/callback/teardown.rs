@@ -1,8 +1,8 @@
 //! Giving the subscription back without crashing the threads that are inside CUDA.
 //!
 //! The order is always: disable every callback, let the handler finish, let a
-//! [grace period](crate::callback::dispatch::grace) pass, and only then unsubscribe. The callback for a fatal
-//! error stays on for as long as it can, since after one the handle must not be used.
+//! [grace period](crate::callback::dispatch::grace) pass, and only then unsubscribe. The callback
+//! for a fatal error stays on for as long as it can, since after one the handle must not be used.
 
 use std::sync::Arc;
 use std::time::Duration;

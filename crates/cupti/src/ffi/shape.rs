@@ -62,10 +62,12 @@ macro_rules! request_in {
         $owner:expr, $function:ident,
         $ty:ident[$size:ident..=$last:ident] { $($fields:tt)* }
     ) => {
-        $owner.context.as_current(|| $crate::ffi::shape::request!($owner.claim, $function, $ty[$size..=$last] {
-            ctx: $owner.context.raw(),
-            $($fields)*
-        }))
+        $owner.context.as_current(|| {
+            $crate::ffi::shape::request!($owner.claim, $function, $ty[$size..=$last] {
+                ctx: $owner.context.raw(),
+                $($fields)*
+            })
+        })
     };
 }
 pub(crate) use request_in;

@@ -53,7 +53,9 @@ macro_rules! methods {
             .map($crate::ffi::convert::FromRaw::from_raw)
     };
     (@pair $call:tt ()) => { $crate::ffi::shape::pair(|a, b| methods!(@call $call a, b)) };
-    (@triple $call:tt ()) => { $crate::ffi::shape::triple(|a, b, c| methods!(@call $call a, b, c)) };
+    (@triple $call:tt ()) => {
+        $crate::ffi::shape::triple(|a, b, c| methods!(@call $call a, b, c))
+    };
     (@text $call:tt ()) => { $crate::ffi::shape::text(|to, size| methods!(@call $call to, size)) };
     (@sized_text $call:tt ()) => {
         $crate::ffi::shape::text(|to, mut size| methods!(@call $call to, &raw mut size))
@@ -65,7 +67,9 @@ macro_rules! methods {
         .map($crate::ffi::shape::each)
     };
     (@handle ($this:ident $($call:tt)*) $struct:tt) => {
-        $crate::ffi::shape::fill(methods!(@struct $struct), |to| methods!(@call ($this $($call)*) to))
+        $crate::ffi::shape::fill(methods!(@struct $struct), |to| {
+            methods!(@call ($this $($call)*) to)
+        })
             .map(|raw| $crate::ffi::convert::FromHandle::from_handle($this.nvml(), raw))
     };
     (@handles ($this:ident $function:ident $inputs:tt) ()) => {

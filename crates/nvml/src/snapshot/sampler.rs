@@ -46,8 +46,8 @@ impl Sampler {
 impl<T: Send + 'static> Sampler<T> {
     /// One snapshot of each device, in order. They are read in parallel.
     ///
-    /// A device that misses the deadline is [`Missing::Hung`](super::Missing::Hung). While that call is stuck, later
-    /// polls say so at once; when it returns, they read the device again.
+    /// A device that misses the deadline is [`Missing::Hung`](super::Missing::Hung). While that
+    /// call is stuck, later polls say so at once; when it returns, they read the device again.
     pub fn poll(&mut self) -> Vec<Snapshot> {
         self.poll_into(|snapshot, _| snapshot)
     }

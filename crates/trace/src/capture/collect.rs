@@ -183,15 +183,27 @@ impl Collector {
         const SHARE: u64 = 256 << 10;
         let mut has_read = false;
         self.agents.retain_mut(|agent| {
-            let Connection { socket, unread, pid } = &mut agent.connection;
+            let Connection {
+                socket,
+                unread,
+                pid,
+            } = &mut agent.connection;
             let (before, pid) = (unread.len(), *pid);
             let read = (&**socket).take(SHARE).read_to_end(unread);
             has_read |= unread.len() > before;
-            let is_open = read.map_or_else(|it| it.kind() == ErrorKind::WouldBlock, |it| it as u64 == SHARE);
+            let is_open = match read {
+                Ok(count) => count as u64 == SHARE,
+                Err(error) => error.kind() == ErrorKind::WouldBlock,
+            };
             let translated = agent.translate(sink, |name, rank, sink: &mut S| {
                 self.processes += 1;
                 let (process, pid) = (self.processes, pid.as_raw().cast_unsigned());
-                let start = ProcessStart { process, pid, name: name.into(), rank };
+                let start = ProcessStart {
+                    process,
+                    pid,
+                    name: name.into(),
+                    rank,
+                };
                 Translator::new(start, self.window, self.has_calls, sink)
             });
             if translated.is_err() {
@@ -200,7 +212,7 @@ impl Collector {
                 return true;
             } else if agent.process.is_none() {
                 sink.failure(format!(
-                    "process {pid} is not traced: it ended, or gave up waiting, before nvkit answered"
+                    "process {pid} is not traced: it ended or gave up before nvkit answered"
                 ));
             }
             if let Some(process) = agent.process.take() {

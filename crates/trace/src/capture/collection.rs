@@ -36,7 +36,8 @@ pub(super) struct Plan {
 }
 
 /// Closing the first tells the collector that the program has ended, and the second ends the thread
-/// that talks to the agents. They are made early, while a lack of descriptors can still be an error.
+/// that talks to the agents. They are made early, while a lack of descriptors can still be an
+/// error.
 pub(super) type Pipes = [(PipeReader, PipeWriter); 2];
 
 /// A trace that is being collected. Dropping it tells the thread that the program has ended.

@@ -214,9 +214,11 @@ unsafe fn of_runtime(
             cudaMemcpyPeer_v4000: cudaMemcpyPeer_v4000_params
                 => copy(p.dst, p.src, [p.count], Some(PeerToPeer), None),
             cudaMemcpyToSymbol_v3020 | cudaMemcpyToSymbol_ptds_v7000:
-                cudaMemcpyToSymbol_v3020_params => copy(0, p.src, [p.count], direction_of(p.kind), None),
+                cudaMemcpyToSymbol_v3020_params =>
+                    copy(0, p.src, [p.count], direction_of(p.kind), None),
             cudaMemcpyFromSymbol_v3020 | cudaMemcpyFromSymbol_ptds_v7000:
-                cudaMemcpyFromSymbol_v3020_params => copy(p.dst, 0, [p.count], direction_of(p.kind), None),
+                cudaMemcpyFromSymbol_v3020_params =>
+                    copy(p.dst, 0, [p.count], direction_of(p.kind), None),
             cudaMemset_v3020 | cudaMemset_ptds_v7000: cudaMemset_v3020_params
                 => set(p.devPtr, p.value as u8, [p.count], None),
             cudaMemset2D_v3020 | cudaMemset2D_ptds_v7000: cudaMemset2D_v3020_params

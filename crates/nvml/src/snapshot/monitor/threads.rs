@@ -149,7 +149,8 @@ fn fatal_failure(gpu: &Snapshot) -> Option<Missing> {
     let has_none = basics
         .iter()
         .all(|why| why.is_some_and(|why| why != Missing::NotRequested));
-    basics.into_iter().flatten().find(|why| {
-        matches!(why, Missing::Failed { status, .. } if has_none || *status == Status::ResetRequired)
+    basics.into_iter().flatten().find(|why| match why {
+        Missing::Failed { status, .. } => has_none || *status == Status::ResetRequired,
+        _ => false,
     })
 }

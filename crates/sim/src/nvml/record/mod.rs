@@ -39,7 +39,8 @@ pub enum Identifiers {
 }
 
 /// Asks a machine every read-only question that NVML has, and returns the answers as the JSON that
-/// [`NvmlSim::from_file`](crate::NvmlSim::from_file) replays. It takes a second or two for each GPU.
+/// [`NvmlSim::from_file`](crate::NvmlSim::from_file) replays. It takes a second or two for each
+/// GPU.
 ///
 /// A GPU that is lost or forbidden is recorded as such. One that leaves a call unanswered for 5 s
 /// is recorded as timing out, and the capture's [labels](crate::NvmlSim::scripted) say so.

@@ -218,7 +218,8 @@ impl Translator {
         let (process, pid, thread) = (self.number, self.pid, self.thread(id));
         if thread.name != name {
             thread.name = name.into();
-            // PyTorch launches a backward pass from these, while the thread that asked for it waits.
+            // PyTorch launches a backward pass from these, while the thread that asked for it
+            // waits.
             let works_for = thread
                 .works_for
                 .or(name.starts_with("pt_autograd").then_some(pid));
