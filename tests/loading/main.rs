@@ -249,6 +249,7 @@ fn a_load_error_lists_each_place_and_why_and_a_bad_file_does_not_end_the_search(
         .unwrap_err();
     let reasons = Vec::from_iter(error.attempts().iter().map(|attempt| &*attempt.reason));
     assert!(reasons[0].contains("No such file"), "{error}");
+    assert_eq!(format!("{error:?}"), error.to_string());
     assert_eq!(
         reasons[1..],
         ["no libnvkit-fixture.so", "invalid ELF header"]

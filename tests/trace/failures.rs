@@ -120,6 +120,13 @@ fn a_program_that_never_uses_cuda_is_no_failure() {
 }
 
 #[test]
+fn sim_with_a_program_that_starts_no_cuda_says_how_to_trace_the_recording() {
+    let advice = "to trace a recorded one, name none";
+    assert!(trace("", "say hello").2.contains(advice));
+    assert!(!trace("", "init").2.contains(advice));
+}
+
+#[test]
 fn a_child_with_a_cleared_environment_is_not_said_to_have_left_cuda_alone() {
     let run = Run::default();
     let libraries = format!("LD_LIBRARY_PATH={}", run.path("lib").display());

@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::shell::{self, cargo};
+use crate::workspace::Workspace;
 
 pub(crate) fn run(root: &Path, baseline: &str) -> Result<()> {
     let mut resolve = Command::new("git");
@@ -18,6 +19,21 @@ pub(crate) fn run(root: &Path, baseline: &str) -> Result<()> {
 
     // No version number excuses a break, so every change is judged as a minor one.
     let check = "semver-checks --workspace --all-features --release-type minor --baseline-rev";
-    // The variable leaves out the tracer's agent, which is no part of the API.
-    shell::run(cargo(root, check).arg(commit.trim()).env("DOCS_RS", "1"))
+    let mut check = cargo(root, check);
+    check.arg(commit.trim());
+    // A crate that is new has nothing to break.
+    let mut list = Command::new("git");
+    list.current_dir(root)
+        .args(["ls-tree", "-r", "--name-only", commit.trim()]);
+    let files = shell::read(&mut list)?;
+    for package in Workspace::read(root)?.crates {
+        if !files
+            .lines()
+            .any(|file| root.join(file) == package.manifest_path)
+        {
+            check.args(["--exclude", &package.name]);
+        }
+    }
+    // The variable leaves out the embedded agent, which is no part of the API.
+    shell::run(check.env("DOCS_RS", "1"))
 }

@@ -95,6 +95,12 @@ pub(crate) fn run(args: &Args, sim: Option<NvmlSim>) -> Result<()> {
     command.args(arguments);
     match Recorder::create(&args.output, &options)?.run(command) {
         Ok((status, summary)) => {
+            let mut processes = summary.traces.iter().flat_map(|trace| &trace.processes);
+            if sim.is_some() && !processes.any(|process| process.used_cuda) {
+                output::notice(
+                    "--sim gives a program no simulated CUDA; to trace a recorded one, name none",
+                );
+            }
             conclude(summary);
             exit_like(status)
         }

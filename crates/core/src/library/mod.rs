@@ -210,12 +210,19 @@ impl Attempt {
 }
 
 /// A library could not be loaded. The message lists each place tried, and why it failed.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct LoadError(Box<Report>);
 
+/// The message, since this is what a `main` that returns the error prints.
+impl fmt::Debug for LoadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 /// Boxed, so that it does not widen the `Result` of every query.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 struct Report {
     name: &'static str,
     attempts: Vec<Attempt>,

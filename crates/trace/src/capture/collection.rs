@@ -120,7 +120,7 @@ impl Plan {
         let end = collector.run(control, stopped, self.descendants, &mut gpus, &mut sinks);
         gpus.finish(&mut sinks);
         if end.time < window.start {
-            sinks.problem("the program ended before the window opened".into());
+            sinks.problem("the program ended before the window opened, within the delay".into());
         }
         let summary = sinks.finish(&self.path, end.time);
         if end.is_of_window {
