@@ -136,7 +136,12 @@ mod tests {
 
     #[test]
     fn a_path_that_has_a_blank_stays_whole_if_it_is_there() {
-        let folder = tempfile::Builder::new().prefix("a b").tempdir().unwrap();
+        // In a folder of its own, so that no other file has the name of the part before the blank.
+        let own = tempfile::tempdir().unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix("a b")
+            .tempdir_in(&own)
+            .unwrap();
         let path = folder.path().join("my prog");
         std::fs::write(&path, "").unwrap();
         let path = path.to_str().unwrap();
