@@ -1,4 +1,4 @@
-//! Being started by CUDA and NVTX, as a shared library. Only [`entry_points!`] uses this.
+//! Being started by CUDA and NVTX, as a shared library. Only `entry_points!` uses this.
 
 mod nvtx;
 
