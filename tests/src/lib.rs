@@ -8,9 +8,11 @@ pub mod catalog;
 pub mod child;
 #[cfg(doctest)]
 mod forbidden;
+pub mod frame;
 #[cfg(feature = "programs")]
 pub mod program;
 pub mod read_only;
+pub mod recorded;
 pub mod records;
 pub mod reference;
 pub mod served;

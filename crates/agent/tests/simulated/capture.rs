@@ -1,6 +1,6 @@
 //! Starting and stopping.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use std::time::Duration;
 use nvkit_agent::protocol::{Calls, Command, Frame, Greeting, Message};
 use nvkit_agent::{Agent, Link};
 use nvkit_sim::CuptiSim;
+use nvkit_tests::frame::receive;
 
 struct Recorder {
     socket: UnixStream,
@@ -39,7 +40,7 @@ impl Recorder {
         recorder.send(Command::Prepare(Calls::None));
         let agent = Agent::start(link, Ok(sim.load()));
         assert_eq!(
-            Greeting::decode(&recorder.next_frame()),
+            Greeting::decode(&receive(&recorder.socket)),
             Some(Greeting::own())
         );
         (recorder, agent)
@@ -51,18 +52,10 @@ impl Recorder {
             .unwrap();
     }
 
-    fn next_frame(&mut self) -> Vec<u8> {
-        let mut length = [0; 4];
-        self.socket.read_exact(&mut length).unwrap();
-        let mut frame = vec![0; u32::from_le_bytes(length) as usize];
-        self.socket.read_exact(&mut frame).unwrap();
-        frame
-    }
-
     fn read_until(&mut self, is_last: impl Fn(&Message<'_>) -> bool) {
         let mut is_done = false;
         while !is_done {
-            let frame = self.next_frame();
+            let frame = receive(&self.socket);
             let mut rest = &*frame;
             while let Ok(message) = Frame::take(&mut rest) {
                 is_done |= is_last(&message);

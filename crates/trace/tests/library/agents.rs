@@ -7,6 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use nvkit_agent::protocol::{Calls, Command, Frame, Greeting, Message, SOCKET_VARIABLE};
+use nvkit_tests::frame::receive;
 use nvkit_trace::summary::Trace;
 use nvkit_trace::{Api, Options, Recorder};
 
@@ -27,14 +28,6 @@ fn trace(options: &Options, agent: impl FnOnce(UnixStream) + Send) -> Trace {
         let recorder = Recorder::create("/dev/null", options).unwrap();
         recorder.run(program).unwrap().1.traces.remove(0)
     })
-}
-
-fn receive(mut socket: &UnixStream) -> Vec<u8> {
-    let mut length = [0; 4];
-    socket.read_exact(&mut length).unwrap();
-    let mut frame = vec![0; u32::from_le_bytes(length) as usize];
-    socket.read_exact(&mut frame).unwrap();
-    frame
 }
 
 fn receive_commands(socket: &UnixStream) -> Vec<Command> {

@@ -1,21 +1,13 @@
 //! Reading files that are cut, damaged or foreign.
 
 use nvkit_tests::trace_file::{SAMPLE, chunk, parts};
-use nvkit_trace::summary::Total;
+use nvkit_tests::traced::{count, total};
 use nvkit_trace::{Error, Summary};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 fn read(bytes: &[u8]) -> Result<Summary, Error> {
     Ok(Summary::read_each(bytes, "file")?.remove(0))
-}
-
-fn count(totals: &[Total]) -> u64 {
-    totals.iter().map(|total| total.count).sum()
-}
-
-fn total<'a>(totals: &'a [Total], name: &str) -> &'a Total {
-    totals.iter().find(|total| total.name == name).unwrap()
 }
 
 #[test]
