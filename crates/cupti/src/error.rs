@@ -159,6 +159,21 @@ pub enum Error {
     )]
     DetachWouldBreakGraphs,
 
+    /// [`Session::leave`](crate::activity::Session::leave) cannot tell that detaching is harmless.
+    #[error("CUPTI cannot be detached safely: {reason}")]
+    #[non_exhaustive]
+    DetachUnsafe {
+        /// Why not.
+        reason: &'static str,
+    },
+
+    /// The GPU's work did not end in the time that the caller gave it.
+    #[error(
+        "the GPU's work has not ended, as when a kernel runs for good or waits for a later launch; \
+         try again later"
+    )]
+    GpuBusy,
+
     /// Serialised kernels have gone unsampled. The next read has the samples from before that.
     #[error(
         "this CUPTI stopped sampling serialised kernels when a subscriber ended; keep subscribers \

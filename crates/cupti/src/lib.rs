@@ -1,4 +1,4 @@
-//! FatalErrorWatch the CUDA work of this process, through CUPTI.
+//! Watches the CUDA work of this process, through CUPTI.
 //!
 //! ```no_run
 //! let cupti = cupti::Cupti::load()?;
@@ -19,6 +19,7 @@
 //! |---|---|
 //! | run code inside CUDA's calls | [`Cupti::subscribe`] |
 //! | get the times of kernels, copies and calls | [`activity`] |
+//! | trace a program that is running, and leave it again | [`Cupti::subscribe_late`] |
 //! | read the GPU's hardware counters | [`counters`] |
 
 pub mod activity;

@@ -93,6 +93,12 @@ impl Setting {
     pub(super) const SELECTED_FIELDS: Self = setting!(CUPTI_ACTIVITY_ATTR_USER_DEFINED_RECORDS, u8);
     pub(super) const CLOCK: Self = setting!(CUPTI_ACTIVITY_ATTR_TIMESTAMP_CALLBACK, usize);
 
+    /// Whether a session leaves it as it has set it. CUPTI does not define what becomes of a thread
+    /// that writes a record while the kind of its buffer changes.
+    pub(super) fn is_kept(self) -> bool {
+        self.id == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER
+    }
+
     /// Whether CUPTI keeps it for the life of the process, or of all its subscribers.
     pub(super) fn is_lasting(self) -> bool {
         matches!(
@@ -137,7 +143,8 @@ attributes! {
         /// Puts the GPU-side buffers in pinned host memory.
         const PINNED_DEVICE_BUFFERS = (CUPTI_ACTIVITY_ATTR_MEM_ALLOCATION_TYPE_HOST_PINNED, u8);
         /// Gives each thread a buffer of its own, so that threads do not wait for each other.
-        /// From CUPTI 12.3, and on by default from 13.0.
+        /// From CUPTI 12.3, and on by default from 13.0. It is not put back when the session stops,
+        /// since other threads may still be writing records.
         const PER_THREAD_BUFFERS = (CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER, u8);
         /// Records the system's thread ids, in place of the low half of `pthread_self`.
         #[doc(alias = "cuptiSetThreadIdType", alias = "cuptiGetThreadIdType")]

@@ -18,6 +18,8 @@ pub(super) struct Buffer {
     pub(super) is_spare: bool,
     /// The pause of kernel records in which it was lent, if any.
     pub(super) kernel_pause: Option<u64>,
+    /// The pipeline's epoch when it was lent.
+    pub(super) epoch: u64,
     contents: Contents,
 }
 
@@ -40,6 +42,7 @@ impl Buffer {
             used: 0,
             is_spare,
             kernel_pause: None,
+            epoch: 0,
             contents: Contents::default(),
         })
     }

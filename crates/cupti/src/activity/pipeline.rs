@@ -2,7 +2,7 @@
 //!
 //! CUPTI's side never waits for the consumer, which could stall the program or deadlock it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -66,8 +66,9 @@ struct State {
     idle: Vec<Buffer>,
     /// The pool's buffers, wherever they are.
     allocated: usize,
-    /// The buffers that CUPTI holds, and the spares among them.
-    lent: usize,
+    /// How many buffers CUPTI holds of each epoch, and the spares among them all.
+    lent: BTreeMap<u64, usize>,
+    epoch: u64,
     lent_spares: usize,
     /// The most spares that CUPTI has held at once. As many may wait, since it can return them all
     /// at once: 12.1 keeps the records of graphs for as long as more are launched.
@@ -110,7 +111,8 @@ impl Pipeline {
         let mut state = self.state.lock();
         let mut buffer = self.find_buffer(&mut state)?;
         buffer.kernel_pause = state.kernel_pause();
-        state.lent += 1;
+        buffer.epoch = state.epoch;
+        *state.lent.entry(buffer.epoch).or_default() += 1;
         Some(buffer)
     }
 
@@ -168,7 +170,9 @@ impl Pipeline {
 
         let mut state = self.state.lock();
         state.totals.dropped = state.totals.dropped.saturating_add(dropped);
-        state.lent -= 1;
+        if let Some(count @ 2..) = state.lent.remove(&buffer.epoch) {
+            state.lent.insert(buffer.epoch, count - 1);
+        }
         state.totals.unreadable_bytes += unreadable as u64;
         if buffer.is_spare {
             state.lent_spares -= 1;
@@ -250,7 +254,19 @@ impl Pipeline {
     }
 
     pub(super) fn has_lent(&self) -> bool {
-        self.state.lock().lent > 0
+        !self.state.lock().lent.is_empty()
+    }
+
+    /// Returns a number that stands for all the buffers that have been lent so far.
+    pub(super) fn end_epoch(&self) -> u64 {
+        let mut state = self.state.lock();
+        state.epoch += 1;
+        state.epoch
+    }
+
+    /// Whether CUPTI has given all of those back.
+    pub(super) fn has_returned(&self, epoch: u64) -> bool {
+        self.state.lock().lent.range(..epoch).next().is_none()
     }
 
     pub(super) fn may_have_had_graph(&self) -> bool {

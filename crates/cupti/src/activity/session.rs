@@ -4,6 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
 
 use cupti_sys::*;
@@ -55,6 +56,8 @@ pub(super) struct RunningSession {
     /// What stopping has to disable.
     pub(super) enabled: Mutex<Vec<Source>>,
     pub(super) has_switched_work_off: AtomicBool,
+    /// Whether each kernel that is running since its start has a record that CUPTI still holds.
+    pub(super) has_every_kernel: AtomicBool,
 }
 
 /// Something that gives records.
@@ -285,6 +288,7 @@ impl RunningSession {
     }
 
     fn flush(&self, is_forced: bool) -> Result<()> {
+        self.has_every_kernel.fetch_and(!is_forced, Relaxed);
         self.calls()?.flush(is_forced)?;
         if !self.is_in_consumer() {
             self.pipeline.drain();

@@ -2,7 +2,6 @@
 
 use super::session::{RunningSession, Source};
 use super::{Kind, Session};
-use crate::library::driver::Driver;
 use crate::{CallbackId, Error, Result, release};
 
 impl<M> Session<M> {
@@ -52,9 +51,7 @@ impl RunningSession {
         let calls = self.calls()?;
         let is_recent = calls.version >= const { release::version("13.5") };
         // Before any lock, since asking runs the handler, which may use the session.
-        let has_started = !is_recent
-            && calls.cupti.library_path().is_some()
-            && Driver::get().is_ok_and(Driver::has_started);
+        let has_started = !is_recent && calls.cupti.started_driver().is_some();
         let mut enabled = self.enabled.lock();
         if enabled.contains(&Source::Kind(kind)) || enabled.contains(&Source::Filtered(kind)) {
             return Ok(());

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
 
@@ -10,10 +9,11 @@ use super::attribute::Setting;
 use super::calls::Calls;
 use super::pipeline::Pipeline;
 use super::session::RunningSession;
-use super::{Batch, Options, Session, SharedSession, hooks};
+use super::{Batch, Kind, Options, Session, SharedSession, hooks};
 use crate::callback::dispatch;
 use crate::ffi::fork;
 use crate::ffi::slot::Slot;
+use crate::ffi::thread::spawn;
 use crate::release::SHARING;
 use crate::{Cupti, Error, Result, SubscribeOptions, Subscriber};
 
@@ -124,6 +124,7 @@ fn start<M>(
         has_flush_period: options.flush_period.is_some(),
         enabled: Mutex::default(),
         has_switched_work_off: false.into(),
+        has_every_kernel: options.kinds.contains(&Kind::Kernel).into(),
     });
     configure(session.live_mut(), options, is_again)?;
     let selected = options.selections.iter().map(|(kind, _)| kind);
@@ -157,7 +158,9 @@ fn configure(live: &mut RunningSession, options: &Options, is_again: bool) -> Re
         } else {
             live.setting(setting)?
         };
-        calls.set(setting, new)?;
+        if !(setting.is_kept() && old == new) {
+            calls.set(setting, new)?;
+        }
         live.settings.push((setting, old, new));
     }
     let has_kernels = calls.cupti.generation().has_unwanted_kernels.load(Relaxed);
@@ -172,11 +175,4 @@ fn configure(live: &mut RunningSession, options: &Options, is_again: bool) -> Re
         calls.set_flush_period(options.flush_period)?;
     }
     Ok(())
-}
-
-pub(super) fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    let thread = thread::Builder::new().name(name.into()).spawn(run);
-    thread.map_err(|error| Error::Thread {
-        reason: error.to_string(),
-    })
 }

@@ -10,11 +10,12 @@ use super::{Session, Totals, hooks};
 use crate::callback::dispatch;
 use crate::callback::teardown;
 use crate::ffi::fork;
+use crate::ffi::thread::spawn;
 use crate::{Error, Result, Subscriber};
 
 /// What becomes of the kinds that a session has enabled.
 #[derive(Clone, Copy, PartialEq)]
-enum Kinds {
+pub(super) enum Kinds {
     SwitchOff,
     LeaveForFinalizing,
 }
@@ -45,30 +46,36 @@ impl<M> Session<M> {
     /// to detach CUPTI 13 from a program that launches graphs. End every session of such a program
     /// so, and do not [`disable`](Self::disable) its kernels, copies or sets.
     ///
-    /// Where `detach` would be refused, this only stops, and returns that error.
+    /// Where `detach` would be refused, this only stops, and returns that error. In a program that
+    /// is not your own, use [`leave`](Self::leave).
     ///
     /// # Safety
     ///
     /// As for [`Cupti::detach`](crate::Cupti::detach).
     pub unsafe fn stop_and_detach(mut self) -> Result<Totals> {
-        fork::check()?;
-        let live = self.live();
-        let cupti = live.calls.cupti.clone();
-        if live.has_switched_work_off.load(Relaxed) {
-            self.force_flush()?;
-            live.note_graphs();
-        }
+        self.check_detachable()?;
         self.check()?;
-        cupti.check_detachable()?;
-        if cupti.subscriptions() > 1 {
-            let by = "another subscriber";
-            return Err(Error::InUse { by });
-        }
-        teardown::await_deferred();
+        let cupti = self.live().calls.cupti.clone();
         let ended = self.end(Kinds::LeaveForFinalizing)?;
         let (totals, subscriber) = ended.expect("only ending takes it");
         // SAFETY: the caller's promise, and this crate has no other subscriber.
         unsafe { cupti.finalize(subscriber) }.map(|()| totals)
+    }
+
+    pub(super) fn check_detachable(&self) -> Result<()> {
+        fork::check()?;
+        let live = self.live();
+        if live.has_switched_work_off.load(Relaxed) {
+            self.force_flush()?;
+            live.note_graphs();
+        }
+        live.calls()?.cupti.check_detachable()?;
+        if live.calls.cupti.subscriptions() > 1 {
+            let by = "another subscriber";
+            return Err(Error::InUse { by });
+        }
+        teardown::await_deferred();
+        Ok(())
     }
 
     fn end(&mut self, kinds: Kinds) -> Result<Option<(Totals, Subscriber)>> {
@@ -79,9 +86,9 @@ impl<M> Session<M> {
         let live = ManuallyDrop::new(live);
         fork::check()?;
         let is_inside = dispatch::is_inside_handler() || live.is_in_consumer();
-        let stop = move |kinds| ManuallyDrop::into_inner(live).stop(kinds);
+        let stop = move |kinds| ManuallyDrop::into_inner(live).stop(kinds, |it| it);
         if is_inside {
-            super::start::spawn("cupti-stop", move || _ = stop(Kinds::SwitchOff))?;
+            spawn("cupti-stop", move || _ = stop(Kinds::SwitchOff))?;
             return Err(Error::InsideHandler);
         }
         stop(kinds).map(Some)
@@ -89,7 +96,12 @@ impl<M> Session<M> {
 }
 
 impl RunningSession {
-    fn stop(mut self, kinds: Kinds) -> Result<(Totals, Subscriber)> {
+    /// `then` gets the subscriber as soon as CUPTI is left alone, however slow the consumer is.
+    pub(super) fn stop<T>(
+        mut self,
+        kinds: Kinds,
+        then: impl FnOnce(Subscriber) -> T,
+    ) -> Result<(Totals, T)> {
         let mut outcome = Ok(());
         let mut step = |run: &dyn Fn(&Calls) -> Result<()>| {
             let result = self.calls().and_then(run);
@@ -116,19 +128,22 @@ impl RunningSession {
         if self.has_flush_period {
             step(&|calls| calls.set_flush_period(None));
         }
-        for &(setting, old, _) in self.settings.iter().rev().filter(|it| !it.0.is_lasting()) {
-            step(&|calls| calls.set(setting, old));
+        for &(setting, old, _) in self.settings.iter().rev() {
+            if !setting.is_lasting() && !setting.is_kept() {
+                step(&|calls| calls.set(setting, old));
+            }
         }
 
-        // It contains the consumer's panics, so it has none of its own.
-        let _ = self.consumer.join();
         if self.calls.is_shared() {
             self.subscriber.slot = Some(self.slot);
         } else {
             self.calls.cupti.state().slots.lock().push(self.slot);
         }
+        let rest = then(self.subscriber);
+        // It contains the consumer's panics, so it has none of its own.
+        let _ = self.consumer.join();
         outcome.and(self.pipeline.check())?;
-        Ok((self.pipeline.totals(), self.subscriber))
+        Ok((self.pipeline.totals(), rest))
     }
 }
 

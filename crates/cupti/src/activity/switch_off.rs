@@ -54,6 +54,7 @@ impl RunningSession {
     pub(super) fn note_switch_off(&self, kind: Kind) {
         if kind.may_change_graphs() {
             self.has_switched_work_off.store(true, Relaxed);
+            self.has_every_kernel.store(false, Relaxed);
         }
     }
 

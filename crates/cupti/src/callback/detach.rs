@@ -1,15 +1,13 @@
 //! Taking CUPTI out of the process.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 
 use nvkit_core::call;
-use parking_lot::RwLock;
 
 use crate::callback::dispatch;
+use crate::callback::finalizer::Finalizer;
 use crate::ffi::fork;
-use crate::library::driver::Driver;
-use crate::{CallbackId, Cupti, Domain, Error, Event, Result, Site, Subscriber};
+use crate::{Cupti, Error, Result, Subscriber};
 
 impl Cupti {
     /// Finalises CUPTI: it frees its memory, and stops slowing CUDA's calls. Any later use of it
@@ -18,6 +16,7 @@ impl Cupti {
     ///
     /// Other threads may go on using CUDA, but CUPTI holds their launches up until the running
     /// kernels have ended. So do not detach while a kernel waits for a later launch, as NCCL's do.
+    /// [`Session::leave`] waits for a safe moment.
     ///
     /// It fails, and does nothing, while there is a subscriber, a session, or anything from
     /// [`counters`](crate::counters). From CUPTI 13.0 it also fails, with
@@ -29,6 +28,7 @@ impl Cupti {
     /// the process, such as a framework's profiler, may be keeping any of CUPTI's handles.
     ///
     /// [`Session::stop_and_detach`]: crate::activity::Session::stop_and_detach
+    /// [`Session::leave`]: crate::activity::Session::leave
     #[doc(alias = "cuptiFinalize")]
     pub unsafe fn detach(&self) -> Result<()> {
         self.check_detachable()?;
@@ -50,47 +50,12 @@ impl Cupti {
         }
     }
 
-    /// As NVIDIA prescribes, this finalises from the exit callback of a driver call, and every
-    /// thread that leaves one meanwhile joins in.
-    ///
     /// # Safety
     ///
     /// As for [`detach`](Self::detach), and `subscriber` must be the only one.
     pub(crate) unsafe fn finalize(&self, subscriber: Subscriber) -> Result<()> {
-        let (is_armed, outcome) = (Arc::new(RwLock::new(false)), Arc::new(OnceLock::new()));
-        subscriber.replace_handler(Box::new({
-            let (cupti, is_armed, outcome) = (self.clone(), is_armed.clone(), outcome.clone());
-            move |event| {
-                if let Event::Api(call) = event
-                    && matches!(call.id(), CallbackId::DriverApi(_))
-                    && call.site() == Site::Exit
-                    && let is_armed = is_armed.read_recursive()
-                    && *is_armed
-                {
-                    // SAFETY: this is an exit callback, and the caller promises the rest.
-                    let _ = outcome.set(unsafe { call!(cupti.api(), cuptiFinalize()) });
-                }
-            }
-        }));
-        subscriber.enable_for_replacement(Domain::DriverApi)?;
-        *is_armed.write() = true;
-        // If this fails, CUDA has not started, and there has been no callback.
-        let _ = Driver::get().and_then(Driver::call_for_callbacks);
-        // This waits for every thread that has joined in.
-        *is_armed.write() = false;
-
-        let result = match outcome.get() {
-            Some(Ok(())) => {
-                subscriber.abandon();
-                Ok(())
-            }
-            Some(failure) => subscriber.unsubscribe().and(failure.clone()),
-            None => subscriber.unsubscribe().and_then(|()| {
-                // SAFETY: no thread is using CUDA, and the caller promises the rest.
-                unsafe { call!(self.api(), cuptiFinalize()) }
-            }),
-        };
-        result.inspect(|()| self.begin_new_generation())
+        // SAFETY: the caller's promise.
+        unsafe { Finalizer::at_any_call(&subscriber)?.finalize(subscriber) }
     }
 
     /// Whether any tool in the process has CUPTI attached. It needs CUPTI 13.3, and a driver as

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cupti_sys::*;
 use nvkit_core::{call, text};
@@ -17,10 +18,10 @@ use crate::{Cupti, Error, Event, Result, Status, Subscriber};
 #[must_use]
 pub struct SubscribeOptions {
     name: Option<String>,
-    allow_multiple: bool,
+    pub(super) allow_multiple: bool,
     /// Whether to use the older function, as an exclusive session does. In 13.5 the newer one
     /// leaks 74 KiB, and the older one rules out sharing until CUPTI is detached.
-    is_plain: bool,
+    pub(super) is_plain: bool,
 }
 
 impl SubscribeOptions {
@@ -125,6 +126,7 @@ impl Cupti {
         };
         teardown::await_deferred();
         let handle = self.take_subscription(options, name.as_deref(), can_share, &handler)?;
+        self.generation().is_attached.store(true, Relaxed);
         // SAFETY: the handle is this library's, and nobody else has it.
         let mut subscriber = unsafe { Subscriber::new(self.clone(), handle, handler, shared) };
         subscriber.disturbs_sampling = can_share && !options.is_plain;

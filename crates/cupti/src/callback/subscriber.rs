@@ -32,6 +32,8 @@ pub struct Subscriber {
     pub(crate) is_ours: bool,
     /// Whether its end may be that of serialised PC sampling too.
     pub(crate) disturbs_sampling: bool,
+    /// Whether it is known to have been the one to attach CUPTI.
+    pub(crate) is_first_user: bool,
 }
 
 impl Subscriber {
@@ -55,6 +57,7 @@ impl Subscriber {
             subscribed: true,
             is_ours: false,
             disturbs_sampling: false,
+            is_first_user: false,
         }
     }
 
@@ -162,9 +165,9 @@ impl Subscriber {
         self.handler.status.internal.replace_handler(handler);
     }
 
-    /// Enables a domain for that handler, whatever has become of the user's.
-    pub(crate) fn enable_for_replacement(&self, domain: Domain) -> Result<()> {
-        self.subscription.switch(Target::Domain(domain), true)
+    /// Enables callbacks for that handler, whatever has become of the user's.
+    pub(super) fn enable_for_replacement(&self, target: Target) -> Result<()> {
+        self.subscription.switch(target, true)
     }
 
     /// Ends a subscription that finalising has taken away, and waits for its handler.

@@ -4,3 +4,4 @@ pub(crate) mod fork;
 pub(crate) mod heap;
 pub(crate) mod shape;
 pub(crate) mod slot;
+pub(crate) mod thread;

@@ -18,7 +18,7 @@ const FILE: &str = if cfg!(windows) {
 const INVALID_DEVICE: u32 = 101;
 
 pub(crate) struct Driver {
-    library: Library,
+    pub(super) library: Library,
     /// Its major CUDA release.
     pub(crate) major_version: u32,
 }
@@ -26,7 +26,7 @@ pub(crate) struct Driver {
 /// `cuda!(library, function(argument => Type))` calls it, in an `unsafe` block.
 macro_rules! cuda {
     ($library:expr, $function:ident($($argument:expr => $ty:ty),*)) => {{
-        let name = const { c_name(concat!(stringify!($function), "\0")) };
+        let name = const { $crate::library::driver::c_name(concat!(stringify!($function), "\0")) };
         type Function = Option<unsafe extern "system" fn($($ty),*) -> u32>;
         let function = stringify!($function);
         match std::mem::transmute::<*const c_void, Function>($library.symbol(name)) {
@@ -39,7 +39,9 @@ macro_rules! cuda {
     }};
 }
 
-const fn c_name(name: &str) -> &std::ffi::CStr {
+pub(super) use cuda;
+
+pub(super) const fn c_name(name: &str) -> &std::ffi::CStr {
     match std::ffi::CStr::from_bytes_with_nul(name.as_bytes()) {
         Ok(name) => name,
         Err(_) => panic!("a function's name has no NUL"),
@@ -114,6 +116,13 @@ impl Driver {
         let mut context = std::ptr::null_mut();
         // SAFETY: it writes one handle.
         unsafe { cuda!(self.library, cuCtxGetCurrent(&mut context => *mut CUcontext)) }
+    }
+
+    /// The same with a function that programs seldom call, so that few other threads are in its
+    /// callbacks.
+    pub(crate) fn make_rare_call(&self) -> Result<()> {
+        // SAFETY: it writes one integer.
+        unsafe { cuda!(self.library, cuDriverGetVersion(&mut 0 => *mut c_int)) }
     }
 
     /// Waits for the current context's work.

@@ -16,6 +16,8 @@ use crate::{Error, Result, Status};
 #[derive(Debug, Default)]
 pub(crate) struct Generation {
     fatal: OnceLock<Status>,
+    /// Whether this crate has subscribed, which attaches it to CUDA.
+    pub(crate) is_attached: AtomicBool,
     /// Whether it has the process's timestamp source.
     pub(crate) has_clock: Mutex<bool>,
     /// Whether it has had an exclusive session, after which it lets nobody share.

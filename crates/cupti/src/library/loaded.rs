@@ -161,6 +161,12 @@ impl Cupti {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// The driver, if CUDA has started. A simulated library has none.
+    pub(crate) fn started_driver(&self) -> Option<&'static Driver> {
+        let driver = self.library_path().and_then(|_| Driver::get().ok());
+        driver.filter(|driver| driver.has_started())
+    }
+
     /// CUPTI's own answer to a missing driver is "unknown error".
     pub(crate) fn require_driver(&self) -> Result<()> {
         self.0.driver.clone()

@@ -47,6 +47,16 @@ impl SearchOptions {
     }
 }
 
+/// Whether anything in the process has used counters. CUPTI loads these libraries for them.
+pub(crate) fn has_counter_libraries() -> bool {
+    let is_one = |file: &PathBuf| {
+        ["libnvperf_host", "libnvperf_target"]
+            .iter()
+            .any(|stem| is_library(file, stem))
+    };
+    loaded_files().iter().any(is_one)
+}
+
 /// Some wheels give their copy another name, such as `libcupti-ae79a72e.so.12`.
 fn is_library(file: &Path, stem: &str) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();

@@ -5,6 +5,7 @@ mod counters;
 mod decoding;
 mod events;
 mod handlers;
+mod leaving;
 mod parameters;
 mod sessions;
 mod soundness;

@@ -117,13 +117,13 @@ per_slot! {
         })
     }
 
-    fn cuptiActivityFlushAll(slot, name, _flag: u32) {
+    fn cuptiActivityFlushAll(slot, name, flag: u32) {
         let status = enter(slot, name, |library| {
             let has_hooks = library.tracers.values().any(|tracer| tracer.hooks.is_some());
             has_hooks.then_some(()).ok_or(CUPTI_ERROR_INVALID_OPERATION)
         });
         if let Some(library) = LIBRARIES.get(slot).filter(|_| status == CUPTI_SUCCESS) {
-            Writer::with(&library, |writer| writer.flush());
+            Writer::with(&library, |writer| writer.flush(flag != 0));
         }
         status
     }

@@ -85,17 +85,20 @@ impl CuptiSim {
         ) {
             return self.announce(call.id);
         }
-        self.make_call(call);
+        self.make_call(call, |_| {});
     }
 
-    /// Returns the call's correlation id.
-    pub(super) fn make_call(&self, call: &Call) -> u32 {
+    /// Returns the call's correlation id, which `body` gets between the two callbacks.
+    pub(super) fn make_call(&self, call: &Call, body: impl FnOnce(u32)) -> u32 {
         let (correlation, start) = {
             let mut library = self.state.lock();
-            library.next_correlation = library.next_correlation.wrapping_add(1);
+            // CUPTI numbers only the calls that somebody may hear of.
+            let is_heard = !library.tracers.is_empty() || !library.listeners(call.id).is_empty();
+            library.next_correlation = library.next_correlation.wrapping_add(is_heard.into());
             (library.next_correlation, library.now())
         };
         let mut point = self.begin(call, correlation);
+        body(correlation);
         self.reach(call, CUPTI_API_EXIT, &mut point);
         self.emit_call(call, correlation, start);
         correlation

@@ -187,6 +187,9 @@ unsafe fn subscribe(
         is_in_use: false,
     };
     library.was_plain |= params.is_null();
+    if !std::mem::replace(&mut library.is_attached, true) {
+        library.next_correlation = 0;
+    }
     library.next_subscriber += 1;
     library
         .subscribers

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{CString, c_char, c_void};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use cupti::CallbackId;
 use cupti::raw::sys::*;
@@ -32,6 +31,10 @@ pub(super) struct Library {
     /// Whether anyone has subscribed with no options, which rules out sharing.
     pub(super) was_plain: bool,
     pub(super) next_correlation: u32,
+    /// Whether anyone has subscribed since it was last finalised.
+    pub(super) is_attached: bool,
+    /// The addresses of the records of the kernels that are running, by their correlation ids.
+    pub(super) running: BTreeMap<u32, usize>,
     pub(super) other_tool: Option<String>,
     /// By subscriber, or [`EXCLUSIVE`](super::tracer::EXCLUSIVE).
     pub(super) tracers: BTreeMap<usize, Tracer>,
@@ -77,6 +80,8 @@ impl Library {
             next_subscriber: 0,
             was_plain: false,
             next_correlation: 0,
+            is_attached: false,
+            running: BTreeMap::new(),
             other_tool: None,
             tracers: BTreeMap::new(),
             writing: Arc::default(),
@@ -137,21 +142,17 @@ impl Library {
     }
 
     pub(super) fn now(&self) -> u64 {
-        let real = || {
-            SystemTime::UNIX_EPOCH
-                .elapsed()
-                .unwrap_or_default()
-                .as_nanos() as u64
-        };
         // SAFETY: the client registered it to be called at any time.
-        self.clock.map_or_else(real, |clock| unsafe { clock() })
+        self.clock
+            .map_or_else(nvkit_core::time::now, |clock| unsafe { clock() })
     }
 
     /// Forgets every client.
     pub(super) fn finalize(&mut self) {
         self.subscribers.clear();
         self.tracers.clear();
-        (self.clock, self.was_plain) = (None, false);
+        self.running.clear();
+        (self.clock, self.was_plain, self.is_attached) = (None, false, false);
     }
 
     /// The index and target of each subscriber that has `id` enabled.

@@ -2,13 +2,13 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::mem::offset_of;
-use std::thread;
 use std::time::Duration;
+use std::{ptr, thread};
 
 use cupti::raw::sys::*;
 use cupti::{CallbackId, DriverCallback};
 
-use super::tracer::word;
+use super::tracer::{EXCLUSIVE, word};
 use super::writer::Writer;
 use super::{Call, CuptiSim};
 
@@ -30,7 +30,48 @@ impl CuptiSim {
     /// `duration`. With `None` it never ends, and its record is incomplete.
     pub fn launch(&self, kernel: &CStr, duration: Option<Duration>) {
         let call = Call::new(DriverCallback::cuLaunchKernel).symbol(kernel);
-        let correlation = self.make_call(&call);
+        let run = |correlation| self.emit_kernel(kernel, duration, correlation);
+        self.make_call(&call, run);
+    }
+
+    /// As [`launch`](Self::launch), for a kernel that runs until the returned function is called.
+    /// Until then, only a forced flush delivers its buffer to an exclusive session.
+    pub fn start_kernel(&self, kernel: &CStr) -> impl FnOnce() + Send + use<> {
+        let (call, start) = (
+            Call::new(DriverCallback::cuLaunchKernel).symbol(kernel),
+            self.state.lock().now(),
+        );
+        let correlation = self.make_call(&call, |correlation| {
+            Writer::with(&self.state, |_| {
+                self.emit_kernel(kernel, None, correlation);
+                let library = &mut *self.state.lock();
+                let kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0;
+                let tracer = library
+                    .tracers
+                    .get(&EXCLUSIVE)
+                    .filter(|it| it.kinds.contains(&kind));
+                let loan = tracer
+                    .and_then(|it| it.loan.as_ref())
+                    .zip(library.record_size(kind));
+                let address =
+                    loan.map(|(it, size)| it.address.expose_provenance() + it.used - size);
+                library
+                    .running
+                    .extend(address.map(|address| (correlation, address)));
+            });
+        });
+        let state = self.state.clone();
+        move || {
+            let mut library = state.lock();
+            if let Some(address) = library.running.remove(&correlation) {
+                let record = ptr::with_exposed_provenance_mut::<CUpti_ActivityKernel13>(address);
+                // SAFETY: its buffer is still ours, and every release's record has these two.
+                unsafe { ((*record).start, (*record).end) = (start, library.now()) };
+            }
+        }
+    }
+
+    fn emit_kernel(&self, kernel: &CStr, duration: Option<Duration>, correlation: u32) {
         let start = duration.map_or(0, |_| self.state.lock().now());
         let time = duration
             .unwrap_or_default()
@@ -137,6 +178,7 @@ impl CuptiSim {
                 start: start,
                 end: self.state.lock().now(),
                 processId: std::process::id(),
+                threadId: thread_id(),
                 correlationId: correlation,
                 returnValue: call.status,
             }
@@ -201,4 +243,14 @@ impl CuptiSim {
             .filter(|(_, tracer)| tracer.wants(record));
         wanting.map(|(client, _)| *client).collect()
     }
+}
+
+#[cfg(target_os = "linux")]
+fn thread_id() -> u32 {
+    nix::unistd::gettid().as_raw().cast_unsigned()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn thread_id() -> u32 {
+    0
 }

@@ -36,7 +36,7 @@ impl Writer<'_> {
         if self.tracer(client, |it| it.loan.as_ref().is_some_and(fits)) != Some(true) {
             self.tracer(client, |it| it.full.extend(it.loan.take()));
             if self.tracer(client, |it| it.holds_full_buffers) != Some(true) {
-                self.hand_back(client);
+                self.hand_back(client, false);
             }
             self.borrow(client);
         }
@@ -56,11 +56,11 @@ impl Writer<'_> {
         });
     }
 
-    pub(super) fn flush(&self) {
+    pub(super) fn flush(&self, is_forced: bool) {
         let clients = Vec::from_iter(self.0.lock().tracers.keys().copied());
         clients
             .into_iter()
-            .for_each(|client| self.hand_back(client));
+            .for_each(|client| self.hand_back(client, is_forced));
     }
 
     fn tracer<T>(&self, client: usize, run: impl FnOnce(&mut Tracer) -> T) -> Option<T> {
@@ -106,9 +106,20 @@ impl Writer<'_> {
         (library.breaches).extend(is_wrong.then_some("an unfit buffer"));
     }
 
-    fn hand_back(&self, client: usize) {
+    /// Unless it is forced, it keeps the buffers of kernels that are running.
+    fn hand_back(&self, client: usize, is_forced: bool) {
+        let mut library = self.0.lock();
+        if is_forced {
+            library.running.clear();
+        }
+        let running = Vec::from_iter(library.running.values().copied());
+        drop(library);
         let take = |it: &mut Tracer| {
-            let loans = Vec::from_iter(it.full.drain(..).chain(it.loan.take()));
+            it.full.extend(it.loan.take());
+            let is_done = |loan: &mut Loan| {
+                !(running.iter()).any(|at| at.wrapping_sub(loan.address.addr()) < loan.size)
+            };
+            let loans = Vec::from_iter(it.full.extract_if(.., is_done));
             Some((loans, it.hooks?, it.selections.clone()))
         };
         let Some((loans, hooks, selections)) = self.tracer(client, take).flatten() else {
