@@ -10,6 +10,8 @@ pub mod child;
 mod forbidden;
 pub mod frame;
 #[cfg(feature = "programs")]
+pub mod job;
+#[cfg(feature = "programs")]
 pub mod program;
 pub mod read_only;
 pub mod recorded;

@@ -44,21 +44,9 @@ fn each_cause_is_named() {
             "may be too old for this GPU",
         ),
         ("init, fatal", "CUPTI ran out of host or device memory"),
-        (
-            "nvtx, fork, init, join, wait",
-            "forked after its parent had used NVTX",
-        ),
     ] {
         let run = Run::default();
-        if script.contains("fork") {
-            let output = scripted(&run, "", script).output().unwrap();
-            assert!(
-                output.status.success() && text(&output)[1].contains(cause),
-                "{output:?}"
-            );
-        } else {
-            fails(&run, &mut scripted(&run, "", script), cause);
-        }
+        fails(&run, &mut scripted(&run, "", script), cause);
     }
 }
 
@@ -265,6 +253,13 @@ fn bad_usage_is_refused() {
         "--delay=-1 true",
         "--delay nan true",
         "--api some true",
+        "--pid 1 true",
+        "--pid 1 --all",
+        "--pid=-1",
+        "--all --every 1",
+        "--all --every 1 --duration 1",
+        "--all --max-size 1MB",
+        "--all --start-on=",
     ] {
         let output = nvkit()
             .args(["trace", "-o", "/nowhere/x"])

@@ -1,5 +1,7 @@
 //! The launcher and the injected agent, end to end, on a simulated CUDA program.
 
+mod access;
+mod attach;
 mod descendants;
 mod failures;
 mod files;
@@ -8,39 +10,87 @@ mod output;
 mod perfetto;
 mod privacy;
 mod program;
+mod standby;
 mod timeline;
+mod windows;
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Output, Stdio};
+use std::process::Command;
 
+use nvkit_tests::job::Job;
 use nvkit_tests::traced::{Run, built, count, nvkit, text};
 use nvkit_tests::wait::until;
 use nvkit_trace::Summary;
+use nvkit_trace::summary::Total;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_simulated_program");
 
-/// `nvkit trace`, on a machine that has the simulator for its driver, its CUPTI and its NVML.
-fn launcher(run: &Run, flags: &str) -> Command {
+/// `command` on a machine that has the simulator for its driver and its CUPTI.
+fn simulated(run: &Run, mut command: Command) -> Command {
     let libraries = run.path("lib");
     if fs::create_dir(&libraries).is_ok() {
         for name in ["libcuda.so.1", "libcupti.so.13"] {
             symlink(built("examples/libsimulated_cuda.so"), libraries.join(name)).unwrap();
         }
     }
-    let mut command = run.command(&format!("--sim {flags}"));
     command
+        .current_dir(run.path(""))
         .env_clear()
         .env("PATH", "/usr/bin:/bin")
         // A launcher that is killed leaves its agent there.
         .env("XDG_RUNTIME_DIR", run.path(""))
+        .env("XDG_DATA_HOME", run.path(""))
         .env("LD_LIBRARY_PATH", libraries);
     command
 }
 
-/// The same, with the program and its steps, which commas part.
+/// `nvkit trace` there, with the simulator for NVML too.
+fn launcher(run: &Run, flags: &str) -> Command {
+    simulated(run, run.command(&format!("--sim {flags}")))
+}
+
+/// `nvkit run` there, ready for the program.
+fn runner(run: &Run) -> Command {
+    let mut command = simulated(run, nvkit());
+    command.arg("run");
+    command
+}
+
+/// A program that stands by, and [takes its steps](Job::take) from the test. It has taken `script`.
+fn standing_by(run: &Run, script: &str) -> Job {
+    let mut job = Job::spawn(runner(run).args([PROGRAM, "obey"]));
+    job.take(script);
+    job
+}
+
+/// Returns once the capture is recording.
+fn capture(run: &Run, pid: u32, flags: &str) -> Job {
+    let mut capture = Job::spawn(&mut launcher(run, &format!("--pid {pid} {flags}")));
+    capture.await_notice("recording");
+    capture
+}
+
+/// The message of a capture that fails, and leaves no file.
+#[track_caller]
+fn refusal(flags: &str) -> String {
+    let run = Run::default();
+    let output = launcher(&run, flags).output().unwrap();
+    assert!(
+        output.status.code() == Some(1) && !run.file().exists(),
+        "{output:?}"
+    );
+    text(&output)[1].clone()
+}
+
+/// Each total's name and count.
+fn counts(totals: &[Total]) -> Vec<(&str, u64)> {
+    let mut counts = Vec::from_iter(totals.iter().map(|it| (&*it.name, it.count)));
+    counts.sort();
+    counts
+}
+
+/// [`launcher`] with the program and its steps, which commas part.
 fn scripted(run: &Run, flags: &str, script: &str) -> Command {
     let mut command = launcher(run, flags);
     command.arg(PROGRAM).args(script.split(',').map(str::trim));
@@ -55,57 +105,6 @@ fn trace(flags: &str, script: &str) -> (Run, Summary, String) {
     assert!(output.status.success(), "{output:?}");
     assert!(!summary.traces[0].is_truncated);
     (run, summary, stderr)
-}
-
-/// A trace that is under way, in a process group of its own.
-struct Job(Child);
-
-impl Job {
-    /// Returns once the program has said its first line.
-    fn start(command: &mut Command) -> Self {
-        command
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        // A shell's `&` and `nohup` leave these ignored, in the tests and all that they start.
-        let heed_signals = || {
-            for signal in [libc::SIGINT, libc::SIGHUP] {
-                // SAFETY: it installs no handler.
-                unsafe { libc::signal(signal, libc::SIG_DFL) };
-            }
-            Ok(())
-        };
-        // SAFETY: `signal` may be called between fork and exec.
-        unsafe { command.pre_exec(heed_signals) };
-        let mut job = Self(command.spawn().unwrap());
-        let stdout = BufReader::with_capacity(1, job.0.stdout.as_mut().unwrap());
-        assert!(stdout.lines().next().is_some(), "{:?}", job.finish());
-        job
-    }
-
-    /// Reads standard error up to the line that has `words`, and returns that.
-    fn await_notice(&mut self, words: &str) -> String {
-        let stderr = BufReader::with_capacity(1, self.0.stderr.as_mut().unwrap());
-        let mut lines = stderr.lines().map(Result::unwrap);
-        lines.find(|line| line.contains(words)).expect(words)
-    }
-
-    fn signal_launcher(&self, signal: i32) {
-        // SAFETY: it takes integers, and the process is our child.
-        assert_eq!(unsafe { libc::kill(self.0.id().cast_signed(), signal) }, 0);
-    }
-
-    fn signal_group(&self, signal: i32) {
-        // SAFETY: it takes integers, and the group is our child's.
-        let status = unsafe { libc::killpg(self.0.id().cast_signed(), signal) };
-        assert_eq!(status, 0);
-    }
-
-    /// Ends the program's input, and waits for its output to end.
-    fn finish(self) -> Output {
-        self.0.wait_with_output().unwrap()
-    }
 }
 
 /// Waits until the unfinished file has what `is_there` looks for.

@@ -188,16 +188,17 @@ fn a_child_that_is_forked_after_the_start_neither_repeats_records_nor_holds_up_t
 }
 
 #[test]
-fn a_forked_childs_nvtx_stays_out_of_cupti() {
-    let run = Run::default();
-    let output = scripted(
-        &run,
-        "",
-        "init, nvtx, fork, push child, join, wait, push parent",
-    )
-    .output();
-    assert_eq!(text(&output.unwrap())[0], "NVTX is off\n");
-    assert_eq!(total(&run.summary().ranges, "parent").count, 1);
+fn a_forked_childs_nvtx_stays_out_of_its_parents_trace() {
+    let script = "init, nvtx, push parent, fork, pop, push child, join, wait, work 1, pop";
+    let (_, summary, _) = trace("", script);
+    let ranges = Vec::from_iter(summary.ranges.iter().map(|it| (&*it.name, it.time_ns)));
+    assert_eq!(ranges, [("parent", 1000)]);
+}
+
+#[test]
+fn a_child_that_is_forked_after_its_parent_has_used_nvtx_is_traced() {
+    let (_, summary, _) = trace("", "nvtx, fork, init, push own, work 2, pop, join, wait");
+    assert_eq!(total(&summary.ranges, "own").time_ns, 2000);
 }
 
 #[test]
@@ -219,7 +220,7 @@ fn work_in_an_exit_handler_from_before_cuda_started_is_recorded() {
 fn a_file_that_takes_the_agents_descriptor_gets_nothing_from_it() {
     let (run, summary, _) = trace(
         "",
-        "init, await cuptiActivityFlushAll 1, close, create own, play, await cuptiUnsubscribe 1",
+        "init, await cuptiActivityFlushAll 1, close, create own, play, await_attached false",
     );
     assert_eq!(fs::read(run.path("own")).unwrap(), b"");
     assert!(summary.traces[0].processes[0].is_cut_off);

@@ -2,17 +2,21 @@
 //!
 //! Each of the process's arguments is a step: a word, and its operands after spaces. Times are in
 //! microseconds from the start of the process. `SCRIPT`, if it is set, has the steps instead.
+//! After the step `obey`, they come from standard input.
 
 #![allow(non_snake_case, clippy::missing_safety_doc, missing_docs)]
 
+#[path = "simulated_driver.rs"]
+mod driver;
 #[path = "simulated_nvtx.rs"]
 mod nvtx;
 
-use std::ffi::{CString, c_char, c_int, c_void};
+use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, io, process, slice, thread};
@@ -28,7 +32,6 @@ static SIM: LazyLock<CuptiSim> = LazyLock::new(|| {
     VERSION.get().map_or_else(CuptiSim::new, chosen).unwrap()
 });
 static CUPTI: LazyLock<Cupti> = LazyLock::new(|| SIM.load());
-static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static SIGNALS: AtomicU32 = AtomicU32::new(0);
 
 macro_rules! forward {
@@ -47,9 +50,9 @@ macro_rules! forward {
 forward! {
     cuptiGetVersion(to: *mut u32);
     cuptiGetCallbackName(domain: CUpti_CallbackDomain, id: u32, to: *mut *const c_char);
-    cuptiSubscribe(to: *mut CUpti_SubscriberHandle, handler: CUpti_CallbackFunc, data: *mut c_void);
     cuptiUnsubscribe(handle: CUpti_SubscriberHandle);
     cuptiEnableCallback(on: u32, handle: CUpti_SubscriberHandle, of: CUpti_CallbackDomain, id: u32);
+    cuptiEnableDomain(on: u32, handle: CUpti_SubscriberHandle, of: CUpti_CallbackDomain);
     cuptiEnableAllDomains(on: u32, handle: CUpti_SubscriberHandle);
     cuptiGetTimestamp(to: *mut u64);
     cuptiSetThreadIdType(kind: CUpti_ActivityThreadIdType);
@@ -69,19 +72,24 @@ forward! {
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuDriverGetVersion(to: &mut c_int) -> u32 {
-    *to = 13_000;
-    0
+pub unsafe extern "C" fn cuptiSubscribe(
+    to: *mut CUpti_SubscriberHandle,
+    handler: CUpti_CallbackFunc,
+    data: *mut c_void,
+) -> CUptiResult {
+    // SAFETY: the caller keeps the function's contract.
+    let status = unsafe { cupti::raw::api(&CUPTI).cuptiSubscribe.unwrap()(to, handler, data) };
+    if status == CUPTI_SUCCESS {
+        driver::set_attached(true);
+    }
+    status
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn cuDeviceGetCount(_: &mut c_int) -> u32 {
-    const NOT_INITIALIZED: u32 = 3;
-    if HAS_STARTED.load(Relaxed) {
-        0
-    } else {
-        NOT_INITIALIZED
-    }
+pub unsafe extern "C" fn cuptiFinalize() -> CUptiResult {
+    driver::set_attached(false);
+    // SAFETY: the caller keeps the function's contract.
+    unsafe { cupti::raw::api(&CUPTI).cuptiFinalize.unwrap()() }
 }
 
 /// The time on CUPTI's clock.
@@ -155,7 +163,7 @@ pub extern "C" fn run_script() {
         Ok(script) => Vec::from_iter(script.split(',').map(Into::into)),
         Err(_) => Vec::from_iter(env::args_os().skip(1)),
     };
-    let mut steps = steps.into_iter();
+    let mut steps: Box<dyn Iterator<Item = OsString>> = Box::new(steps.into_iter());
     while let Some(step) = steps.next() {
         let step = step.into_vec();
         let words = Vec::from_iter(step.split(|&byte| byte == b' '));
@@ -164,28 +172,42 @@ pub extern "C" fn run_script() {
         let number_or_zero = |index| words.get(index).map_or(0, |_| number(index));
         let time = |index| (zero + 1000 * word(index).parse::<i64>().unwrap()).cast_unsigned();
         let text = |index: usize| CString::new(words[index]).unwrap();
-        let optional = |index| {
-            words
-                .get(index)
-                .map_or(null_mut(), |_| text(index).into_raw())
-        };
+        let optional = |index| words.get(index).map(|_| text(index));
         // SAFETY: each record is of its kind, and the C functions take plain values.
         unsafe {
             match word(0) {
-                "init" => {
-                    let start = inject::<extern "C" fn() -> c_int>(
-                        "CUDA_INJECTION64_PATH",
-                        "InitializeInjection",
-                    );
-                    assert!(start.is_none_or(|start| start() == 1));
-                    HAS_STARTED.store(true, Relaxed);
-                }
+                "init" => _ = driver::cuInit(0),
                 "nvtx" => nvtx::start(),
                 // NAME [DOMAIN], and with no domain a null one
-                "push" => nvtx::push(Some(optional(2)), text(1).into_raw()),
-                "pop" => nvtx::pop(Some(null_mut())),
-                "plain_push" => nvtx::push(None, text(1).into_raw()),
-                "plain_pop" => nvtx::pop(None),
+                "push" => nvtx::push(&text(1), optional(2).as_deref()),
+                "pop" => nvtx::pop(optional(1).as_deref()),
+                "plain_push" => nvtx::plain_push(&text(1)),
+                "plain_pop" => nvtx::plain_pop(),
+                "start_wide" => _ = nvtx::wide_start(word(1)),
+                // HANDLE, on another thread
+                "end_elsewhere" => {
+                    let handle = number(1).into();
+                    thread::spawn(move || nvtx::end(handle)).join().unwrap();
+                }
+                "plain_mark" => nvtx::mark(&text(1)),
+                "name_stream" => nvtx::name_stream(7, &text(1)),
+                "give_name" => nvtx::name_thread(process::id(), &text(1)),
+                // NAME of a kernel that runs until `finish`
+                "begin" => driver::begin_kernel(&text(1)),
+                "finish" => driver::finish_kernel(),
+                "begin_capture" => driver::set_capturing(true),
+                "end_capture" => driver::set_capturing(false),
+                "profiler_start" => SIM.call(&Call::new(DriverCallback::cuProfilerStart)),
+                "profiler_stop" => SIM.call(&Call::new(DriverCallback::cuProfilerStop)),
+                // THREADS that each launch for ever
+                "loop" => (0..number(1)).for_each(|_| {
+                    thread::spawn(|| {
+                        loop {
+                            SIM.launch(c"tick", Some(Duration::from_micros(1)));
+                            thread::sleep(Duration::from_millis(2));
+                        }
+                    });
+                }),
                 "play" => SIM.play_now().unwrap(),
                 // NAME COUNT
                 "launch" => (0..number(2)).for_each(|_| SIM.launch(&text(1), Some(Duration::ZERO))),
@@ -252,7 +274,9 @@ pub extern "C" fn run_script() {
                     emit(
                         Kind::Marker,
                         CUpti_ActivityMarker2 {
-                            name: optional(4),
+                            name: optional(4)
+                                .map_or(null_mut(), CString::into_raw)
+                                .cast_const(),
                             ..record
                         },
                     );
@@ -270,6 +294,18 @@ pub extern "C" fn run_script() {
                     wait_until(|| calls() >= goal);
                 }
                 "calls" => println!("{}", SIM.calls(word(1)).unwrap()),
+                "is_attached" => println!("{}", driver::is_attached()),
+                "await_attached" => wait_until(|| driver::is_attached().to_string() == word(1)),
+                "breaches" => println!("{:?}", SIM.breaches()),
+                // As a framework's profiler, which leaves CUPTI attached.
+                "profile" => {
+                    driver::set_attached(true);
+                    let subscriber = CUPTI.subscribe(|_| {}).unwrap();
+                    subscriber
+                        .enable_callback(DriverCallback::cuLaunchKernel)
+                        .unwrap();
+                    SIM.launch(c"profiled", Some(Duration::ZERO));
+                }
                 "rival" => SIM.attach_other_tool("a debugger"),
                 "fail" => SIM.fail(word(1), number(2).into()).unwrap(),
                 "fatal" => SIM.problem(StateCallback::FatalError, cupti::Status::OutOfMemory, None),
@@ -279,7 +315,22 @@ pub extern "C" fn run_script() {
                     CUPTI.subscribe(|_| {}).map(drop).map_err(|it| it.status())
                 ),
 
+                "obey" => {
+                    let lines = io::stdin().lines().map(Result::unwrap);
+                    steps = Box::new(lines.map(OsString::from));
+                }
                 "sleep" => thread::sleep(Duration::from_millis(number(1).into())),
+                "pid" => println!("{}", process::id()),
+                "await_file" => wait_until(|| Path::new(word(1)).exists()),
+                // FILE, which the child waits for in a range of its own. It prints the child's id.
+                "fork_to_wait" => match libc::fork() {
+                    0 => {
+                        nvtx::plain_push(c"child");
+                        wait_until(|| Path::new(word(1)).exists());
+                        process::exit(0);
+                    }
+                    child => println!("{child}"),
+                },
                 "say" => println!("{}", word(1)),
                 "read" => print!(
                     "{}",

@@ -1,33 +1,31 @@
-//! NVTX's tables, and CUPTI's functions for them.
-//!
-//! Here a domain is its name, and a range's attributes are its name. As in CUPTI, a call with a
-//! null domain is ignored, and the functions with no domain have a stack of their own.
+//! A program's copy of NVTX: its tables, and its calls through them.
 
-use std::ffi::{c_char, c_int, c_void};
-use std::mem::transmute;
-use std::ptr::{null, null_mut};
-use std::sync::Mutex;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::transmute_copy;
+use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use cupti::activity::Kind;
-use cupti::raw::sys::*;
-
-use crate::{emit, inject, marker, now};
+use crate::inject;
 
 type Text = *const c_char;
+
+const CORE: usize = 1;
+const CUDA: usize = 2;
+const DOMAINS: usize = 5;
 
 /// NVTX's variables, by module and function.
 static VARIABLES: [[AtomicPtr<c_void>; 16]; 7] =
     [const { [const { AtomicPtr::new(null_mut()) }; _] }; _];
-static PLAIN_PUSH: &AtomicPtr<c_void> = &VARIABLES[1][8];
-static PLAIN_POP: &AtomicPtr<c_void> = &VARIABLES[1][11];
-static PUSH: &AtomicPtr<c_void> = &VARIABLES[5][4];
-static POP: &AtomicPtr<c_void> = &VARIABLES[5][5];
-static CREATE: &AtomicPtr<c_void> = &VARIABLES[5][12];
 
-/// The domain and the id of each open range.
-static OPEN: Mutex<Vec<(usize, u32)>> = Mutex::new(Vec::new());
+#[repr(C)]
+struct Attributes {
+    version: u16,
+    size: u16,
+    unused: [u32; 7],
+    message_type: c_int,
+    message: usize,
+}
 
 /// Starts a new copy of NVTX.
 pub(crate) fn start() {
@@ -49,89 +47,65 @@ pub(crate) fn start() {
     assert_eq!(initialize.unwrap()(export_table as _), 1);
 }
 
-/// Pushes a range as a program does: in a domain, which may be null, or with none.
-pub(crate) fn push(domain: Option<Text>, name: Text) {
-    if PUSH.load(Relaxed).is_null() {
-        return println!("NVTX is off");
-    }
-    type Plain = extern "C" fn(Text) -> c_int;
-    type WithDomain = extern "C" fn(Text, Text) -> c_int;
-    // SAFETY: these are the signatures of those variables.
-    unsafe {
-        match domain {
-            Some(domain) => transmute::<*mut c_void, WithDomain>(PUSH.load(Relaxed))(domain, name),
-            None => transmute::<*mut c_void, Plain>(PLAIN_PUSH.load(Relaxed))(name),
-        };
-    }
+/// `call!(MODULE[NUMBER](argument => Type) -> Result)`.
+macro_rules! call {
+    ($module:ident[$number:literal]($($argument:expr => $ty:ty),*) -> $result:ty) => {{
+        let variable = VARIABLES[$module][$number].load(Relaxed);
+        // SAFETY: each use gives the signature that NVTX has for that variable.
+        let function: Option<extern "C" fn($($ty),*) -> $result> =
+            unsafe { transmute_copy(&variable) };
+        function.expect("NVTX has started")($($argument),*)
+    }};
 }
 
-pub(crate) fn pop(domain: Option<Text>) {
-    type Plain = extern "C" fn() -> c_int;
-    type WithDomain = extern "C" fn(Text) -> c_int;
-    // SAFETY: these are the signatures of those variables, which are set.
-    unsafe {
-        match domain {
-            Some(domain) => transmute::<*mut c_void, WithDomain>(POP.load(Relaxed))(domain),
-            None => transmute::<*mut c_void, Plain>(PLAIN_POP.load(Relaxed))(),
-        };
-    }
+/// With no name, the null domain.
+fn domain(name: Option<&CStr>) -> usize {
+    name.map_or(0, |name| call!(DOMAINS[12](name.as_ptr() => Text) -> usize))
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn InitializeInjectionNvtx2(_: *const c_void) -> c_int {
-    extern "C" fn create(name: Text) -> Text {
-        name
-    }
-    extern "C" fn plain_push(name: Text) -> c_int {
-        begin(null(), name)
-    }
-    extern "C" fn plain_pop() -> c_int {
-        end(null())
-    }
-    extern "C" fn push(domain: Text, name: Text) -> c_int {
-        if domain.is_null() {
-            -1
-        } else {
-            begin(domain, name)
-        }
-    }
-    extern "C" fn pop(domain: Text) -> c_int {
-        if domain.is_null() { -1 } else { end(domain) }
-    }
-    CREATE.store(create as _, Relaxed);
-    PLAIN_PUSH.store(plain_push as _, Relaxed);
-    PLAIN_POP.store(plain_pop as _, Relaxed);
-    PUSH.store(push as _, Relaxed);
-    POP.store(pop as _, Relaxed);
-    1
-}
-
-fn begin(domain: Text, name: Text) -> c_int {
-    let id = name.addr() as u32;
-    OPEN.lock().unwrap().push((domain.addr(), id));
-    // The simulator's calls are all on thread 0.
-    let record = marker(CUPTI_ACTIVITY_FLAG_MARKER_START, 0, now(), id);
-    // SAFETY: the script never frees the two.
-    unsafe {
-        emit(
-            Kind::Marker,
-            CUpti_ActivityMarker2 {
-                name,
-                domain,
-                ..record
-            },
-        )
+/// As NVTX's C++ classes do, with a registered text.
+pub(crate) fn push(name: &CStr, domain_name: Option<&CStr>) {
+    let domain = domain(domain_name);
+    let event = Attributes {
+        version: 3,
+        size: size_of::<Attributes>() as u16,
+        unused: [0; 7],
+        message_type: 3,
+        message: call!(DOMAINS[10](domain => usize, name.as_ptr() => Text) -> usize),
     };
-    0
+    call!(DOMAINS[4](domain => usize, &event => *const Attributes) -> c_int);
 }
 
-fn end(domain: Text) -> c_int {
-    let mut open = OPEN.lock().unwrap();
-    let Some(top) = open.iter().rposition(|range| range.0 == domain.addr()) else {
-        return -1;
-    };
-    let record = marker(CUPTI_ACTIVITY_FLAG_MARKER_END, 0, now(), open.remove(top).1);
-    // SAFETY: it has no pointer.
-    unsafe { emit(Kind::Marker, record) };
-    0
+pub(crate) fn pop(domain_name: Option<&CStr>) {
+    call!(DOMAINS[5](domain(domain_name) => usize) -> c_int);
+}
+
+pub(crate) fn plain_push(name: &CStr) {
+    call!(CORE[9](name.as_ptr() => Text) -> c_int);
+}
+
+pub(crate) fn plain_pop() {
+    call!(CORE[11]() -> c_int);
+}
+
+/// Returns the range's handle.
+pub(crate) fn wide_start(name: &str) -> u64 {
+    let units = Vec::from_iter(name.chars().map(u32::from).chain([0]));
+    call!(CORE[6](units.as_ptr() => *const u32) -> u64)
+}
+
+pub(crate) fn end(handle: u64) {
+    call!(CORE[7](handle => u64) -> ());
+}
+
+pub(crate) fn mark(name: &CStr) {
+    call!(CORE[2](name.as_ptr() => Text) -> ());
+}
+
+pub(crate) fn name_stream(id: usize, name: &CStr) {
+    call!(CUDA[5](id => usize, name.as_ptr() => Text) -> ());
+}
+
+pub(crate) fn name_thread(id: u32, name: &CStr) {
+    call!(CORE[14](id => u32, name.as_ptr() => Text) -> ());
 }

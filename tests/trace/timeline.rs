@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use nvkit_tests::traced::{Run, count, nvkit, text, total};
 
-use crate::{Job, await_file, scripted, trace};
+use crate::{scripted, trace};
 
 #[test]
 fn the_recorded_program_has_its_totals_under_each_release() {
@@ -83,7 +83,7 @@ fn busy_time_counts_overlaps_once_and_the_longest_gaps_come_first() {
 
 #[test]
 fn a_range_has_the_time_of_the_work_that_its_thread_launched_in_any_order_of_records() {
-    let script = "nvtx, start 1 0 1 early, init, end 2 60 3, start 1 10 2 inner, \
+    let script = "init, start 1 0 1 early, end 2 60 3, start 1 10 2 inner, \
                   kernel k 100 101 1, call 1 11 12 1, call 1 13 14 2, call 2 15 16 3, end 1 20 2, \
                   kernel k 110 114 3, kernel k 120 128 4, await cuptiActivityFlushAll 3, \
                   kernel k 102 104 2, call 1 31 32 4, start 1 30 3 handed, end 1 70 1";
@@ -97,6 +97,15 @@ fn a_range_of_the_null_domain_is_recorded_and_others_have_their_domains_name() {
     let (_, summary, _) = trace("", "nvtx, nvtx, push plain, push inner NCCL");
     let names = Vec::from_iter(summary.ranges.iter().map(|it| &it.name));
     assert_eq!(names, ["NCCL: inner", "plain"]);
+}
+
+#[test]
+fn a_range_can_begin_before_cuda_and_end_on_another_thread() {
+    let script = "nvtx, start_wide größe, init, work 3, end_elsewhere 1, end_elsewhere 1, work 4, \
+                  pop, end_elsewhere 99";
+    let (_, summary, _) = trace("", script);
+    let ranges = Vec::from_iter(summary.ranges.iter().map(|it| (&*it.name, it.time_ns)));
+    assert_eq!((ranges, summary.lost.total()), (vec![("größe", 3000)], 0));
 }
 
 #[test]
@@ -201,28 +210,4 @@ fn names_are_text_in_the_file_and_harmless_on_a_terminal() {
     }
     let json: serde_json::Value = serde_json::from_slice(&json.stdout).unwrap();
     assert_eq!(json["kernels"][0]["name"], *String::from_utf8_lossy(name));
-}
-
-#[test]
-fn a_window_leaves_out_the_rest_and_its_file_is_finished_while_the_program_runs() {
-    let run = Run::default();
-    let script = "init, start 1 0 1 before, end 1 1 1, start 1 2 2 across, launch early 1, \
-                  await cuptiActivityEnable 1, launch inside 1, say ready, read, launch late 1, \
-                  say alive";
-    let job = Job::start(&mut scripted(&run, "--delay 2 --duration 2500ms", script));
-    await_file(&run, |summary| !summary.traces[0].is_truncated);
-    let ([stdout, stderr], summary) = (text(&job.finish()), run.summary());
-    assert!(
-        stdout == "alive\n" && stderr.contains("the window has ended"),
-        "{stderr}"
-    );
-    let names = Vec::from_iter(
-        summary
-            .kernels
-            .iter()
-            .chain(&summary.ranges)
-            .map(|it| &it.name),
-    );
-    assert_eq!(names, ["inside", "across"]);
-    assert_eq!(summary.traces[0].duration_ns, 2_500_000_000);
 }

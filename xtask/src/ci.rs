@@ -1,6 +1,7 @@
 //! The checks that CI runs after the plain test suite.
 
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -25,7 +26,13 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     let clients = "test --locked --test drop_in --test porting -- --ignored";
     shell::run(cargo(root, clients).env("NVKIT_TEST_DROP_IN", library))?;
 
-    shell::run(&mut cargo(root, "test --locked --test trace -- --ignored"))?;
+    let mut tracer = cargo(root, "test --locked --test trace -- --ignored");
+    let namespaces = ["--pid", "--fork", "--mount-proc", "true"];
+    if !(Command::new("unshare").args(namespaces).status()).is_ok_and(|it| it.success()) {
+        println!("the tests of other users and of containers are left out: they need root");
+        tracer.args(["--skip", "access::"]);
+    }
+    shell::run(&mut tracer)?;
 
     // The command is optimised, for the sake of 100,000 scrapes.
     shell::run(&mut cargo(root, "build --locked --release --bin nvkit"))?;

@@ -4,6 +4,8 @@ use std::{env, fs};
 
 use nvkit_core::process;
 
+use crate::protocol::{Frame, Message};
+
 /// The variables in which torchrun, Open MPI, MPICH and Slurm give a process its rank.
 const RANKS: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID"];
 
@@ -17,8 +19,18 @@ pub(crate) fn name() -> String {
     process::name(&Vec::from_iter(command_line().split('\0')))
 }
 
-/// `None` if the thread has ended.
-pub(crate) fn thread_name(thread: u32) -> Option<String> {
+/// Adds the system's name for `thread`, unless that has ended.
+pub(crate) fn introduce_thread(thread: u32, frame: &mut Frame) {
+    if let Some(name) = &thread_name(thread) {
+        frame.push(&Message::ThreadName {
+            thread,
+            name,
+            is_given: false,
+        });
+    }
+}
+
+fn thread_name(thread: u32) -> Option<String> {
     let name = fs::read(format!("/proc/self/task/{thread}/comm")).ok()?;
     let (name, command) = (
         String::from_utf8_lossy(name.trim_ascii_end()),

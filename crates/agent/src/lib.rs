@@ -1,21 +1,25 @@
 //! The part of nvkit's tracer that runs inside a traced program. Linux only.
 //!
-//! It does the least that must happen there: it switches CUPTI on and off as a recorder tells it
-//! to, and copies CUPTI's records to a socket. Use `nvkit-trace`, which is that recorder.
+//! It does the least that must happen there. It stands by with no CUPTI loaded, attaches that when a
+//! recorder asks, copies its records to a socket, and detaches it again. Use `nvkit-trace`, which is
+//! that recorder.
 //!
 //! [`protocol`] is what the two say to each other. [`entry_points!`] makes a shared library that
-//! CUDA and NVTX load, and [`Agent`] runs in a process that traces itself.
+//! CUDA and NVTX load, and [`serve`] is for a process that traces itself.
 
 #![cfg(target_os = "linux")]
 
 mod agent;
-mod calls;
-mod encode;
+mod capture;
+mod cuda;
 mod identity;
 #[doc(hidden)]
 pub mod inject;
 mod link;
+mod nvtx;
+mod os;
 pub mod protocol;
+mod standby;
+mod timeline;
 
-pub use crate::agent::Agent;
-pub use crate::link::Link;
+pub use crate::agent::serve;

@@ -46,10 +46,16 @@ enum Command {
     Doctor,
     /// Record every read-only NVML answer as JSON, for `nvkit --sim=FILE` and for tests
     Capture(capture::Args),
-    /// Run a CUDA program, and write its timeline to a file that https://ui.perfetto.dev opens
+    /// Write the timeline of a CUDA program or a running job to a file that https://ui.perfetto.dev opens
     #[cfg(target_os = "linux")]
     #[allow(rustdoc::bare_urls)]
     Trace(trace::Args),
+    /// Run a program so that it can be traced at any later time, at no cost until then
+    #[cfg(target_os = "linux")]
+    Run(standby::RunArgs),
+    /// Print the settings of `nvkit run`, for a shell, a service or an image
+    #[cfg(target_os = "linux")]
+    Env(standby::EnvArgs),
     /// Summarise the files of `nvkit trace`
     #[cfg(target_os = "linux")]
     Report(report::Args),
@@ -81,6 +87,10 @@ fn run(args: &Args) -> Result<u8> {
         Some(Command::Capture(args)) => capture::run(args, &machine),
         #[cfg(target_os = "linux")]
         Some(Command::Trace(args)) => trace::run(args, machine.sim).map(|()| 0),
+        #[cfg(target_os = "linux")]
+        Some(Command::Run(args)) => Ok(standby::run(args)),
+        #[cfg(target_os = "linux")]
+        Some(Command::Env(args)) => standby::env(args).map(|()| 0),
         #[cfg(target_os = "linux")]
         Some(Command::Report(args)) => Ok(tell(&report::run(args)?)),
         Some(Command::Completions { shell }) => {

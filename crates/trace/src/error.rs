@@ -39,6 +39,22 @@ pub enum Error {
         cause: io::Error,
     },
 
+    /// No process of a running job could be traced. The trace's file is as it was.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Attach {
+        /// Why not, with a line for each process.
+        reason: String,
+    },
+
+    /// The agent's file cannot be put anywhere safe.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Install {
+        /// Each place that was tried, and why it failed.
+        reason: String,
+    },
+
     /// A file cannot be read, or is not a trace that this release reads.
     #[error("cannot read {}: {cause}", path.display())]
     #[non_exhaustive]

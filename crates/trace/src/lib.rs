@@ -9,6 +9,9 @@
 //! # Ok::<(), nvkit_trace::Error>(())
 //! ```
 //!
+//! A program that was started on [`Standby`] can be traced at any later time, by
+//! [`Recorder::attach`], and pays nothing until then.
+//!
 //! A trace is a sequence of [`Event`]s. [`Events`] reads those of a file, [`Options::on_event`]
 //! gives them as they happen, and [`Analysis`] adds them up to a [`Summary`].
 //!
@@ -26,7 +29,9 @@ mod perfetto;
 pub mod summary;
 
 pub use crate::analysis::Analysis;
-pub use crate::capture::{Api, Options, Recorder, exit_like};
+pub use crate::capture::{
+    Api, Options, Recorder, Standby, Target, Trigger, exit_like, is_standing_by,
+};
 pub use crate::error::{Error, Result};
 pub use crate::event::Event;
 pub use crate::file::Events;

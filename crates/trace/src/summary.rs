@@ -24,11 +24,14 @@ outputs! {
         pub copies: Vec<Total>,
         /// NVTX ranges, by name. Their time is that of the GPU work that was launched inside them.
         pub ranges: Vec<Total>,
+        /// The same for the ranges that an edge of a window cuts, which are in none of those.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub cut_ranges: Vec<Total>,
         /// The records that are in none of these, nor on the timeline.
         pub lost: Lost,
     }
 
-    /// One run of a [`Recorder`](crate::Recorder).
+    /// One run of a [`Recorder`](crate::Recorder), or one of its [windows](crate::Options::every).
     pub struct Trace {
         /// Its file.
         pub file: String,
@@ -40,6 +43,12 @@ outputs! {
         pub start_ns: u64,
         /// How long it lasted.
         pub duration_ns: u64,
+        /// Whether the program may have been at work before it began.
+        #[serde(skip_serializing_if = "is_false")]
+        pub is_mid_run: bool,
+        /// Its place among the windows of its file, from 1.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub window: Option<u32>,
         /// Whether the file ends early, or is damaged from some point on.
         pub is_truncated: bool,
         /// Whether tracing could not start or go on in some process. The problems say why.
@@ -52,6 +61,9 @@ outputs! {
         pub gpus: Vec<Gpu>,
         /// What went wrong.
         pub problems: Vec<String>,
+        /// What else the user should know, such as that CUPTI has stayed attached.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub notes: Vec<String>,
     }
 
     /// A process of the traced program.
@@ -82,8 +94,11 @@ outputs! {
         /// Its board's UUID, if it is a MIG instance.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub board_uuid: Option<String>,
-        /// From the start of its first work to the end of its last.
+        /// From the start of its first work to the end of its last, or of the window.
         pub span_ns: u64,
+        /// Whether that is to the end of the window.
+        #[serde(skip_serializing_if = "is_false")]
+        pub ends_with_window: bool,
         /// For how much of that it was running a kernel, a copy or a set.
         pub busy_ns: u64,
         /// The longest stretches of that in which it was not, longest first.
@@ -168,6 +183,10 @@ impl Lost {
         add(&mut self.untimed, other.untimed);
         add(&mut self.impossible, other.impossible);
     }
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
 }
 
 /// A file can hold any numbers.

@@ -1,17 +1,34 @@
 //! What a recorder tells an agent.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-/// An order to an agent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// An order to an agent. The first has a frame to itself.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
-    /// The first. The program waits for its frame, since CUPTI lets single functions be chosen
-    /// only before CUDA starts. A `Start` in the same frame is in force before any work.
-    Prepare(Calls),
-    /// Starts a capture.
-    Start,
-    /// Stops it. The records of work that was launched in it still come.
-    Stop,
+    /// The first, if there is no capture now. It ends the conversation.
+    StandBy,
+    /// The first otherwise. A program that is starting CUDA waits for it, and so misses nothing.
+    Start {
+        /// Which calls to record.
+        calls: Calls,
+        /// What to wait for before anything is recorded.
+        trigger: Option<Trigger>,
+    },
+    /// Starts recording although the trigger has not come, since it has in another process.
+    Record,
+    /// Ends the capture after this long. The records of work that was launched in it still come.
+    Stop(Duration),
+}
+
+/// Something that a program does, which starts a capture and later ends it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Trigger {
+    /// `cudaProfilerStart`, and then `cudaProfilerStop`.
+    Profiler,
+    /// The start and the end of the first NVTX range of this name.
+    Range(String),
 }
 
 /// Which calls of CUDA's functions to record.

@@ -29,9 +29,14 @@ impl Frame {
 
     /// The bytes to send.
     pub fn bytes(&mut self) -> &[u8] {
-        let length = (self.0.len() - Self::HEADER) as u32;
+        let length = self.size() as u32;
         self.0[..Self::HEADER].copy_from_slice(&length.to_le_bytes());
         &self.0
+    }
+
+    /// The bytes of its items.
+    pub fn size(&self) -> usize {
+        self.0.len() - Self::HEADER
     }
 
     /// Removes its items, and keeps its memory.

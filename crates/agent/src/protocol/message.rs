@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 /// The most bytes of a kernel's name.
 pub const LONGEST_KERNEL_NAME: usize = 64 << 10;
 
-/// A start and an end on CUPTI's clock, if it has them.
+/// The most bytes of any other text.
+pub const LONGEST_TEXT: usize = 1 << 10;
+
+/// A start and an end, if there are any. They are on CUPTI's clock, or in nanoseconds since 1970.
 pub type Times = Option<(u64, u64)>;
 
 /// A report of an agent.
@@ -18,8 +21,20 @@ pub enum Message<'a> {
         /// Its rank in a parallel job.
         rank: Option<u32>,
     },
-    /// The process is starting CUDA.
+    /// The first and the last, if the agent will not do what it is asked.
+    Refused(Refusal),
+    /// The process is recording, or is waiting for its trigger.
+    Ready,
+    /// The trigger has come, and the process has been recording since this time.
+    Triggered(u64),
+    /// What the trigger began has ended at this time.
+    TriggerEnded(u64),
+    /// The process is starting CUDA, or has started it.
     CudaStarted,
+    /// Another tool holds CUPTI, and has this name if it gave one.
+    SubscriptionHeld(#[serde(borrow)] Option<&'a str>),
+    /// CUPTI is only switched off after the capture, for this reason.
+    StaysAttached(&'a str),
     /// Tracing could not start or go on.
     Problem(&'a str),
     /// One moment, on two clocks.
@@ -46,11 +61,13 @@ pub enum Message<'a> {
         thread: u32,
         /// The name.
         name: &'a str,
+        /// Whether it is the program's, which the system's does not replace.
+        is_given: bool,
     },
     /// The program has named a stream.
     StreamName {
-        /// The stream.
-        stream: Stream,
+        /// The stream's [id](Stream::id).
+        id: u32,
         /// The name.
         name: &'a str,
     },
@@ -66,12 +83,28 @@ pub enum Message<'a> {
     Flushed {
         /// The records that have been lost so far.
         lost: u64,
+        /// The bytes so far that CUPTI could not read as records.
+        unreadable_bytes: u64,
     },
     /// The last.
     End {
         /// If not, only the tracing of the process has ended.
         is_exiting: bool,
     },
+}
+
+/// Why an agent refuses a recorder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    /// The recorder is neither the process's user nor root.
+    #[error("it belongs to another user; only that user and root can trace it")]
+    OtherUser,
+    /// Another recorder has it.
+    #[error("another capture of it is under way; try again when that has ended")]
+    Busy,
+    /// The process is exiting.
+    #[error("it is exiting")]
+    Exiting,
 }
 
 /// CUPTI's numbers for a stream.
@@ -152,7 +185,7 @@ pub struct Call {
 pub struct Marker<'a> {
     /// What it does.
     pub step: Step,
-    /// On CUPTI's clock, or 0 if that gave none.
+    /// As for [`Times`], or 0 if there is none.
     pub time: u64,
     /// The number that the start and the end of a range share.
     pub id: u32,
@@ -173,4 +206,6 @@ pub enum Step {
     End,
     /// It marks a moment.
     Instant,
+    /// A range was open already when recording began.
+    Open,
 }

@@ -2,48 +2,44 @@
 
 use std::io::Write;
 use std::net::Shutdown;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::sync::Arc;
+use std::os::unix::net::UnixStream;
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use nvkit_agent::protocol::{Calls, Command, Frame, Greeting, Message};
-use nvkit_agent::{Agent, Link};
+use nvkit_agent::protocol::{Calls, Command, Frame, Greeting, Message, Trigger};
 use nvkit_sim::CuptiSim;
 use nvkit_tests::frame::receive;
 
 struct Recorder {
     socket: UnixStream,
+    agent: JoinHandle<()>,
     names: Vec<String>,
-    /// The name of each piece of work so far.
-    work: Vec<String>,
+    /// The name of each piece of work so far, and whether it had its times.
+    work: Vec<(String, bool)>,
 }
 
 impl Recorder {
     /// Starts an agent, which finds `greeting` and its first command waiting.
-    fn start(sim: &CuptiSim, greeting: Greeting) -> (Self, Option<Arc<Agent>>) {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("socket");
-        let (listener, link) = (
-            UnixListener::bind(&path).unwrap(),
-            Link::connect(&path).unwrap(),
-        );
-        let socket = listener.accept().unwrap().0;
-        let mut recorder = Self {
+    fn start(sim: &CuptiSim, greeting: Greeting, trigger: Option<Trigger>) -> Self {
+        let (mut socket, theirs) = UnixStream::pair().unwrap();
+        socket.write_all(Frame::of(&[greeting]).bytes()).unwrap();
+        let calls = Calls::None;
+        let first = Command::Start { calls, trigger };
+        socket.write_all(Frame::of(&[first]).bytes()).unwrap();
+        let agent = nvkit_agent::serve(sim.load(), theirs).unwrap();
+        assert_eq!(Greeting::decode(&receive(&socket)), Some(Greeting::own()));
+        Self {
             socket,
+            agent,
             names: Vec::new(),
             work: Vec::new(),
-        };
+        }
+    }
+
+    fn ready(sim: &CuptiSim, trigger: Option<Trigger>) -> Self {
+        let mut recorder = Self::start(sim, Greeting::own(), trigger);
+        recorder.read_until(|message| *message == Message::Ready);
         recorder
-            .socket
-            .write_all(Frame::of(&[greeting]).bytes())
-            .unwrap();
-        recorder.send(Command::Prepare(Calls::None));
-        let agent = Agent::start(link, Ok(sim.load()));
-        assert_eq!(
-            Greeting::decode(&receive(&recorder.socket)),
-            Some(Greeting::own())
-        );
-        (recorder, agent)
     }
 
     fn send(&mut self, command: Command) {
@@ -61,50 +57,72 @@ impl Recorder {
                 is_done |= is_last(&message);
                 match message {
                     Message::Name(name) => self.names.push(name.into()),
-                    Message::Work(work) => self.work.push(self.names[work.name as usize].clone()),
+                    Message::Work(work) => {
+                        let name = self.names[work.name as usize].clone();
+                        self.work.push((name, work.times.is_some()));
+                    }
                     _ => {}
                 }
             }
         }
     }
 
-    /// Sends `command`, and waits for the flush that follows it.
-    fn command(&mut self, sim: &CuptiSim, command: Command) {
-        self.send(command);
-        // One may have been under way already.
-        let goal = sim.calls("cuptiActivityFlushAll").unwrap() + 2;
-        while sim.calls("cuptiActivityFlushAll").unwrap() < goal {
-            self.read_until(|message| matches!(message, Message::Flushed { .. }));
-        }
+    fn await_flush(&mut self) {
+        self.read_until(|message| matches!(message, Message::Flushed { .. }));
+    }
+
+    fn finish(mut self, sim: &CuptiSim) -> Vec<(String, bool)> {
+        self.read_until(|message| *message == Message::End { is_exiting: false });
+        self.agent.join().unwrap();
+        assert_eq!((sim.subscribers(), sim.breaches()), (0, vec![]));
+        // The process may be using it.
+        assert_eq!(sim.calls("cuptiFinalize").unwrap(), 0);
+        self.work
     }
 }
 
 #[test]
-fn work_is_recorded_only_between_a_start_and_a_stop_and_hanging_up_ends_the_agent() {
+fn each_capture_has_only_its_own_work_whether_it_is_stopped_or_hung_up_on() {
     let sim = CuptiSim::new().unwrap();
     let launch = |name| sim.launch(name, Some(Duration::from_micros(1)));
-    let (mut recorder, agent) = Recorder::start(&sim, Greeting::own());
-    let agent = agent.unwrap();
-    agent.join_cuda();
-    launch(c"before");
-    for name in [c"first", c"second"] {
-        recorder.command(&sim, Command::Start);
-        launch(name);
-        recorder.command(&sim, Command::Stop);
-        launch(c"after");
+    for hangs_up in [false, true] {
+        launch(c"before");
+        let mut recorder = Recorder::ready(&sim, None);
+        launch(c"inside");
+        match hangs_up {
+            true => recorder.socket.shutdown(Shutdown::Write).unwrap(),
+            false => recorder.send(Command::Stop(Duration::ZERO)),
+        }
+        assert_eq!(recorder.finish(&sim), [("inside".into(), true)]);
     }
-    recorder.socket.shutdown(Shutdown::Write).unwrap();
-    recorder.read_until(|message| *message == Message::End { is_exiting: false });
-    agent.join();
-    assert_eq!(recorder.work, ["first", "second"]);
-    assert_eq!((sim.subscribers(), sim.breaches()), (0, vec![]));
+}
+
+#[test]
+fn work_that_outlasts_the_capture_is_waited_for() {
+    let sim = CuptiSim::new().unwrap();
+    let mut recorder = Recorder::ready(&sim, None);
+    let end = sim.start_kernel(c"long");
+    recorder.send(Command::Stop(Duration::ZERO));
+    (0..3).for_each(|_| recorder.await_flush());
+    end();
+    assert_eq!(recorder.finish(&sim), [("long".into(), true)]);
+}
+
+#[test]
+fn before_its_trigger_a_capture_records_nothing() {
+    let sim = CuptiSim::new().unwrap();
+    let mut recorder = Recorder::ready(&sim, Some(Trigger::Profiler));
+    sim.launch(c"early", Some(Duration::ZERO));
+    recorder.await_flush();
+    recorder.send(Command::Stop(Duration::ZERO));
+    assert_eq!(recorder.finish(&sim), []);
 }
 
 #[test]
 fn with_no_version_in_common_cupti_is_left_alone() {
     let (sim, mut greeting) = (CuptiSim::new().unwrap(), Greeting::own());
     greeting.versions = 8..=9;
-    assert!(Recorder::start(&sim, greeting).1.is_none());
+    Recorder::start(&sim, greeting, None).agent.join().unwrap();
     assert_eq!(
         sim.calls("cuptiSubscribe").unwrap() + sim.calls("cuptiSubscribe_v2").unwrap(),
         0

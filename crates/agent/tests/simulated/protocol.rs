@@ -1,7 +1,11 @@
 //! The protocol's bytes. Jobs run for weeks on an earlier release's agent, so if one of these tests
 //! fails, raise the version.
 
-use nvkit_agent::protocol::{self, Calls, Command, Detail, Frame, Greeting, Message, Step, Stream};
+use std::time::Duration;
+
+use nvkit_agent::protocol::{
+    self, Calls, Command, Detail, Frame, Greeting, Message, Refusal, Step, Stream, Trigger,
+};
 
 #[test]
 fn a_greeting_has_the_form_that_every_release_reads() {
@@ -35,9 +39,26 @@ fn the_newest_version_in_common_is_chosen() {
 
 #[test]
 fn version_1_has_these_commands() {
-    let [none, key, all] = [Calls::None, Calls::Key, Calls::All].map(Command::Prepare);
-    let mut frame = Frame::of(&[none, key, all, Command::Start, Command::Stop]);
-    assert_eq!(frame.bytes(), [8, 0, 0, 0, 0, 0, 0, 1, 0, 2, 1, 2]);
+    let start = |calls, trigger| Command::Start { calls, trigger };
+    let expected: [(_, &[u8]); 6] = [
+        (Command::StandBy, &[0]),
+        (start(Calls::None, None), &[1, 0, 0]),
+        (start(Calls::Key, Some(Trigger::Profiler)), &[1, 1, 1, 0]),
+        (
+            start(Calls::All, Some(Trigger::Range("a".into()))),
+            &[1, 2, 1, 1, 1, b'a'],
+        ),
+        (Command::Record, &[2]),
+        (Command::Stop(Duration::new(4, 5)), &[3, 4, 5]),
+    ];
+    for (command, bytes) in expected {
+        assert_eq!(&Frame::of(&[&command]).bytes()[4..], bytes, "{command:?}");
+    }
+}
+
+#[test]
+fn the_socket_has_the_name_that_every_release_looks_for() {
+    assert_eq!(protocol::STANDBY_SOCKET, "nvkit-agent.socket");
 }
 
 #[test]
@@ -92,56 +113,34 @@ fn version_1_has_these_messages() {
         mig_uuid: None,
         name: "a",
     };
-    let expected: [(_, &[u8]); 17] = [
-        (
-            Hello {
-                name: "a",
-                rank: Some(2),
-            },
-            &[0, 1, b'a', 1, 2],
-        ),
-        (CudaStarted, &[1]),
-        (Problem("a"), &[2, 1, b'a']),
-        (
-            Clock {
-                cupti: 1,
-                system: 2,
-            },
-            &[3, 1, 2],
-        ),
-        (device, &[&[4, 1][..], &[2; 16], &[0, 1, b'a']].concat()),
-        (
-            ThreadName {
-                thread: 2,
-                name: "a",
-            },
-            &[5, 2, 1, b'a'],
-        ),
-        (StreamName { stream, name: "a" }, &[6, 1, 2, 3, 1, b'a']),
-        (Name("a"), &[7, 1, b'a']),
-        (
-            work(kernel),
-            &[
-                8, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 0, 9, 10, 11, 12, 13, 14, 15, 16,
-            ],
-        ),
-        (
-            work(Detail::Copy { bytes: 9 }),
-            &[8, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 1, 9],
-        ),
-        (
-            work(Detail::Set { bytes: 9 }),
-            &[8, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 2, 9],
-        ),
-        (Call(call), &[9, 1, 4, 5, 6, 7, 8, 9, 1, 0xac, 2, 1]),
-        (marker(Step::Start), &[10, 0, 4, 5, 6, 1, b'a', 1, 1, b'b']),
-        (marker(Step::End), &[10, 1, 4, 5, 6, 1, b'a', 1, 1, b'b']),
-        (
-            marker(Step::Instant),
-            &[10, 2, 4, 5, 6, 1, b'a', 1, 1, b'b'],
-        ),
-        (Flushed { lost: 1 }, &[11, 1]),
-        (End { is_exiting: true }, &[12, 1]),
+    #[rustfmt::skip]
+    let expected: [(_, &[u8]); 26] = [
+        (Hello { name: "a", rank: Some(2) }, &[0, 1, b'a', 1, 2]),
+        (Refused(Refusal::OtherUser), &[1, 0]),
+        (Refused(Refusal::Busy), &[1, 1]),
+        (Refused(Refusal::Exiting), &[1, 2]),
+        (Ready, &[2]),
+        (Triggered(1), &[3, 1]),
+        (TriggerEnded(1), &[4, 1]),
+        (CudaStarted, &[5]),
+        (SubscriptionHeld(Some("a")), &[6, 1, 1, b'a']),
+        (StaysAttached("a"), &[7, 1, b'a']),
+        (Problem("a"), &[8, 1, b'a']),
+        (Clock { cupti: 1, system: 2 }, &[9, 1, 2]),
+        (device, &[&[10, 1][..], &[2; 16], &[0, 1, b'a']].concat()),
+        (ThreadName { thread: 2, name: "a", is_given: true }, &[11, 2, 1, b'a', 1]),
+        (StreamName { id: 3, name: "a" }, &[12, 3, 1, b'a']),
+        (Name("a"), &[13, 1, b'a']),
+        (work(kernel), &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 0, 9, 10, 11, 12, 13, 14, 15, 16]),
+        (work(Detail::Copy { bytes: 9 }), &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 1, 9]),
+        (work(Detail::Set { bytes: 9 }), &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 2, 9]),
+        (Call(call), &[15, 1, 4, 5, 6, 7, 8, 9, 1, 0xac, 2, 1]),
+        (marker(Step::Start), &[16, 0, 4, 5, 6, 1, b'a', 1, 1, b'b']),
+        (marker(Step::End), &[16, 1, 4, 5, 6, 1, b'a', 1, 1, b'b']),
+        (marker(Step::Instant), &[16, 2, 4, 5, 6, 1, b'a', 1, 1, b'b']),
+        (marker(Step::Open), &[16, 3, 4, 5, 6, 1, b'a', 1, 1, b'b']),
+        (Flushed { lost: 1, unreadable_bytes: 2 }, &[17, 1, 2]),
+        (End { is_exiting: true }, &[18, 1]),
     ];
     for (message, mut bytes) in expected {
         assert_eq!(

@@ -8,4 +8,6 @@ pub(crate) mod query;
 pub(crate) mod report;
 pub(crate) mod serve;
 #[cfg(target_os = "linux")]
+pub(crate) mod standby;
+#[cfg(target_os = "linux")]
 pub(crate) mod trace;

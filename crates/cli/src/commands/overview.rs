@@ -3,6 +3,8 @@
 use std::fmt::Display;
 
 use anstyle::Style;
+#[cfg(target_os = "linux")]
+use nvkit_trace::is_standing_by as can_be_traced;
 use nvml::snapshot::{Metrics, MigInstance, Missing, NamedProcess, Reading, Sampler, Snapshot};
 use nvml::{CudaVersion, MemoryInfo, Nvml, ThrottleReasons};
 
@@ -103,11 +105,15 @@ impl Overview {
             text += &(styled_table(mig_columns, migs, colour) + "\n");
         }
         let is_whole = self.gpus.iter().all(|gpu| gpu.status.is_ok());
+        let has_marks = processes.iter().any(|(_, row)| row[1].starts_with('*'));
         text += &match processes.is_empty() {
             true if is_whole => "No processes.\n".into(),
             true => "No processes are known, since a GPU cannot be read.\n".into(),
             false => styled_table(process_columns, processes, colour),
         };
+        if has_marks {
+            text += "* It stands by, so `nvkit trace --pid PID` can trace it.\n";
+        }
         (text, problems)
     }
 }
@@ -190,13 +196,22 @@ fn process_rows(gpu: &Snapshot, cells: &mut Cells) -> Vec<Row<5>> {
         };
         [
             place(gpu.index, info.gpu_instance_id, info.compute_instance_id),
-            info.pid.to_string(),
+            format!(
+                "{}{}",
+                if can_be_traced(info.pid) { "*" } else { "" },
+                info.pid
+            ),
             kind.into(),
             (info.used_memory).map_or("n/a".into(), |bytes| format!("{} MiB", mib(bytes))),
             name.as_deref().unwrap_or("?").into(),
         ]
     });
     unlisted.chain(listed).map(|row| (PLAIN, row)).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn can_be_traced(_: u32) -> bool {
+    false
 }
 
 /// A GPU's index, and under MIG the ids of the GPU instance and the compute instance.

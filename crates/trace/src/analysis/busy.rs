@@ -45,6 +45,25 @@ impl<const MOST_GAPS: usize> Busy<MOST_GAPS> {
         }
     }
 
+    /// Has the span end at `end`, unless it begins after that. Returns whether it does.
+    pub(super) fn end_at(&mut self, end: u64) -> bool {
+        if self.span.as_ref().is_none_or(|span| span.start >= end) {
+            return false;
+        }
+        self.add(end..end);
+        self.gaps.split_off(&end);
+        if let Some(mut last) = self.gaps.last_entry() {
+            last.insert(end.min(*last.get()));
+        }
+        self.folded.retain(|(stretch, _)| stretch.start < end);
+        self.span.iter_mut().for_each(|span| span.end = end);
+        true
+    }
+
+    pub(super) fn end(&self) -> Option<u64> {
+        self.span.as_ref().map(|span| span.end)
+    }
+
     fn open(&mut self, gap: Range<u64>) {
         if !gap.is_empty() {
             self.gaps.insert(gap.start, gap.end);
@@ -135,6 +154,22 @@ mod tests {
             let longest = busy.longest_gaps().into_iter().map(|it| it.end - it.start);
             prop_assert_eq!(Vec::from_iter(longest), gaps);
         }
+    }
+
+    #[test]
+    fn the_end_of_a_window_cuts_work_and_gaps_or_adds_a_gap() {
+        let ended_at = |end| {
+            let mut busy = <Busy>::default();
+            [10..20, 30..40].into_iter().for_each(|work| busy.add(work));
+            (busy.end_at(end), busy.times().unwrap())
+        };
+        let expected = [
+            (false, (30, 20)),
+            (true, (5, 5)),
+            (true, (15, 10)),
+            (true, (40, 20)),
+        ];
+        assert_eq!([5, 15, 25, 50].map(ended_at), expected);
     }
 
     #[test]

@@ -82,7 +82,9 @@ impl Gpus {
         self.readings.entry(index).or_default()
     }
 
-    pub(super) fn finish(mut self, trace: &Trace) -> Vec<Gpu> {
+    /// `stop` is the end of a window that the program outlasted. Work that was launched after that
+    /// has no records, so no later time is judged. Nor is the time up to it, if work `is_missing`.
+    pub(super) fn finish(mut self, trace: &Trace, stop: Option<u64>, is_missing: bool) -> Vec<Gpu> {
         // Those whose UUIDs never came have only their numbers to go by.
         let mut by_number = HashMap::new();
         for place in 0..self.used.len() {
@@ -94,8 +96,15 @@ impl Gpus {
                 }
             }
         }
-        let summarise = |(gpu, busy): &(Device, Busy)| self.summarise(gpu, busy, trace);
-        let mut gpus = Vec::from_iter(self.used.iter().filter_map(summarise));
+        let mut gpus = Vec::new();
+        for (gpu, mut busy) in mem::take(&mut self.used) {
+            let stop = stop.filter(|&stop| !is_missing || busy.end() > Some(stop));
+            let ends_with_window = stop.is_some_and(|stop| busy.end_at(stop));
+            gpus.extend(self.summarise(&gpu, &busy, trace).map(|it| Gpu {
+                ends_with_window,
+                ..it
+            }));
+        }
         gpus.sort_by(|a, b| (a.index, &a.uuid).cmp(&(b.index, &b.uuid)));
         gpus
     }
@@ -118,6 +127,7 @@ impl Gpus {
             uuid: own_uuid(gpu).cloned(),
             board_uuid: gpu.mig_uuid.as_ref().and(gpu.uuid.clone()),
             span_ns,
+            ends_with_window: false,
             busy_ns,
             idle_gaps: busy.longest_gaps().into_iter().map(gap).collect(),
             energy_joules: readings.and_then(|it| it.energy),

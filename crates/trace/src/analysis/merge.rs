@@ -16,6 +16,7 @@ impl Summary {
         tally::merge(&mut self.kernels, other.kernels);
         tally::merge(&mut self.copies, other.copies);
         tally::merge(&mut self.ranges, other.ranges);
+        tally::merge(&mut self.cut_ranges, other.cut_ranges);
         self.lost.add(other.lost);
     }
 

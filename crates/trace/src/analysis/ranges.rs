@@ -19,8 +19,9 @@ pub(super) struct Ranges {
     launches: Vec<(u64, u64)>,
     /// Each with the place of its total.
     closed: Vec<(Range<u64>, usize)>,
-    /// The ranges that have been announced and have not ended, by their start and place.
-    open: BTreeMap<(u64, usize), u64>,
+    /// The ranges that have been announced and have not ended, by their start and place. Each has
+    /// its count and its time so far, which goes to no total until it is known whether it is cut.
+    open: BTreeMap<(u64, usize), (u64, u64)>,
     latest: u64,
     /// How many launches and ranges were left when they were last settled.
     left: usize,
@@ -33,24 +34,36 @@ impl Ranges {
     }
 
     pub(super) fn open(&mut self, start: u64, place: usize) {
-        *self.open.entry((start, place)).or_default() += 1;
+        self.open.entry((start, place)).or_default().0 += 1;
     }
 
-    pub(super) fn close(&mut self, range: Range<u64>, place: usize, tally: &mut Tally) {
+    pub(super) fn close(
+        &mut self,
+        range: Range<u64>,
+        place: usize,
+        is_cut: bool,
+        tally: &mut Tally,
+    ) {
         let key = (range.start, place);
-        if let Some(count @ 2..) = self.open.remove(&key) {
-            self.open.insert(key, count - 1);
+        let (count, time) = self.open.remove(&key).unwrap_or_default();
+        if count > 1 {
+            self.open.insert(key, (count - 1, time));
         }
-        tally.add(place, 1, 0, None);
+        let place = if is_cut {
+            tally.cut_place(place)
+        } else {
+            place
+        };
+        tally.add(place, 1, time, None);
         self.closed.push((range.clone(), place));
         self.advance(range.end, tally);
     }
 
     pub(super) fn finish(mut self, tally: &mut Tally) {
         self.settle(u64::MAX, tally);
-        self.open
-            .iter()
-            .for_each(|(&(_, place), &count)| tally.add(place, count, 0, None));
+        for ((_, place), (count, time)) in self.open {
+            tally.add(place, count, time.saturating_mul(count), None);
+        }
     }
 
     fn advance(&mut self, time: u64, tally: &mut Tally) {
@@ -78,8 +91,8 @@ impl Ranges {
         for (range, place) in self.closed.iter().filter(|it| it.0.start < limit) {
             tally.add(*place, 0, before(range.end) - before(range.start), None);
         }
-        for (&(start, place), &count) in &self.open {
-            tally.add(place, 0, (sum - before(start)).saturating_mul(count), None);
+        for (&(start, _), (_, time)) in &mut self.open {
+            *time = time.saturating_add(sum - before(start));
         }
         self.launches.drain(..count);
         self.closed.retain(|(range, _)| range.end > limit);
@@ -102,11 +115,11 @@ mod tests {
                 ranges.open(start, cut);
             }
             ranges.launch(start + 10, 3, &mut tally);
-            ranges.close(start + 5..start + 20, step, &mut tally);
+            ranges.close(start + 5..start + 20, step, false, &mut tally);
             ranges.launch(start + 30, 4, &mut tally);
             assert!(ranges.launches.len() < 2 * BATCH);
         }
-        ranges.close(5 * STEP..199_999 * STEP, epoch, &mut tally);
+        ranges.close(5 * STEP..199_999 * STEP, epoch, false, &mut tally);
         ranges.finish(&mut tally);
         let totals = Vec::from_iter(tally.finish().into_iter().map(|it| (it.count, it.time_ns)));
         assert_eq!(

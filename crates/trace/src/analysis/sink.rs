@@ -32,6 +32,8 @@ pub struct Analysis {
     is_ended: bool,
     /// The time of the latest event.
     latest: u64,
+    /// The end of a window that the program outlasted.
+    stop: Option<u64>,
     processes: BTreeMap<u32, ProcessState>,
     gpus: Gpus,
     kernels: Tally,
@@ -70,6 +72,7 @@ impl Analysis {
                 trace.host.clone_from(&start.host);
                 trace.label.clone_from(&start.label);
                 (trace.start_ns, trace.has_calls) = (start.time, start.has_calls);
+                (trace.is_mid_run, trace.window) = (start.is_mid_run, start.window);
             }
             Event::ProcessStart(it) => {
                 processes.entry(it.process).or_default().process = Process {
@@ -102,7 +105,7 @@ impl Analysis {
             Event::Work(work) => self.work(work)?,
             Event::Range(it) if trace.has_calls && it.span.start <= it.span.end => {
                 let own = processes.get_mut(&it.process)?.threads.ranges(it.thread);
-                own.close(it.span.clone(), ranges.place(&it.name), ranges);
+                own.close(it.span.clone(), ranges.place(&it.name), it.is_cut, ranges);
             }
             Event::OpenRange(it) if trace.has_calls => {
                 let own = processes.get_mut(&it.process)?.threads.ranges(it.thread);
@@ -113,6 +116,8 @@ impl Analysis {
             Event::Reading(reading) => self.gpus.readings(reading.gpu).add(reading),
             Event::ReadingStatus(it) => self.gpus.readings(it.gpu).failure.clone_from(&it.failure),
             Event::Problem(problem) => trace.problems.push(problem.text.clone()),
+            Event::Note(text) => trace.notes.push(text.clone()),
+            Event::Stop(time) => self.stop = Some(*time),
             Event::Failure => trace.has_failed = true,
             Event::Progress(time) => trace.duration_ns = time.saturating_sub(trace.start_ns),
             Event::Truncated => trace.is_truncated = true,
@@ -155,11 +160,14 @@ impl Analysis {
             let lasted = self.latest.saturating_sub(trace.start_ns);
             trace.duration_ns = trace.duration_ns.max(lasted);
         }
-        trace.gpus = self.gpus.finish(&trace);
+        let is_cut_off = trace.processes.iter().any(|process| process.is_cut_off);
+        let is_missing = lost.total() > 0 || trace.has_failed || is_cut_off;
+        trace.gpus = self.gpus.finish(&trace, self.stop, is_missing);
         Summary {
             traces: vec![trace],
             kernels: self.kernels.finish(),
             copies: self.copies.finish(),
+            cut_ranges: self.ranges.take_cut(),
             ranges: self.ranges.finish(),
             lost,
         }

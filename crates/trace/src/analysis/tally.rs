@@ -15,6 +15,8 @@ const OTHERS: &str = "(others)";
 pub(super) struct Tally {
     places: FxHashMap<Name, usize>,
     totals: Vec<Total>,
+    /// For the place of a range's name, that of the ranges of the name which a window cuts.
+    cut_places: FxHashMap<usize, usize>,
 }
 
 impl Tally {
@@ -34,11 +36,31 @@ impl Tally {
         self.totals.len() - 1
     }
 
+    pub(super) fn cut_place(&mut self, place: usize) -> usize {
+        *self.cut_places.entry(place).or_insert_with(|| {
+            let name = self.totals[place].name.clone();
+            self.totals.push(Total {
+                name,
+                ..Total::default()
+            });
+            self.totals.len() - 1
+        })
+    }
+
+    /// Takes the totals of those.
+    pub(super) fn take_cut(&mut self) -> Vec<Total> {
+        let places = self.cut_places.values();
+        let mut cut = Vec::from_iter(places.map(|&place| std::mem::take(&mut self.totals[place])));
+        sort(&mut cut);
+        cut
+    }
+
     pub(super) fn add(&mut self, place: usize, count: u64, time: u64, bytes: Option<u64>) {
         increase(&mut self.totals[place], count, time, bytes);
     }
 
     pub(super) fn finish(mut self) -> Vec<Total> {
+        self.totals.retain(|total| total.count > 0);
         sort(&mut self.totals);
         self.totals
     }

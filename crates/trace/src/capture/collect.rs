@@ -1,259 +1,238 @@
-//! Listening to the agents, until the program and its descendants end, or the window does.
+//! One window, from asking the agents to start to their last records.
 
-use std::io::{ErrorKind, PipeReader, Read};
-use std::net::Shutdown;
-use std::os::fd::AsFd;
+use std::io::PipeReader;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::unistd::Pid;
-use nvkit_agent::protocol::{Frame, Malformed, Message};
+use nvkit_agent::protocol::Command;
 use nvkit_core::time::now;
 
-use super::control::{Connection, Control};
-use super::descendants::{Descendants, is_running};
 use super::gpus::GpuReadings;
-use super::process::Translator;
-use super::sinks::Sinks;
-use super::window::Window;
-use crate::event::{Event, ProcessStart, Sink};
+use super::job::{Job, Kind};
+use super::options::Options;
+use super::peers::Peers;
+use super::recording::Recording;
+use super::window::until;
+use crate::event::{Event, Sink};
 
-/// How often new agents, readings and descendants are looked for.
-const LOOK_PERIOD: Duration = Duration::from_millis(50);
+/// How often readings, descendants and the agents that have come are looked for.
+pub(super) const LOOK_PERIOD: Duration = Duration::from_millis(50);
 
-/// How often the file is brought up to date.
+/// How often the file is brought up to date, and how often new processes are searched for.
 const WRITE_PERIOD: Duration = Duration::from_millis(250);
+const SEARCH_PERIOD: Duration = Duration::from_secs(1);
 
-/// For how long after the window the work that was launched in it has to end.
-const AFTER_WINDOW: u64 = 1_000_000_000;
+/// An agent gives up before these, unless its process is stopped.
+const OPENING_TIMEOUT: Duration = Duration::from_secs(25);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(70);
 
-/// For how long the end waits for the last records of processes that outlive it, while none come.
-const LAST_RECORDS_TIMEOUT: Duration = Duration::from_secs(2);
+/// A shorter wait for the GPU is not worth a line.
+const SILENT_WAIT: Duration = Duration::from_secs(1);
 
-pub(super) struct Collector {
-    window: Window,
-    has_calls: bool,
-    agents: Vec<Peer>,
-    /// How many processes have had a number.
-    processes: u32,
-    /// The processes that are cut, because the trace ends while they run.
-    outliving: Vec<Pid>,
+/// How the recorder's caller and the collector's thread tell each other things.
+pub(super) struct Control {
+    /// It is closed when the caller is done: its program or its work has ended, or it was told to.
+    pub(super) stop: PipeReader,
+    pub(super) is_stopped: bool,
+    /// It is set when the caller will not wait any longer.
+    pub(super) give_up: Arc<AtomicBool>,
+    /// It is dropped once the agents of the first window are ready.
+    pub(super) started: Option<Sender<()>>,
 }
 
-/// How collecting ended.
-pub(super) struct End {
-    pub(super) time: u64,
-    /// Whether the window ended while the program ran.
-    pub(super) is_of_window: bool,
+pub(super) struct Collector<'a, 'b> {
+    pub(super) job: &'a mut dyn Job,
+    pub(super) options: &'a Options,
+    pub(super) control: &'a mut Control,
+    pub(super) recording: &'a mut Recording<'b>,
+    pub(super) gpus: &'a mut GpuReadings,
+    pub(super) peers: Peers,
+    /// Whether to tell the user what is happening, as for the first of several windows.
+    pub(super) is_first: bool,
 }
 
-/// Our end of one agent.
-struct Peer {
-    connection: Connection,
-    process: Option<Translator>,
-    /// Whether the process was exiting, once its last message has come.
-    end: Option<bool>,
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// The agents are attaching CUPTI.
+    Opening,
+    AwaitingTrigger,
+    Open,
+    /// The window's work is ending, and the agents are detaching CUPTI.
+    Closing,
 }
 
-impl Collector {
-    pub(super) fn new(window: Window, has_calls: bool) -> Self {
-        Self {
-            window,
-            has_calls,
-            agents: Vec::new(),
-            processes: 0,
-            outliving: Vec::new(),
-        }
+impl Control {
+    pub(super) fn wait(&mut self, peers: &Peers, timeout: Duration) {
+        self.is_stopped |= peers.wait(Some(&self.stop).filter(|_| !self.is_stopped), timeout);
     }
+}
 
-    /// Passes on what arrives until `stop` is closed, and then while `descendants` are worth it.
-    pub(super) fn run(
-        mut self,
-        mut control: Control,
-        stop: &PipeReader,
-        mut descendants: Option<Descendants>,
-        gpus: &mut GpuReadings,
-        sinks: &mut Sinks,
-    ) -> End {
-        let (mut written, mut is_stopped) = (Instant::now(), false);
-        loop {
-            let time = now();
-            if time >= self.window.start {
-                gpus.start();
+impl Collector<'_, '_> {
+    /// Returns when the window ended, and whether the job did too.
+    pub(super) fn run(mut self) -> (u64, bool) {
+        self.job.begin_window();
+        self.job.set_answer(self.options.start_command(false));
+        let (mut phase, mut since, mut has_told_wait) = (Phase::Opening, Instant::now(), false);
+        let (mut written, mut searched) = (since, None::<Instant>);
+        let has_ended = loop {
+            if phase != Phase::Closing && searched.is_none_or(|it| it.elapsed() >= SEARCH_PERIOD) {
+                self.peers.admit(self.job.find_agents(), self.recording);
+                searched = Some(Instant::now());
             }
-            if time >= self.window.end {
-                gpus.stop();
+            self.exchange();
+            let Some(next) = self.advance(phase, since.elapsed()) else {
+                break self.job.has_ended(self.control.is_stopped);
+            };
+            if next != phase {
+                (phase, since, has_told_wait) = (next, Instant::now(), false);
+                continue;
             }
-            let timeout = LOOK_PERIOD.min(self.window.next_edge(time).unwrap_or(LOOK_PERIOD));
-            is_stopped |= self.wait(Some(stop).filter(|_| !is_stopped), timeout);
-            self.admit(&control, sinks);
-            self.read(sinks);
-            gpus.drain(sinks);
-            let waits = |it: &mut Descendants| it.is_worth_waiting(&self.running());
-            if now().saturating_sub(AFTER_WINDOW) > self.window.end
-                || (is_stopped && !descendants.as_mut().is_some_and(waits))
-            {
-                break;
+            if self.job.has_ended(self.control.is_stopped) {
+                break true;
+            }
+            if !has_told_wait && since.elapsed() >= SILENT_WAIT {
+                has_told_wait = true;
+                self.tell_wait(phase);
             }
             if written.elapsed() >= WRITE_PERIOD {
                 written = Instant::now();
-                sinks.take(Event::Progress(self.window.now()));
-                sinks.flush();
+                self.tidy();
+            }
+            let edge = Some(until(self.recording.window.end)).filter(|_| phase == Phase::Open);
+            self.control.wait(
+                &self.peers,
+                edge.map_or(LOOK_PERIOD, |it| it.min(LOOK_PERIOD)),
+            );
+        };
+        (self.finish(has_ended), has_ended)
+    }
+
+    fn exchange(&mut self) {
+        let recording = &mut *self.recording;
+        let first = self.options.start_command(recording.is_open());
+        self.peers.admit(self.job.take_started(), recording);
+        self.peers.greet(&first, recording);
+        self.peers.read(recording);
+        if recording.is_open() {
+            self.peers.tell_open_until(recording.window.end);
+            self.gpus.drain(recording);
+        }
+    }
+
+    /// `None` once the window is over, or will never open.
+    fn advance(&mut self, phase: Phase, lasted: Duration) -> Option<Phase> {
+        let is_running = self.job.kind() == Kind::Running;
+        let is_interrupted = is_running && self.control.is_stopped;
+        match phase {
+            Phase::Opening | Phase::AwaitingTrigger if self.recording.is_open() => {
+                self.job.set_answer(self.options.start_command(true));
+                self.gpus.start();
+                self.tell_start();
+                Some(Phase::Open)
+            }
+            Phase::Opening | Phase::AwaitingTrigger if is_interrupted => None,
+            Phase::Opening if !self.peers.are_ready() && lasted < OPENING_TIMEOUT => Some(phase),
+            Phase::Opening if is_running && self.peers.ready == 0 => None,
+            Phase::Opening => {
+                let Some(trigger) = &self.options.trigger else {
+                    self.open_after(lasted);
+                    return self.advance(phase, lasted);
+                };
+                self.control.started = None;
+                if self.is_first {
+                    (self.options.notify)(&format!("waiting for {trigger}"));
+                }
+                Some(Phase::AwaitingTrigger)
+            }
+            Phase::AwaitingTrigger => {
+                self.recording.tell_problems();
+                Some(phase).filter(|_| !(is_running && self.peers.is_empty()))
+            }
+            Phase::Open if !is_interrupted && now() < self.recording.window.end => Some(phase),
+            Phase::Open => {
+                self.recording.window.close(now());
+                self.job.set_answer(Command::StandBy);
+                self.gpus.stop();
+                Some(Phase::Closing)
+            }
+            Phase::Closing => {
+                let gives_up = is_running && self.control.give_up.load(Relaxed);
+                Some(phase)
+                    .filter(|_| !self.peers.is_empty() && !gives_up && lasted < CLOSING_TIMEOUT)
             }
         }
-        control.close();
-        // One may have come, and even ended, since the last look.
-        self.admit(&control, sinks);
-        gpus.stop();
-        let time = self.window.now();
-        let descendants = descendants.filter(|_| time < self.window.end);
-        if descendants.is_some() {
-            self.outliving = self.running();
-        }
-        self.hang_up(sinks);
+    }
 
-        let untraced = descendants.iter().flat_map(Descendants::find);
-        let mut untraced = untraced.filter(|(pid, _)| !self.outliving.contains(pid));
-        if let Some((pid, _)) = untraced.next() {
-            let others = match untraced.count() {
+    fn open_after(&mut self, wait: Duration) {
+        self.recording.open(now());
+        if wait >= SILENT_WAIT && self.peers.ready > 0 && self.recording.window.is_mid_run {
+            self.recording.take(Event::Note(format!(
+                "the window opened {:.1} s late, when the GPU had finished the work from before it",
+                wait.as_secs_f64()
+            )));
+        }
+    }
+
+    fn tell_start(&mut self) {
+        self.control.started = None;
+        if self.is_first && self.job.kind() == Kind::Running {
+            let processes = match self.peers.ready {
+                1 => "1 process".into(),
+                count => format!("{count} processes"),
+            };
+            (self.options.notify)(&format!("recording {processes}. Ctrl-C finishes the file"));
+        }
+    }
+
+    fn tell_wait(&self, phase: Phase) {
+        (self.options.notify)(match phase {
+            _ if !self.is_first => return,
+            Phase::Opening => "waiting for the GPU to finish the work from before the window",
+            Phase::Closing if self.job.kind() == Kind::Running => {
+                "waiting for the GPU to finish the window's work. Ctrl-C gives that up"
+            }
+            Phase::Closing => "waiting for the GPU to finish the window's work",
+            Phase::AwaitingTrigger | Phase::Open => return,
+        });
+    }
+
+    fn tidy(&mut self) {
+        self.peers.end_the_dead();
+        self.recording.flush();
+        if self.recording.is_open() && self.recording.is_full() {
+            self.recording.window.close(now());
+        }
+    }
+
+    /// Returns the window's end.
+    fn finish(mut self, has_ended: bool) -> u64 {
+        let [traced, untraced] = match has_ended {
+            true => self.job.close(),
+            false => Default::default(),
+        };
+        // One may have come, and even ended, since the last look.
+        self.job.set_answer(Command::StandBy);
+        self.peers.admit(self.job.take_started(), self.recording);
+        self.gpus.stop();
+        let time = self.recording.window.now();
+        let is_cut_short = time < self.recording.window.end;
+        self.peers
+            .hang_up(if is_cut_short { &traced } else { &[] }, self.recording);
+
+        if !is_cut_short {
+            self.recording.take(Event::Stop(time));
+        } else if let Some((pid, others)) = untraced.split_first() {
+            let others = match others.len() {
                 0 => String::new(),
                 count => format!(" and {count} more"),
             };
-            sinks.problem(format!(
+            self.recording.problem(format!(
                 "process {pid}{others} outlived the trace untraced; any later GPU work is missing"
             ));
         }
-        End {
-            time,
-            is_of_window: !is_stopped,
-        }
-    }
-
-    /// The processes that are being traced. A forked child keeps a dead parent's socket open.
-    fn running(&self) -> Vec<Pid> {
-        let pids = self.agents.iter().map(|agent| agent.connection.pid);
-        pids.filter(|&pid| is_running(pid)).collect()
-    }
-
-    /// Passes on the agents' last records.
-    fn hang_up(&mut self, sink: &mut impl Sink) {
-        for agent in &self.agents {
-            let _ = agent.connection.socket.shutdown(Shutdown::Write);
-        }
-        let mut deadline = Instant::now() + LAST_RECORDS_TIMEOUT;
-        while !self.agents.is_empty() {
-            for Connection { socket, pid, .. } in self.agents.iter().map(|it| &it.connection) {
-                if Instant::now() > deadline || !is_running(*pid) {
-                    // What was sent can still be read.
-                    let _ = socket.shutdown(Shutdown::Read);
-                }
-            }
-            self.wait(None, Duration::from_millis(10));
-            if self.read(sink) {
-                deadline = Instant::now() + LAST_RECORDS_TIMEOUT;
-            }
-        }
-    }
-
-    /// Returns whether `stop` is closed.
-    fn wait(&self, stop: Option<&PipeReader>, timeout: Duration) -> bool {
-        let sockets = self.agents.iter().map(|it| it.connection.socket.as_fd());
-        let all = stop.map(AsFd::as_fd).into_iter().chain(sockets);
-        let mut all = Vec::from_iter(all.map(|socket| PollFd::new(socket, PollFlags::POLLIN)));
-        // After a failure, the caller just looks again.
-        let _ = ppoll(&mut all, Some(timeout.into()), None);
-        stop.is_some() && all[0].any() == Some(true)
-    }
-
-    fn admit(&mut self, control: &Control, sink: &mut impl Sink) {
-        for arrival in control.arrivals() {
-            match arrival {
-                Ok(connection) => self.agents.push(Peer {
-                    connection,
-                    process: None,
-                    end: None,
-                }),
-                Err(why) => sink.failure(why),
-            }
-        }
-    }
-
-    /// Reads a share from each agent. Returns whether any had sent something.
-    fn read<S: Sink>(&mut self, sink: &mut S) -> bool {
-        const SHARE: u64 = 256 << 10;
-        let mut has_read = false;
-        self.agents.retain_mut(|agent| {
-            let Connection {
-                socket,
-                unread,
-                pid,
-            } = &mut agent.connection;
-            let (before, pid) = (unread.len(), *pid);
-            let read = (&**socket).take(SHARE).read_to_end(unread);
-            has_read |= unread.len() > before;
-            let is_open = match read {
-                Ok(count) => count as u64 == SHARE,
-                Err(error) => error.kind() == ErrorKind::WouldBlock,
-            };
-            let translated = agent.translate(sink, |name, rank, sink: &mut S| {
-                self.processes += 1;
-                let (process, pid) = (self.processes, pid.as_raw().cast_unsigned());
-                let start = ProcessStart {
-                    process,
-                    pid,
-                    name: name.into(),
-                    rank,
-                };
-                Translator::new(start, self.window, self.has_calls, sink)
-            });
-            if translated.is_err() {
-                sink.failure(format!("process {pid} sent records that cannot be read"));
-            } else if is_open && agent.end.is_none() {
-                return true;
-            } else if agent.process.is_none() {
-                sink.failure(format!(
-                    "process {pid} is not traced: it ended or gave up before nvkit answered"
-                ));
-            }
-            if let Some(process) = agent.process.take() {
-                let is_outliving = self.outliving.contains(&pid) && agent.end != Some(true);
-                if is_outliving {
-                    sink.problem(format!(
-                        "{}: it was still running, and was cut; the rest of its work is missing",
-                        process.title()
-                    ));
-                }
-                process.finish(is_outliving || agent.end.is_none(), sink);
-            }
-            false
-        });
-        has_read
-    }
-}
-
-impl Peer {
-    /// Passes on the frames that are whole. `start` gets the process's name and rank.
-    fn translate<S: Sink>(
-        &mut self,
-        sink: &mut S,
-        mut start: impl FnMut(&str, Option<u32>, &mut S) -> Translator,
-    ) -> Result<(), Malformed> {
-        let unread = &mut self.connection.unread;
-        let mut rest = &**unread;
-        while let Some(mut frame) = Frame::split(&mut rest) {
-            self.process.iter_mut().for_each(Translator::look_at_clock);
-            while !frame.is_empty() {
-                match (Frame::take(&mut frame)?, &mut self.process) {
-                    (Message::End { is_exiting }, _) => self.end = Some(is_exiting),
-                    (message, Some(process)) => process.add(message, sink),
-                    (Message::Hello { name, rank }, None) => {
-                        self.process = Some(start(name, rank, sink))
-                    }
-                    (_, None) => {}
-                }
-            }
-        }
-        unread.drain(..unread.len() - rest.len());
-        Ok(())
+        time
     }
 }

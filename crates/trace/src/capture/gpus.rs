@@ -30,6 +30,10 @@ enum Update {
     Failed(String),
 }
 
+/// One session for all the windows.
+pub(super) struct SharedNvml(Arc<LazyNvml>);
+
+/// Those of one window.
 pub(super) struct GpuReadings {
     /// It is taken when the capture starts.
     nvml: Option<Arc<LazyNvml>>,
@@ -49,18 +53,27 @@ struct GpuState {
     has_told_failure: bool,
 }
 
-impl GpuReadings {
-    /// Starts NVML, unless that is given, so that it is ready when the capture starts.
-    pub(super) fn new(given: Option<Nvml>) -> Self {
+impl SharedNvml {
+    /// Starts NVML, unless that is given, so that it is ready when a window opens.
+    pub(super) fn start(given: Option<Nvml>) -> Self {
         let nvml = Arc::new(LazyNvml::new(Box::new(|| {
             given.map_or_else(Nvml::init, Ok)
         })));
-        let (theirs, (sender, updates)) = (nvml.clone(), mpsc::channel());
         // If this fails, the monitor starts it.
-        let thread = thread::Builder::new().name("nvkit-nvml".into());
+        let (theirs, thread) = (
+            nvml.clone(),
+            thread::Builder::new().name("nvkit-nvml".into()),
+        );
         let _ = thread.spawn(move || _ = LazyLock::force(&theirs));
+        Self(nvml)
+    }
+}
+
+impl GpuReadings {
+    pub(super) fn new(nvml: &SharedNvml) -> Self {
+        let (sender, updates) = mpsc::channel();
         Self {
-            nvml: Some(nvml),
+            nvml: Some(nvml.0.clone()),
             monitor: None,
             sender,
             updates,

@@ -1,19 +1,26 @@
-//! Recording: running the program, telling its agents when to capture, and making events of what
+//! Recording: finding the agents of a job, telling them when to capture, and making events of what
 //! they send and of the GPUs' readings.
 
+mod agent_file;
 mod collect;
 mod collection;
-mod control;
-mod descendants;
+mod connection;
 mod gpus;
+mod job;
 mod options;
+mod peers;
 mod process;
+mod procfs;
 mod program;
 mod recorder;
-mod runtime_dir;
+mod recording;
+mod series;
 mod sinks;
+mod standby;
 mod window;
 
-pub use self::options::{Api, Options};
+pub use self::job::Target;
+pub use self::options::{Api, Options, Trigger};
 pub use self::program::exit_like;
 pub use self::recorder::Recorder;
+pub use self::standby::{Standby, is_standing_by};

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nvkit_agent::protocol::Calls;
+use nvkit_agent::protocol::{self, Calls, Command, LONGEST_TEXT};
 use nvkit_core::text::cut;
 use nvml::Nvml;
 
@@ -26,12 +26,23 @@ pub enum Api {
     All,
 }
 
-impl Api {
-    pub(super) fn calls(self) -> Calls {
+/// Something that a program does, which opens a window and later closes it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Trigger {
+    /// `cudaProfilerStart`, and then `cudaProfilerStop`. To see those, CUPTI is attached beforehand,
+    /// which slows launches a little.
+    CudaProfiler,
+    /// The start and the end of the next NVTX range of this name, which may be `TEXT@DOMAIN`.
+    /// Waiting for it costs nothing.
+    NvtxRange(String),
+}
+
+impl fmt::Display for Trigger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::None => Calls::None,
-            Self::Key => Calls::Key,
-            Self::All => Calls::All,
+            Self::CudaProfiler => f.write_str("cudaProfilerStart"),
+            Self::NvtxRange(name) => write!(f, "the NVTX range `{name}`"),
         }
     }
 }
@@ -43,6 +54,9 @@ pub struct Options {
     pub(super) api: Api,
     pub(super) delay: Duration,
     pub(super) duration: Duration,
+    pub(super) trigger: Option<Trigger>,
+    pub(super) period: Option<Duration>,
+    pub(super) max_size: u64,
     pub(super) waits: bool,
     pub(super) nvml: Option<Nvml>,
     pub(super) label: String,
@@ -56,6 +70,9 @@ impl Default for Options {
             api: Api::default(),
             delay: Duration::ZERO,
             duration: Duration::MAX,
+            trigger: None,
+            period: None,
+            max_size: Self::MAX_SIZE,
             waits: true,
             nvml: None,
             label: String::new(),
@@ -66,6 +83,9 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The default for [`max_size`](Self::max_size).
+    pub const MAX_SIZE: u64 = 1 << 30;
+
     /// The whole run, with the key calls and this machine's GPUs.
     pub fn new() -> Self {
         Self::default()
@@ -77,7 +97,7 @@ impl Options {
         self
     }
 
-    /// Leaves out this much of the start of the run.
+    /// Waits this long before the window opens. The program pays nothing meanwhile.
     pub fn delay(mut self, delay: Duration) -> Self {
         self.delay = delay;
         self
@@ -86,6 +106,27 @@ impl Options {
     /// Finishes the file after this long. The program goes on.
     pub fn duration(mut self, duration: Duration) -> Self {
         self.duration = duration;
+        self
+    }
+
+    /// Opens the window when any process meets `trigger`, after the [delay](Self::delay). It closes
+    /// when the trigger has ended in each that met it, or after the [duration](Self::duration).
+    pub fn start_on(mut self, trigger: Trigger) -> Self {
+        self.trigger = Some(trigger);
+        self
+    }
+
+    /// Opens a window this often, until the job ends or the file is [full](Self::max_size). Each is
+    /// added to the file as a trace of its own. Give them a [duration](Self::duration).
+    pub fn every(mut self, period: Duration) -> Self {
+        self.period = Some(period);
+        self
+    }
+
+    /// The bytes that a file of [several windows](Self::every) may have. A window is not opened
+    /// unless there is room for the largest so far, and is closed early if it fills the file.
+    pub fn max_size(mut self, bytes: u64) -> Self {
+        self.max_size = bytes;
         self
     }
 
@@ -108,8 +149,8 @@ impl Options {
         self
     }
 
-    /// Has `notify` told of each problem as it happens, of a backup, of a wait, and of the end
-    /// of a window.
+    /// Has `notify` told of each problem as it happens, of a backup, of a wait, and of the start
+    /// and the end of a window.
     pub fn on_notice(mut self, notify: impl Fn(&str) + Send + Sync + 'static) -> Self {
         self.notify = Arc::new(notify);
         self
@@ -136,6 +177,26 @@ impl Options {
         self.on_event = Some(Arc::new(each));
         self
     }
+
+    /// An agent's first command. Once the window is open, there is no trigger to wait for.
+    pub(super) fn start_command(&self, is_open: bool) -> Command {
+        let calls = match self.api {
+            Api::None => Calls::None,
+            Api::Key => Calls::Key,
+            Api::All => Calls::All,
+        };
+        let trigger = self
+            .trigger
+            .as_ref()
+            .filter(|_| !is_open)
+            .map(|it| match it {
+                Trigger::CudaProfiler => protocol::Trigger::Profiler,
+                Trigger::NvtxRange(name) => {
+                    protocol::Trigger::Range(cut(name, LONGEST_TEXT).into())
+                }
+            });
+        Command::Start { calls, trigger }
+    }
 }
 
 impl fmt::Debug for Options {
@@ -144,6 +205,9 @@ impl fmt::Debug for Options {
             .field("api", &self.api)
             .field("delay", &self.delay)
             .field("duration", &self.duration)
+            .field("trigger", &self.trigger)
+            .field("period", &self.period)
+            .field("max_size", &self.max_size)
             .field("waits", &self.waits)
             .field("label", &self.label)
             .finish_non_exhaustive()

@@ -8,7 +8,7 @@ use std::process::{self, Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{fs, io, mem, ptr, thread};
+use std::{io, mem, ptr, thread};
 
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
@@ -17,6 +17,8 @@ use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, kill, raise, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::{Pid, getpgid, getpgrp};
+
+use super::procfs;
 
 /// Those by which people and schedulers end a job, or ask something of it.
 const PASSED_ON: [Signal; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
@@ -46,7 +48,7 @@ pub(super) struct Signals {
     old_mask: SigSet,
     /// Whether SIGCHLD was ignored, which would throw the program's exit status away.
     ignored_sigchld: bool,
-    is_interrupted: Cell<bool>,
+    interruptions: Cell<usize>,
 }
 
 impl Signals {
@@ -62,7 +64,7 @@ impl Signals {
         Ok(Self {
             queue,
             ignored_sigchld,
-            is_interrupted: Cell::new(false),
+            interruptions: Cell::new(0),
             old_mask: held.thread_swap_mask(SigmaskHow::SIG_BLOCK)?,
         })
     }
@@ -117,10 +119,10 @@ impl Signals {
         }
     }
 
-    /// Whether a signal has asked the job to end, while the program ran or since.
-    pub(super) fn is_interrupted(&self) -> bool {
+    /// How often a signal has asked for an end, while the program ran or since.
+    pub(super) fn interruptions(&self) -> usize {
         self.take();
-        self.is_interrupted.get()
+        self.interruptions.get()
     }
 
     /// The signals to pass on that have come, each with its `si_code`.
@@ -139,8 +141,8 @@ impl Signals {
             SIGHUP => is_in_set("self", "SigIgn:", SIGHUP) != Some(true),
             _ => false,
         };
-        self.is_interrupted
-            .set(self.is_interrupted.get() || taken.iter().any(interrupts));
+        self.interruptions
+            .update(|count| count + usize::from(taken.iter().any(interrupts)));
         taken
     }
 }
@@ -168,9 +170,8 @@ fn ignore_if(was_ignored: bool, which: Signal) -> nix::Result<()> {
 
 /// Whether one of the sets in a process's status has `signal`.
 fn is_in_set(process: impl Display, set: &str, signal: Signal) -> Option<bool> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let bits = status.lines().find_map(|line| line.strip_prefix(set))?;
-    Some(u64::from_str_radix(bits.trim(), 16).ok()? >> (signal as u32 - 1) & 1 != 0)
+    let bits = procfs::status(process, set)?.pop()?;
+    Some(u64::from_str_radix(&bits, 16).ok()? >> (signal as u32 - 1) & 1 != 0)
 }
 
 /// An idle process beside the program, in which signals stay pending.
@@ -199,6 +200,13 @@ impl Drop for GroupSignalProbe {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+/// Replaces this process with `command`, which gets the signal settings that it began with.
+pub(super) fn exec(command: &mut Command) -> io::Error {
+    let prepare = || Ok(ignore_if(BEGAN_IGNORING_SIGPIPE.load(Relaxed), SIGPIPE)?);
+    // SAFETY: its one call is safe at any time.
+    unsafe { command.pre_exec(prepare) }.exec()
 }
 
 /// Ends this process as the program ended: with its exit code, or by its signal.

@@ -1,39 +1,40 @@
-//! The two ways to record: running a program, and watching this process.
+//! The three ways to record: running a program, attaching to a job, and watching this process.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, PipeReader, PipeWriter};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Sender};
 
 use cupti::Cupti;
-use nvkit_agent::protocol::SOCKET_VARIABLE;
-use nvkit_agent::{Agent, Link};
+use nvkit_agent::protocol::{self, SOCKET_VARIABLE};
 use nvkit_core::output_file::OutputFile;
+use nvkit_core::time::now;
 
-use super::collection::{Collection, Pipes, Plan};
-use super::descendants::Descendants;
+use super::agent_file::{CUDA_INJECTION, NVTX_INJECTION, RuntimeDir};
+use super::collect::Control;
+use super::collection::{Collection, Wish};
+use super::job::{Descendants, Job, Kind, Launched, Own, Running, Target};
 use super::options::Options;
 use super::program::{GroupSignalProbe, Signals};
-use super::runtime_dir::RuntimeDir;
+use super::recording::Output;
+use super::series::Series;
 use super::sinks::summary_of_failure;
-use super::window::Window;
+use super::standby::has_another_profiler;
 use crate::perfetto::is_trace;
 use crate::{Error, Result, Summary};
 
-/// The variables by which CUDA and NVTX load a profiler.
-const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
-const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
-
-/// Records one trace.
+/// Records one file.
 #[derive(Debug)]
 pub struct Recorder {
     path: PathBuf,
     output: OutputFile,
     options: Options,
-    pipes: Pipes,
+    /// It is made early, while a lack of descriptors can still be an error.
+    stop: (PipeReader, PipeWriter),
+    give_up: Arc<AtomicBool>,
 }
 
 impl Recorder {
@@ -44,18 +45,14 @@ impl Recorder {
     pub fn create(path: impl Into<PathBuf>, options: &Options) -> Result<Self> {
         let path = path.into();
         let is_earlier = |path: &Path| File::open(path).is_ok_and(is_trace);
-        let open = || {
-            Ok((
-                OutputFile::open(&path, "trace", is_earlier)?,
-                [io::pipe()?, io::pipe()?],
-            ))
-        };
+        let open = || Ok((OutputFile::open(&path, "trace", is_earlier)?, io::pipe()?));
         match open() {
-            Ok((output, pipes)) => Ok(Self {
+            Ok((output, stop)) => Ok(Self {
                 path,
                 output,
                 options: options.clone(),
-                pipes,
+                stop,
+                give_up: Arc::new((!options.waits).into()),
             }),
             Err(cause) => Err(Error::Write { path, cause }),
         }
@@ -74,92 +71,131 @@ impl Recorder {
             cause,
         };
         let signals = Signals::hold().map_err(refuse)?;
-        let (mut plan, dir) = self.plan()?;
-        if is_set(&command, CUDA_INJECTION) {
-            plan.listener = Err(format!(
-                "{CUDA_INJECTION} is set, so another profiler is attached; run without it"
-            ));
-        }
-        let give_up = Arc::new(AtomicBool::new(!self.options.waits));
-        if let (Some(dir), Ok(_)) = (&dir, &plan.listener) {
+        let (file, began) = (self.take_file()?, now());
+        let (dir, socket) = match RuntimeDir::create() {
+            _ if has_another_profiler(&command, CUDA_INJECTION) => {
+                let why = "is set, so another profiler is attached; run without it";
+                (None, Err(format!("{CUDA_INJECTION} {why}")))
+            }
+            Ok((dir, socket)) => (Some(dir), Ok(socket)),
+            Err(why) => (None, Err(why)),
+        };
+        let descendants = dir.as_ref().map(|dir| {
             command.envs([CUDA_INJECTION, NVTX_INJECTION].map(|name| (name, dir.agent())));
             command.env(SOCKET_VARIABLE, dir.socket());
-            let notify = self.options.notify.clone();
-            plan.descendants = Some(Descendants::new(&dir.socket(), give_up.clone(), notify));
-        }
+            Descendants::new(
+                &dir.socket(),
+                self.give_up.clone(),
+                self.options.notify.clone(),
+            )
+        });
         let probe = GroupSignalProbe::start();
         let mut child = signals.spawn(&mut command).map_err(refuse)?;
-        let collection = self.collect(plan);
+        let answer = match self.options.delay.is_zero() {
+            true => self.options.start_command(false),
+            false => protocol::Command::StandBy,
+        };
+        let path = self.path.clone();
+        let collection = self.collect(
+            Launched::new(socket, answer, descendants),
+            file,
+            began,
+            None,
+        );
         let status = signals.wait(&mut child, probe);
-        let summary = collection.finish(|| {
-            let is_interrupted = signals.is_interrupted();
-            give_up.fetch_or(is_interrupted, Relaxed);
-            is_interrupted
+        let summary = collection.finish(|| match signals.interruptions() {
+            0 => Wish::Stop,
+            _ => Wish::GiveUp,
         });
+        let summary = summary.unwrap_or_else(|why| summary_of_failure(&path, why));
         Ok((status.map_err(|cause| Error::Wait { cause })?, summary))
+    }
+
+    /// Traces a job that is running, and that was started on [`Standby`](crate::Standby).
+    ///
+    /// It returns after the [duration](Options::duration), at the end of the job, or at SIGINT,
+    /// SIGTERM, SIGHUP or SIGQUIT, unless the caller has other threads that take those. A second
+    /// signal ends the wait for the last work. Whatever becomes of this process, the job goes on.
+    ///
+    /// If no process can be traced, it fails with [`Error::Attach`]. If only some cannot, the
+    /// summary says why.
+    pub fn attach(mut self, target: Target) -> Result<Summary> {
+        let refuse = |reason| Error::Attach { reason };
+        let job = Running::find(target).map_err(refuse)?;
+        let signals =
+            Signals::hold().map_err(|it| refuse(format!("cannot watch signals: {it}")))?;
+        let file = self.take_file()?;
+        self.give_up = Arc::default();
+        let wish = || [Wish::GoOn, Wish::Stop, Wish::GiveUp][signals.interruptions().min(2)];
+        self.collect(job, file, now(), None)
+            .finish(wish)
+            .map_err(refuse)
     }
 
     /// Traces this process while `work` runs, which must wait for its own GPU work.
     ///
     /// If tracing cannot start or go on, `work` still runs, and the summary says why.
     pub fn watch<T>(mut self, cupti: &Cupti, work: impl FnOnce() -> T) -> (T, Summary) {
-        let (mut plan, dir) = match self.plan() {
-            Ok(planned) => planned,
-            Err(error) => {
-                (self.options.notify)(&error.to_string());
-                return (work(), summary_of_failure(&self.path, error.to_string()));
-            }
-        };
-        let link = dir.as_ref().and_then(|dir| {
-            let refuse = |error| plan.listener = Err(format!("cannot connect the agent: {error}"));
-            Link::connect(&dir.socket()).map_err(refuse).ok()
-        });
-        let collection = self.collect(plan);
-        // It stops when the collector hangs up.
-        let agent = link.and_then(|link| Agent::start(link, Ok(cupti.clone())));
-        agent.iter().for_each(|agent| agent.join_cuda());
-        let (result, summary) = (work(), collection.finish(|| false));
-        agent.inspect(|agent| agent.join());
-        (result, summary)
+        let (path, (started, ready)) = (self.path.clone(), mpsc::channel());
+        let file = self
+            .take_file()
+            .inspect_err(|error| (self.options.notify)(&error.to_string()));
+        let collect = |file| self.collect(Own::new(cupti.clone()), file, now(), Some(started));
+        let collection = file.map(collect).map_err(|error| error.to_string());
+        let _ = ready.recv();
+        let (result, summary) = (work(), collection.and_then(|it| it.finish(|| Wish::Stop)));
+        (
+            result,
+            summary.unwrap_or_else(|why| summary_of_failure(&path, why)),
+        )
     }
 
-    /// Takes the file, and makes a place for the agent if it can.
-    fn plan(&mut self) -> Result<(Plan, Option<RuntimeDir>)> {
+    fn take_file(&mut self) -> Result<File> {
         let path = self.path.clone();
-        let file = match self.output.start() {
-            Ok(file) => file,
-            Err(cause) => return Err(Error::Write { path, cause }),
-        };
-        let (dir, listener) = match RuntimeDir::create() {
-            Ok((dir, listener)) => (Some(dir), Ok(listener)),
-            Err(why) => (None, Err(why)),
-        };
-        let plan = Plan {
+        self.output
+            .start()
+            .map_err(|cause| Error::Write { path, cause })
+    }
+
+    fn collect(
+        self,
+        job: impl Job + 'static,
+        file: File,
+        began: u64,
+        started: Option<Sender<()>>,
+    ) -> Collection {
+        let Self {
             path,
-            file,
-            options: self.options.clone(),
-            window: Window::from_now(self.options.delay, self.options.duration),
-            listener,
-            descendants: None,
+            output,
+            options,
+            stop: (stopped, stop),
+            give_up,
+        } = self;
+        let mut output = Output {
+            path,
+            file: file.into(),
+            unkept: Some(output),
+            written: Arc::default(),
         };
-        Ok((plan, dir))
-    }
-
-    /// Before this, a failure leaves the file as it was.
-    fn collect(self, plan: Plan) -> Collection {
-        if let Some(backup) = self.output.keep() {
-            let backup = backup.display();
-            (self.options.notify)(&format!("the earlier trace is kept as {backup}"));
+        // A running job may yet refuse.
+        if job.kind() != Kind::Running {
+            output.keep(&options);
         }
-        Collection::start(plan, self.pipes)
+        let control = Control {
+            stop: stopped,
+            is_stopped: false,
+            give_up,
+            started,
+        };
+        Collection::start(
+            Series {
+                job: Box::new(job),
+                options,
+                output,
+                control,
+                began,
+            },
+            stop,
+        )
     }
-}
-
-fn is_set(command: &Command, name: &str) -> bool {
-    let own = command.get_envs().find(|(other, _)| *other == name);
-    let value = own.map_or_else(
-        || std::env::var_os(name),
-        |(_, value)| value.map(Into::into),
-    );
-    value.is_some_and(|value| !value.is_empty())
 }

@@ -25,7 +25,7 @@ pub(super) struct Sinks {
 impl Sinks {
     /// Each chunk that is written to `file` advances `progress`.
     pub(super) fn start(
-        file: File,
+        file: Arc<File>,
         start: Start,
         options: &Options,
         progress: Arc<Progress>,
@@ -41,6 +41,17 @@ impl Sinks {
         sinks.take(Event::Start(start));
         sinks.check(started);
         sinks
+    }
+
+    /// Takes an event that the user has been told of.
+    pub(super) fn take_quietly(&mut self, event: Event) {
+        self.analysis.add(&event);
+        self.file.iter_mut().for_each(|file| file.add(&event));
+        let panics = |each: &mut OnEvent| catch_unwind(AssertUnwindSafe(|| each(&event))).is_err();
+        // A problem after the end would make the file look truncated.
+        if self.on_event.take_if(panics).is_some() && event != Event::End {
+            self.problem("the `on_event` function panicked, and is no longer called".into());
+        }
     }
 
     /// Sends what there is to the disk.
@@ -76,16 +87,8 @@ impl Sinks {
 
 impl Sink for Sinks {
     fn take(&mut self, event: Event) {
-        if let Event::Problem(problem) = &event {
-            (self.notify)(&problem.text);
-        }
-        self.analysis.add(&event);
-        self.file.iter_mut().for_each(|file| file.add(&event));
-        let panics = |each: &mut OnEvent| catch_unwind(AssertUnwindSafe(|| each(&event))).is_err();
-        // A problem after the end would make the file look truncated.
-        if self.on_event.take_if(panics).is_some() && event != Event::End {
-            self.problem("the `on_event` function panicked, and is no longer called".into());
-        }
+        event.notice().inspect(|text| (self.notify)(text));
+        self.take_quietly(event);
     }
 }
 

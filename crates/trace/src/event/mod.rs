@@ -54,6 +54,10 @@ pub enum Event {
     Problem(Problem),
     /// The problem just before this has cost the trace some of the program's work.
     Failure,
+    /// Something that the user should know, and that has cost the trace nothing.
+    Note(String),
+    /// The window closed at this time, and the program went on. Work from before it may end later.
+    Stop(u64),
     /// Recording was still on at this time.
     Progress(u64),
     /// The last event of a whole trace.
@@ -82,6 +86,10 @@ contents! {
         pub label: Option<String>,
         /// Whether calls are recorded.
         pub has_calls: bool,
+        /// Whether the program may have been at work before.
+        pub is_mid_run: bool,
+        /// Its place among the [windows of its file](crate::Options::every), from 1.
+        pub window: Option<u32>,
     }
 
     /// A process of the traced program.
@@ -204,6 +212,8 @@ contents! {
         pub span: Range<u64>,
         /// If not, it never ended, and the span goes to its process's last sign of life.
         pub is_finished: bool,
+        /// Whether it began before the window or ended after it. The span is the part inside.
+        pub is_cut: bool,
         /// Whether it is known to nest among the other calls and ranges of its thread.
         pub is_nested: bool,
     }
@@ -296,6 +306,14 @@ impl Event {
             Self::Mark(Mark { time, .. })
             | Self::Reading(Reading { time, .. })
             | Self::Problem(Problem { time, .. }) => Some(*time),
+            _ => None,
+        }
+    }
+
+    /// What to tell the user as it happens.
+    pub(crate) fn notice(&self) -> Option<&str> {
+        match self {
+            Self::Problem(Problem { text, .. }) | Self::Note(text) => Some(text),
             _ => None,
         }
     }

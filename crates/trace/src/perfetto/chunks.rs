@@ -31,15 +31,15 @@ pub(super) struct ChunkWriter {
 }
 
 impl ChunkWriter {
-    /// `file` must be empty. Each chunk that is written advances `progress`.
+    /// It adds to `file`. Each chunk that is written advances `progress`.
     pub(super) fn start(
-        file: File,
+        file: Arc<File>,
         header: TracePacket,
         progress: Arc<Progress>,
     ) -> io::Result<Self> {
         let (queue, chunks) = sync_channel(QUEUED_CHUNKS);
         let thread = thread::Builder::new().name("nvkit-write".into());
-        let thread = thread.spawn(move || write(file, &header, &chunks, &progress))?;
+        let thread = thread.spawn(move || write(&file, &header, &chunks, &progress))?;
         Ok(Self {
             chunk: Vec::new(),
             queue,
@@ -85,12 +85,12 @@ fn append(bytes: &mut Vec<u8>, packet: &TracePacket) {
 }
 
 fn write(
-    mut file: File,
+    mut file: &File,
     header: &TracePacket,
     chunks: &Receiver<Vec<u8>>,
     progress: &Progress,
 ) -> io::Result<()> {
-    let (mut bytes, mut length) = (Vec::new(), 0);
+    let (mut bytes, mut length) = (Vec::new(), file.metadata()?.len());
     let mut put = |packet: &TracePacket| {
         bytes.clear();
         append(&mut bytes, packet);

@@ -30,8 +30,12 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    /// `file` must be empty. Each chunk that is written advances `progress`.
-    pub(crate) fn start(file: File, start: &Start, progress: Arc<Progress>) -> io::Result<Self> {
+    /// It adds to `file`. Each chunk that is written advances `progress`.
+    pub(crate) fn start(
+        file: Arc<File>,
+        start: &Start,
+        progress: Arc<Progress>,
+    ) -> io::Result<Self> {
         let header = Header {
             format: FORMAT.into(),
             version: VERSION,
@@ -39,6 +43,8 @@ impl Encoder {
             label: start.label.clone().unwrap_or_default(),
             start: start.time,
             lacks_calls: !start.has_calls,
+            is_mid_run: start.is_mid_run,
+            window: start.window,
         };
         Ok(Self {
             packets: Packets::start(file, header, progress)?,
@@ -111,7 +117,10 @@ impl Encoder {
                     .thread(it.thread, overlapping, packets);
                 let mut slice = packets.named(Category::Nvtx, &it.name);
                 let unfinished = (!it.is_finished).then(|| Key::Unfinished.number(true));
-                slice.debug_annotations.extend(unfinished);
+                let cut = it.is_cut.then(|| Key::Cut.number(true));
+                slice
+                    .debug_annotations
+                    .extend(unfinished.into_iter().chain(cut));
                 packets.slice(track, it.span.clone(), slice);
             }
             Event::OpenRange(it) => {
@@ -148,6 +157,8 @@ impl Encoder {
                 self.packets.note(0, Fact::Problem(it.text.clone()));
             }
             Event::Failure => packets.note(0, Fact::Failed(())),
+            Event::Note(text) => packets.note(0, Fact::Note(text.clone())),
+            Event::Stop(time) => packets.note(0, Fact::Stop(*time)),
             Event::Progress(time) => packets.note(0, Fact::Time(*time)),
             Event::End => packets.note(0, Fact::End(())),
         }

@@ -11,7 +11,7 @@ pub(super) struct Note {
     pub(super) process: u32,
     #[prost(
         oneof = "Fact",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18"
     )]
     pub(super) fact: Option<Fact>,
 }
@@ -56,6 +56,11 @@ pub(super) enum Fact {
     Failed(()),
     #[prost(message, tag = "16")]
     GaugeFailure(GaugeFailure),
+    #[prost(string, tag = "17")]
+    Note(String),
+    /// The window closed at this time, and the program went on.
+    #[prost(uint64, tag = "18")]
+    Stop(u64),
 }
 
 /// A GPU's readings have begun to fail, or work again.
@@ -82,6 +87,11 @@ pub(super) struct Header {
     pub(super) start: u64,
     #[prost(bool, tag = "6")]
     pub(super) lacks_calls: bool,
+    #[prost(bool, tag = "7")]
+    pub(super) is_mid_run: bool,
+    /// Its place among the windows of its file, from 1.
+    #[prost(uint32, optional, tag = "8")]
+    pub(super) window: Option<u32>,
 }
 
 #[derive(Clone, PartialEq, Message)]

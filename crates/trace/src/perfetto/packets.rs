@@ -33,7 +33,11 @@ pub(super) struct Packets {
 }
 
 impl Packets {
-    pub(super) fn start(file: File, header: Header, progress: Arc<Progress>) -> io::Result<Self> {
+    pub(super) fn start(
+        file: Arc<File>,
+        header: Header,
+        progress: Arc<Progress>,
+    ) -> io::Result<Self> {
         let interned_data = InternedData {
             event_categories: Category::names(),
             debug_annotation_names: Key::names(),

@@ -204,6 +204,7 @@ interned! {
         Graph = 6 "graph",
         Status = 7 "status",
         Unfinished = 8 "unfinished",
+        Cut = 9 "cut",
     }
 }
 

@@ -62,7 +62,10 @@ fn a_later_agent_that_still_speaks_our_version_is_traced() {
         exchange_greetings(&socket, 1..=5);
         assert_eq!(
             receive_commands(&socket),
-            [Command::Prepare(Calls::All), Command::Start]
+            [Command::Start {
+                calls: Calls::All,
+                trigger: None
+            }]
         );
         say_hello_and_end(&socket);
     });
@@ -109,20 +112,18 @@ fn what_is_no_agent_is_named_and_one_that_says_nothing_holds_up_no_other() {
 }
 
 #[test]
-fn a_window_is_a_start_and_a_stop() {
-    let prepare = Command::Prepare(Calls::Key);
+fn an_agent_stands_by_during_the_delay_and_is_told_of_the_windows_end_beforehand() {
     trace(&options().delay(Duration::MAX), |socket| {
         exchange_greetings(&socket, 1..=1);
-        assert_eq!(receive_commands(&socket), [prepare]);
+        assert_eq!(receive_commands(&socket), [Command::StandBy]);
     });
-    let second = Duration::from_secs(1);
-    trace(&options().delay(second).duration(2 * second), |socket| {
+    let hour = Duration::from_secs(3600);
+    trace(&options().duration(hour), |socket| {
         exchange_greetings(&socket, 1..=1);
-        // An agent that comes late has the start in its first frame.
-        let mut commands = Vec::new();
-        while commands.len() < 3 {
-            commands.extend(receive_commands(&socket));
-        }
-        assert_eq!(commands, [prepare, Command::Start, Command::Stop]);
+        let commands = [(); 3].map(|()| receive_commands(&socket).remove(0));
+        let [Command::Start { .. }, Command::Record, Command::Stop(after)] = commands else {
+            panic!("{commands:?}");
+        };
+        assert!((hour / 2..hour).contains(&after));
     });
 }

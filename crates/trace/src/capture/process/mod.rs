@@ -3,7 +3,9 @@
 mod clock;
 mod demangle;
 mod launches;
+mod ranges;
 mod thread;
+mod thread_ids;
 mod translate;
 
 pub(super) use self::translate::Translator;

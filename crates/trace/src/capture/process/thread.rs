@@ -1,42 +1,57 @@
 //! Which of a thread's calls and NVTX ranges nest.
 //!
-//! CUPTI delivers a thread's records in order, so a stack tells. One that does not nest is such as
-//! a range that ends on another thread.
+//! Its calls come in order, and so do its ranges' ends, so a clock and a stack tell. One that does
+//! not nest is such as a range that ends on another thread. No range begins or ends inside a call.
 
 use std::ops::Range;
 
 #[derive(Default)]
 pub(super) struct Thread {
     pub(super) name: String,
+    /// Whether the name is the program's.
+    pub(super) is_name_given: bool,
     pub(super) works_for: Option<u32>,
-    /// The ids of the open ranges that can still nest, innermost last.
-    stack: Vec<u32>,
-    /// The latest moment of anything that nests.
-    clock: u64,
+    pub(super) calls: Clock,
 }
 
-impl Thread {
-    pub(super) fn open_range(&mut self, id: u32, start: u64) {
-        if self.advance(start..start) {
-            self.stack.push(id);
+#[derive(Default)]
+pub(super) struct RangeStack {
+    /// The ids of the open ranges that can still nest, innermost last.
+    open: Vec<u32>,
+    clock: Clock,
+}
+
+/// The latest moment of anything that nests.
+#[derive(Default)]
+pub(super) struct Clock(u64);
+
+impl RangeStack {
+    /// Returns how many it lies in.
+    pub(super) fn open(&mut self, id: u32, start: u64) -> usize {
+        let depth = self.open.len();
+        if self.clock.advance(start..start) {
+            self.open.push(id);
         }
+        depth
     }
 
     /// Returns whether the range nests.
-    pub(super) fn close_range(&mut self, id: u32, end: u64, is_on_this_thread: bool) -> bool {
-        let Some(depth) = self.stack.iter().rposition(|&open| open == id) else {
+    pub(super) fn close(&mut self, id: u32, end: u64, is_on_this_thread: bool) -> bool {
+        let Some(depth) = self.open.iter().rposition(|&open| open == id) else {
             return false;
         };
-        self.stack.remove(depth);
-        is_on_this_thread && depth == self.stack.len() && self.advance(end..end)
+        self.open.remove(depth);
+        is_on_this_thread && depth == self.open.len() && self.clock.advance(end..end)
     }
+}
 
+impl Clock {
     /// Returns whether all else that nests comes before `times`.
     pub(super) fn advance(&mut self, times: Range<u64>) -> bool {
         // Events come as they end, and so those of one moment would nest wrongly.
-        let is_later = times.start > self.clock;
+        let is_later = times.start > self.0;
         if is_later {
-            self.clock = times.end;
+            self.0 = times.end;
         }
         is_later
     }

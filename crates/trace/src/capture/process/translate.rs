@@ -1,29 +1,29 @@
 //! From one process's messages to events.
 
-use std::collections::BTreeMap;
 use std::mem;
 use std::ops::Range;
 
+use nix::unistd::Pid;
 use nvkit_agent::protocol::{self, Detail, Marker, Message, Step, Times};
 use nvkit_core::time::now;
 use rustc_hash::FxHashMap;
 
 use super::clock::Clock;
 use super::demangle::demangle;
-use super::launches::WaitingWork;
+use super::launches::Launches;
+use super::ranges::{End, Outlet, Ranges};
 use super::thread::Thread;
+use super::thread_ids::ThreadIds;
+use crate::capture::procfs::Libraries;
 use crate::capture::window::Window;
 use crate::event::*;
 
 /// By how much a time may lie outside the run. CUPTI's conversion of the GPU's times is rough.
 const TIME_MARGIN: u64 = 5_000_000_000;
 
-/// The most ranges that wait for their other end.
-const MOST_WAITING: usize = 1 << 18;
-
 pub(in crate::capture) struct Translator {
     number: u32,
-    pid: u32,
+    pid: Pid,
     title: String,
     window: Window,
     has_calls: bool,
@@ -32,25 +32,22 @@ pub(in crate::capture) struct Translator {
     possible: Range<u64>,
     /// By the agent's numbers.
     names: Vec<Name>,
-    waiting: WaitingWork,
+    launches: Launches,
+    /// The launches of the work with no times that has come since the window's end.
+    late_untimed: Vec<u32>,
     /// The first context to have each device and stream id.
     contexts: FxHashMap<(u32, u32), u32>,
-    stream_names: FxHashMap<Stream, String>,
+    /// By a stream's id, and those that each stream has been given so far.
+    stream_names: FxHashMap<u32, String>,
+    streams: FxHashMap<Stream, Option<String>>,
+    thread_ids: ThreadIds,
     threads: FxHashMap<u32, Thread>,
-    /// By id, which is the order of their starts.
-    ranges: BTreeMap<u32, Started>,
-    /// The ends that came before their starts, which are on other threads.
-    early_ends: FxHashMap<u32, u64>,
+    ranges: Ranges,
     /// Where the ranges that never end go to.
     latest: u64,
     loss: Loss,
     told_loss: Loss,
-}
-
-struct Started {
-    start: Mark,
-    /// Whether it has had its [`Event::OpenRange`].
-    is_announced: bool,
+    unreadable_bytes: u64,
 }
 
 impl Translator {
@@ -60,7 +57,7 @@ impl Translator {
         has_calls: bool,
         sink: &mut impl Sink,
     ) -> Self {
-        let (number, pid) = (start.process, start.pid);
+        let (number, pid) = (start.process, Pid::from_raw(start.pid.cast_signed()));
         let title = format!("{}, process {pid}", start.title());
         let loss = Loss {
             process: number,
@@ -76,22 +73,26 @@ impl Translator {
             window,
             has_calls,
             clock: Clock::default(),
-            possible: window.launched.saturating_sub(TIME_MARGIN)..0,
+            possible: window.asked.saturating_sub(TIME_MARGIN)..0,
             names: Vec::new(),
-            waiting: WaitingWork::default(),
+            launches: Launches::default(),
+            late_untimed: Vec::new(),
             contexts: FxHashMap::default(),
             stream_names: FxHashMap::default(),
+            streams: FxHashMap::default(),
+            thread_ids: ThreadIds::of(pid),
             threads: FxHashMap::default(),
-            ranges: BTreeMap::new(),
-            early_ends: FxHashMap::default(),
+            ranges: Ranges::default(),
             latest: 0,
             loss,
             told_loss: loss,
+            unreadable_bytes: 0,
         }
     }
 
-    /// Call this before each run of messages.
-    pub(in crate::capture) fn look_at_clock(&mut self) {
+    /// Call this before each run of messages, with the window as it is now.
+    pub(in crate::capture) fn begin_frame(&mut self, window: Window) {
+        self.window = window;
         self.possible.end = now().saturating_add(TIME_MARGIN);
     }
 
@@ -101,12 +102,11 @@ impl Translator {
             Message::Call(call) => self.call(call, sink),
             Message::Marker(marker) => self.marker(marker, sink),
             Message::Name(name) => self.names.push(demangle(name).as_str().into()),
-            Message::ThreadName { thread, name } => self.name_thread(thread, name, sink),
-            Message::StreamName { stream, name } => {
-                let (stream, name) = (self.stream(stream), name.to_owned());
-                if self.stream_names.insert(stream, name.clone()).as_ref() != Some(&name) {
-                    sink.take(Event::StreamName(StreamName { stream, name }));
-                }
+            Message::ThreadName { thread, name, is_given } => self.name_thread(thread, name, is_given, sink),
+            Message::StreamName { id, name } => {
+                self.stream_names.insert(id, name.into());
+                let named = Vec::from_iter(self.streams.keys().copied().filter(|it| it.id == id));
+                named.into_iter().for_each(|stream| self.name_stream(stream, sink));
             }
             Message::Clock { cupti, system } => self.clock.compare(cupti, system),
             Message::Device {
@@ -123,12 +123,29 @@ impl Translator {
             })),
             Message::CudaStarted => sink.take(Event::CudaStart(self.number)),
             Message::Problem(text) => sink.failure(format!("{}: {text}", self.title)),
-            Message::Flushed { lost } => {
-                self.loss.dropped = lost;
-                self.latest = self.latest.max(self.window.now());
-                self.catch_up(sink);
+            Message::SubscriptionHeld(holder) => {
+                sink.failure(format!("{}: it is not traced: {}", self.title, rival(self.pid, holder)));
             }
-            Message::Hello { .. } | Message::End { .. } => {}
+            Message::StaysAttached(why) => sink.take(Event::Note(format!(
+                "{}: CUPTI stays attached and switched off, which slows launches a little, since {why}",
+                self.title
+            ))),
+            Message::Flushed { lost, unreadable_bytes } => {
+                (self.loss.dropped, self.unreadable_bytes) = (lost, unreadable_bytes);
+                self.latest = self.latest.max(self.window.now());
+                self.launches.release(1, self.window.end, sink);
+                // One from before the window counts only if it lasts into it.
+                if self.window.contains(self.latest) {
+                    self.ranges.announce(&self.window, sink);
+                }
+                self.tell_loss(sink);
+            }
+            Message::Hello { .. }
+            | Message::Refused(_)
+            | Message::Ready
+            | Message::Triggered(_)
+            | Message::TriggerEnded(_)
+            | Message::End { .. } => {}
         }
     }
 
@@ -140,29 +157,34 @@ impl Translator {
     /// Ends the ranges that are still open, at the last sign of life.
     pub(in crate::capture) fn finish(mut self, is_cut_off: bool, sink: &mut impl Sink) {
         // The innermost first, and each a moment apart, so that they nest.
-        while let Some((id, range)) = self.ranges.pop_last() {
-            self.latest += 1;
-            let thread = range.start.thread;
-            self.close_range(id, range, (self.latest, thread), false, sink);
+        while let Some(id) = self.ranges.innermost() {
+            self.latest = self.latest.saturating_add(1);
+            let (window, loss, time) = (&self.window, &mut self.loss, self.latest);
+            self.ranges.end(
+                id,
+                End { time, thread: None },
+                Outlet { window, loss, sink },
+            );
         }
-        // Twice in all, which leaves no work waiting.
-        self.waiting.release(sink);
-        self.catch_up(sink);
+        self.launches.release(u32::MAX, self.window.end, sink);
+        let untimed = self
+            .late_untimed
+            .iter()
+            .filter(|&&it| self.launches.may_be_in_window(it));
+        self.loss.untimed += untimed.count() as u64;
+        self.tell_loss(sink);
+        if let bytes @ 1.. = self.unreadable_bytes {
+            sink.failure(format!(
+                "{}: CUPTI cannot read {bytes} bytes of its records",
+                self.title
+            ));
+        }
         if is_cut_off {
             sink.take(Event::CutOff(self.number));
         }
     }
 
-    /// Gives what a trace that is cut after this needs.
-    fn catch_up(&mut self, sink: &mut impl Sink) {
-        self.waiting.release(sink);
-        for range in self.ranges.values_mut().filter(|range| !range.is_announced) {
-            // One from before the window counts only if it lasts into it.
-            if self.window.contains(self.latest) {
-                range.is_announced = true;
-                sink.take(Event::OpenRange(range.start.clone()));
-            }
-        }
+    fn tell_loss(&mut self, sink: &mut impl Sink) {
         if mem::replace(&mut self.told_loss, self.loss) != self.loss {
             sink.take(Event::Loss(self.loss));
         }
@@ -170,8 +192,12 @@ impl Translator {
 
     /// The times of an event, if there are any, and if they are possible. The others are counted.
     fn check(&mut self, times: Times) -> Option<Range<u64>> {
-        let convert = |(start, end)| (self.clock.convert(start), self.clock.convert(end));
-        match times.map(convert) {
+        // Where CUPTI's clock is another, the agent's own times may still count from 1970.
+        let convert = |time| match self.possible.contains(&time) {
+            true => time,
+            false => self.clock.convert(time),
+        };
+        match times.map(|(start, end)| (convert(start), convert(end))) {
             Some((start, end))
                 if start <= end
                     && self.possible.contains(&start)
@@ -188,22 +214,30 @@ impl Translator {
         None
     }
 
-    fn thread(&mut self, id: u32) -> &mut Thread {
-        self.threads.entry(id).or_default()
-    }
-
-    fn stream(&mut self, stream: protocol::Stream) -> Stream {
+    fn stream(&mut self, stream: protocol::Stream, sink: &mut impl Sink) -> Stream {
         let protocol::Stream {
             device,
             context,
             id,
         } = stream;
         let first = *self.contexts.entry((device, id)).or_insert(context);
-        Stream {
+        let stream = Stream {
             process: self.number,
             device,
             id,
             context: Some(context).filter(|&it| it != first),
+        };
+        if !self.streams.contains_key(&stream) {
+            self.name_stream(stream, sink);
+        }
+        stream
+    }
+
+    fn name_stream(&mut self, stream: Stream, sink: &mut impl Sink) {
+        let name = self.stream_names.get(&stream.id).cloned();
+        let old = self.streams.insert(stream, name.clone()).flatten();
+        if let Some(name) = name.filter(|name| old.as_ref() != Some(name)) {
+            sink.take(Event::StreamName(StreamName { stream, name }));
         }
     }
 
@@ -214,10 +248,15 @@ impl Translator {
             .unwrap_or_else(|| "".into())
     }
 
-    fn name_thread(&mut self, id: u32, name: &str, sink: &mut impl Sink) {
-        let (process, pid, thread) = (self.number, self.pid, self.thread(id));
-        if thread.name != name {
-            thread.name = name.into();
+    fn name_thread(&mut self, id: u32, name: &str, is_given: bool, sink: &mut impl Sink) {
+        let (process, pid, id) = (
+            self.number,
+            self.pid.as_raw().cast_unsigned(),
+            self.thread_ids.here(id),
+        );
+        let thread = self.threads.entry(id).or_default();
+        if thread.name != name && (is_given || !thread.is_name_given) {
+            (thread.name, thread.is_name_given) = (name.into(), is_given);
             // PyTorch launches a backward pass from these, while the thread that asked for it
             // waits.
             let works_for = thread
@@ -235,7 +274,13 @@ impl Translator {
 
     /// Work that was launched in the window counts, even if it ran after.
     fn work(&mut self, work: protocol::Work, sink: &mut impl Sink) {
-        let Some(span) = self.check(work.times) else {
+        if work.times.is_none() && self.has_calls && now() >= self.window.end {
+            return self.late_untimed.push(work.correlation);
+        }
+        let Some(span) = self
+            .check(work.times)
+            .filter(|it| !self.window.is_early(it.end))
+        else {
             return;
         };
         let kind = match work.detail {
@@ -254,46 +299,51 @@ impl Translator {
             Detail::Set { bytes } => WorkKind::Set(bytes),
         };
         let work = Work {
-            stream: self.stream(work.stream),
+            stream: self.stream(work.stream, sink),
             name: self.name(work.name),
             span,
             kind,
             launch: self.has_calls.then_some(work.correlation),
             graph: work.graph,
         };
-        self.waiting.add(work, sink);
+        self.launches.add_work(work, self.window.end, sink);
     }
 
     fn call(&mut self, call: protocol::Call, sink: &mut impl Sink) {
-        let Some(span) = self.check(call.times).filter(|it| self.window.overlaps(it)) else {
+        let Some(span) = self
+            .check(call.times)
+            .filter(|it| !self.window.is_early(it.start))
+        else {
             return;
         };
-        let work = self.waiting.take(call.correlation);
-        sink.take(Event::Call(Call {
+        let (thread, number) = (self.thread_ids.here(call.thread), call.correlation);
+        let is_in_order = self
+            .threads
+            .entry(thread)
+            .or_default()
+            .calls
+            .advance(span.clone());
+        let call = Call {
             process: self.number,
-            thread: call.thread,
+            thread,
             name: self.name(call.name),
-            is_nested: self.thread(call.thread).advance(span.clone()),
+            // The ranges around it are cut at the end.
+            is_nested: is_in_order && span.end < self.window.end,
             span,
-            launch: (call.starts_work || !work.is_empty()).then_some(call.correlation),
+            launch: call.starts_work.then_some(number),
             bytes: call.bytes,
             status: call.status,
-        }));
-        work.into_iter()
-            .for_each(|work| sink.take(Event::Work(work)));
+        };
+        self.launches.add_call(call, number, self.window.end, sink);
     }
 
     fn marker(&mut self, marker: Marker<'_>, sink: &mut impl Sink) {
-        let (
-            Marker {
-                id, thread, time, ..
-            },
-            process,
-        ) = (marker, self.number);
+        let Marker { id, time, step, .. } = marker;
         let Some(Range { start: time, .. }) = self.check((time != 0).then_some((time, time)))
         else {
             return;
         };
+        let (process, thread) = (self.number, self.thread_ids.here(marker.thread));
         let mark = || {
             let name = match marker.domain {
                 Some(domain) => format!("{domain}: {}", marker.name).as_str().into(),
@@ -306,62 +356,48 @@ impl Translator {
                 time,
             }
         };
-        match marker.step {
-            Step::Instant if self.window.contains(time) => sink.take(Event::Mark(mark())),
+        let to = Outlet {
+            window: &self.window,
+            loss: &mut self.loss,
+            sink,
+        };
+        match step {
+            Step::Instant if self.window.contains(time) => to.sink.take(Event::Mark(mark())),
             Step::Instant => {}
-            Step::Start if time >= self.window.end => {}
-            Step::Start if self.ranges.len() >= MOST_WAITING => self.loss.untimed += 1,
-            Step::Start => {
-                let range = Started {
-                    start: mark(),
-                    is_announced: false,
-                };
-                if let Some(end) = self.early_ends.remove(&id) {
-                    return self.close_range(id, range, (end, 0), true, sink);
-                }
-                self.thread(thread).open_range(id, time);
-                self.ranges.insert(id, range);
-            }
-            Step::End => match self.ranges.remove(&id) {
-                Some(range) => self.close_range(id, range, (time, thread), true, sink),
-                None if self.early_ends.len() < MOST_WAITING => {
-                    _ = self.early_ends.insert(id, time)
-                }
-                None => {}
-            },
+            Step::Start | Step::Open => self.ranges.start(id, mark(), step == Step::Open, to),
+            Step::End => self.ranges.end(
+                id,
+                End {
+                    time,
+                    thread: Some(thread),
+                },
+                to,
+            ),
         }
     }
+}
 
-    fn close_range(
-        &mut self,
-        id: u32,
-        range: Started,
-        (end, ended_by): (u64, u32),
-        is_finished: bool,
-        sink: &mut impl Sink,
-    ) {
-        let Mark {
-            process,
-            thread,
-            name,
-            time,
-        } = range.start;
-        let (span, is_nested) = (
-            time..end,
-            self.thread(thread).close_range(id, end, ended_by == thread),
-        );
-        if end < time {
-            self.loss.impossible += 1;
-        } else if range.is_announced || self.window.overlaps(&span) {
-            self.latest = self.latest.max(end);
-            sink.take(Event::Range(NvtxRange {
-                process,
-                thread,
-                name,
-                span,
-                is_finished,
-                is_nested,
-            }));
+/// Who holds CUPTI in a process. A framework's profiler gives CUPTI no name.
+fn rival(pid: Pid, holder: Option<&str>) -> String {
+    let libraries = Libraries::of(pid);
+    let built_in = libraries.built_in_profilers();
+    match holder.or(libraries.injected_profiler()) {
+        Some(name) => {
+            format!("{name} holds its CUPTI subscription; end that first, or run without it")
+        }
+        None if built_in.contains(&"torch.profiler") => format!(
+            "another profiler holds its CUPTI subscription, most likely {}. That of PyTorch keeps it \
+             after its first use, unless TEARDOWN_CUPTI=1 is set",
+            built_in.join(" or ")
+        ),
+        None if !built_in.is_empty() => format!(
+            "another profiler holds its CUPTI subscription, most likely {}; end that first",
+            built_in.join(" or ")
+        ),
+        None => {
+            "another profiler or debugger holds its CUPTI subscription; end that first, or run \
+                 without it"
+                .into()
         }
     }
 }

@@ -1,8 +1,12 @@
 //! The text of a trace's summary.
 
+mod quantities;
+mod windows;
+
 use nvkit_trace::Summary;
 use nvkit_trace::summary::{Gpu, Lost, Process, Total, Trace};
 
+use self::quantities::{bytes, percent, time};
 use super::terminal::Column::{Number, Text};
 use super::terminal::{escape, escape_lines, table};
 
@@ -10,7 +14,15 @@ use super::terminal::{escape, escape_lines, table};
 pub(crate) const TOP: usize = 10;
 
 pub(crate) fn text(summary: &Summary, top: usize) -> String {
-    let mut parts = Vec::from_iter(summary.traces.iter().flat_map(trace));
+    let runs = summary.traces.chunk_by(windows::are_of_one_run);
+    let mut parts = Vec::from_iter(runs.flat_map(|run| match run {
+        [one] => trace(one, summary.lost.untimed > 0),
+        several => vec![
+            windows::heading(several),
+            processes(&windows::processes(several)),
+            windows::table(several),
+        ],
+    }));
     let all = summary
         .kernels
         .iter()
@@ -47,13 +59,19 @@ pub(crate) fn text(summary: &Summary, top: usize) -> String {
         ["Mean", "NVTX range"],
         |total| [time(total.time_ns / total.count.max(1)), total.name.clone()],
     ));
+    parts.extend(totals(
+        &summary.cut_ranges,
+        top,
+        ["", "NVTX range that a window's edge cuts"],
+        |total| [String::new(), total.name.clone()],
+    ));
     if summary.traces.iter().any(|trace| !trace.gpus.is_empty()) || summary.lost.total() > 0 {
         parts.push(lost(summary.lost, summary.traces.iter().all(is_complete)));
     }
     parts.join("\n")
 }
 
-fn trace(trace: &Trace) -> Vec<String> {
+fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
     let mut lines = Vec::from_iter(trace.label.as_deref().map(escape_lines));
     lines.push(escape(&match trace.duration_ns {
         0 if trace.host.is_empty() => trace.file.clone(),
@@ -72,17 +90,26 @@ fn trace(trace: &Trace) -> Vec<String> {
             .iter()
             .map(|text| format!("Problem: {}", escape_lines(text))),
     );
+    lines.extend(
+        trace
+            .notes
+            .iter()
+            .map(|text| format!("Note: {}", escape_lines(text))),
+    );
     let is_whole = !trace.has_failed && !trace.is_truncated;
-    if is_whole && !trace.processes.iter().any(|process| process.used_cuda) {
+    let is_of_run = !trace.is_mid_run || trace.problems.is_empty();
+    if is_whole && is_of_run && !trace.processes.iter().any(|process| process.used_cuda) {
         lines.push(
             "No process was seen to start CUDA. If one did, it could not load nvkit's agent: most\n\
              likely its environment was cleared, as by `env -i` or sudo, or it ran in a container."
                 .into(),
         );
     } else if trace.gpus.is_empty() {
-        lines.push(match trace.is_truncated {
-            true => "What there is of it has no GPU work.".into(),
-            false => "No GPU work was recorded.".into(),
+        lines.push(match (trace.is_truncated, trace.is_mid_run) {
+            (true, _) => "What there is of it has no GPU work.".into(),
+            _ if has_unfinished => "No GPU work ended in time to be recorded, so the GPU may have been busy.".into(),
+            (_, true) => "No GPU work was seen to be launched in the window. Work from before it leaves\nno record, so the GPU may have been busy.".into(),
+            _ => "No GPU work was recorded.".into(),
         });
     } else if !trace.has_calls {
         lines.push("No calls were recorded, so the GPU time of NVTX ranges is unknown.".into());
@@ -167,11 +194,16 @@ fn gpu(gpu: &Gpu, all: &[Gpu]) -> String {
     });
     let [energy, throttled] = [energy, throttled].map(|it| it.unwrap_or("not measured".into()));
     let mut text = format!(
-        "GPU {}{name}\n  Busy       {} of the {} from its first work to its last\n  \
+        "GPU {}{name}\n  Busy       {} of the {} from its first work to {}\n  \
          Idle gaps  {}\n  Energy     {energy}\n  Throttled  {throttled}\n",
         gpu.index,
         percent(busy as f64, span as f64),
         time(span),
+        if gpu.ends_with_window {
+            "the window's end"
+        } else {
+            "its last"
+        },
         gaps.as_deref().unwrap_or("none"),
     );
     text.extend(partial.map(|it| format!("  Readings   incomplete: {}\n", escape(&it.cause))));
@@ -237,59 +269,9 @@ fn without_namespaces(name: &str) -> String {
     short
 }
 
-fn percent(part: f64, whole: f64) -> String {
-    if whole > 0.0 {
-        format!("{:.1}%", 100.0 * part / whole)
-    } else {
-        "-".into()
-    }
-}
-
-fn time(nanoseconds: u64) -> String {
-    scaled(nanoseconds as f64, &["ns", "µs", "ms", "s"])
-}
-
-fn bytes(count: f64) -> String {
-    scaled(count, &["B", "kB", "MB", "GB", "TB"])
-}
-
-/// Three digits, in units that are a thousand times each other.
-fn scaled(mut value: f64, units: &[&str]) -> String {
-    let mut unit = 0;
-    while value >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = (value / 1000.0, unit + 1);
-    }
-    let decimals = if unit == 0 {
-        0
-    } else {
-        usize::from(value < 99.95) + usize::from(value < 9.995)
-    };
-    format!("{value:.decimals$} {}", units[unit])
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn quantities_have_three_digits() {
-        let times = [
-            0,
-            999,
-            1000,
-            9996,
-            999_600,
-            12_340_000_000,
-            7_200_000_000_000,
-        ]
-        .map(time);
-        assert_eq!(
-            times,
-            [
-                "0 ns", "999 ns", "1.00 µs", "10.0 µs", "1.00 ms", "12.3 s", "7200 s"
-            ]
-        );
-    }
 
     #[test]
     fn a_kernels_name_loses_only_its_namespaces() {

@@ -1,8 +1,6 @@
-//! From CUPTI's records to messages.
+//! From CUPTI's records to messages. It has NVTX's only in a program that sends NVTX to CUPTI.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use cupti::activity::record::{self, Direction, MarkerFlags, MemoryKind, Object};
 use cupti::activity::{Batch, Record};
@@ -10,21 +8,17 @@ use cupti::{CallbackId, Dim3, Span};
 use nvkit_core::text::cut;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::calls::Functions;
+use super::functions::Functions;
 use crate::identity;
 use crate::link::Link;
 use crate::protocol::{
-    Call, Detail, Frame, LONGEST_KERNEL_NAME, Marker, Message, Step, Stream, Times, Work,
+    Call, Detail, Frame, LONGEST_KERNEL_NAME, LONGEST_TEXT, Marker, Message, Step, Stream, Times,
+    Work,
 };
 
-/// Other names are cut too, so that a frame's size is bounded.
-const LONGEST_TEXT: usize = 1 << 10;
-
-pub(crate) struct Encoder {
+pub(super) struct Encoder {
     link: Arc<Link>,
     functions: Arc<Functions>,
-    /// Until then calls are left out. Single functions cannot be switched on late.
-    has_started: Arc<AtomicBool>,
     frame: Frame,
     /// What the recorder has been told of. NVTX's texts are not kept, since they may never repeat.
     names: FxHashMap<Box<str>, u32>,
@@ -53,15 +47,10 @@ macro_rules! work {
 }
 
 impl Encoder {
-    pub(crate) fn new(
-        link: Arc<Link>,
-        functions: Arc<Functions>,
-        has_started: Arc<AtomicBool>,
-    ) -> Self {
+    pub(super) fn new(link: Arc<Link>, functions: Arc<Functions>) -> Self {
         Self {
             link,
             functions,
-            has_started,
             frame: Frame::default(),
             names: FxHashMap::default(),
             copies: FxHashMap::default(),
@@ -70,7 +59,7 @@ impl Encoder {
         }
     }
 
-    pub(crate) fn send(&mut self, batch: Batch<'_>) {
+    pub(super) fn send(&mut self, batch: Batch<'_>) {
         let functions = self.functions.clone();
         for record in batch {
             if let Some(message) = self.message(record, &functions) {
@@ -120,20 +109,9 @@ impl Encoder {
                     Object::Thread { thread_id, .. } => Message::ThreadName {
                         thread: self.thread(thread_id),
                         name,
+                        is_given: true,
                     },
-                    Object::Stream {
-                        device_id: device,
-                        context_id: context,
-                        stream_id: id,
-                        ..
-                    } => Message::StreamName {
-                        stream: Stream {
-                            device,
-                            context,
-                            id,
-                        },
-                        name,
-                    },
+                    Object::Stream { stream_id: id, .. } => Message::StreamName { id, name },
                     _ => return None,
                 }
             }
@@ -153,13 +131,11 @@ impl Encoder {
         id: CallbackId,
         functions: &Functions,
     ) -> Option<Call> {
-        let function = functions
-            .get(id)
-            .filter(|_| self.has_started.load(Relaxed))?;
+        let function = functions.get(id)?;
         let (correlation, bytes) = self.allocation;
         Some(Call {
             times: times(call.span()),
-            name: self.name(&function.name),
+            name: function.name,
             thread: self.thread(call.thread_id()),
             correlation: call.correlation_id(),
             status: call.return_status(),
@@ -195,7 +171,7 @@ impl Encoder {
         if let Some(&number) = self.names.get(name) {
             return number;
         }
-        let number = self.names.len() as u32;
+        let number = (self.functions.names.len() + self.names.len()) as u32;
         self.frame.push(&Message::Name(name));
         self.names.insert(name.into(), number);
         number
@@ -213,10 +189,8 @@ impl Encoder {
 
     /// Sends the system's name for a thread that is new.
     fn thread(&mut self, thread: u32) -> u32 {
-        if self.threads.insert(thread)
-            && let Some(name) = &identity::thread_name(thread)
-        {
-            self.frame.push(&Message::ThreadName { thread, name });
+        if self.threads.insert(thread) {
+            identity::introduce_thread(thread, &mut self.frame);
         }
         thread
     }

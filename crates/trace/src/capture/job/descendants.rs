@@ -11,12 +11,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use nix::errno::Errno;
-use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use nvkit_agent::protocol::SOCKET_VARIABLE;
 
-use super::options::Notify;
+use crate::capture::options::Notify;
+use crate::capture::procfs::{self, Stat};
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(3);
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,7 +26,7 @@ const BUSY_TICKS: u64 = 5;
 /// A shorter wait is not worth a line.
 const SILENT_WAIT: Duration = Duration::from_millis(200);
 
-pub(super) struct Descendants {
+pub(in crate::capture) struct Descendants {
     /// The entry of the environment that each has inherited, whoever its parent now is.
     mark: Vec<u8>,
     /// It is set to end the wait.
@@ -47,7 +46,7 @@ struct Wait {
 }
 
 impl Descendants {
-    pub(super) fn new(socket: &Path, give_up: Arc<AtomicBool>, notify: Notify) -> Self {
+    pub(in crate::capture) fn new(socket: &Path, give_up: Arc<AtomicBool>, notify: Notify) -> Self {
         Self {
             mark: [
                 SOCKET_VARIABLE.as_bytes(),
@@ -63,7 +62,7 @@ impl Descendants {
     }
 
     /// Call it again and again once the program has ended, with the live processes being traced.
-    pub(super) fn is_worth_waiting(&mut self, traced: &[Pid]) -> bool {
+    pub(in crate::capture) fn is_worth_waiting(&mut self, traced: &[Pid]) -> bool {
         if self.give_up.load(Relaxed) {
             return false;
         }
@@ -103,7 +102,7 @@ impl Descendants {
     }
 
     /// Each that is running, with its ticks of CPU time.
-    pub(super) fn find(&self) -> Vec<(Pid, u64)> {
+    pub(in crate::capture) fn find(&self) -> Vec<(Pid, u64)> {
         if self.have_ended {
             return Vec::new();
         }
@@ -113,9 +112,8 @@ impl Descendants {
         // may have left a child that the listing missed.
         for _ in 0..3 {
             let mut is_sure = true;
-            let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-            for pid in entries.filter_map(|it| it.file_name().to_str()?.parse().ok()) {
-                let (pid, stat) = (Pid::from_raw(pid), Stat::of(Pid::from_raw(pid)));
+            for pid in procfs::processes() {
+                let stat = Stat::of(pid);
                 is_sure &= stat.is_some();
                 if let Some(stat) = stat.filter(|it| it.has_memory && it.start >= own_start)
                     && let Ok(environment) = fs::read(format!("/proc/{pid}/environ"))
@@ -135,36 +133,5 @@ impl Descendants {
             thread::sleep(Duration::from_millis(5));
         }
         found
-    }
-}
-
-/// A zombie is not running.
-pub(super) fn is_running(pid: Pid) -> bool {
-    kill(pid, None) != Err(Errno::ESRCH) && Stat::of(pid).is_none_or(|stat| !stat.has_ended)
-}
-
-/// Some fields of `/proc/PID/stat`.
-struct Stat {
-    has_ended: bool,
-    /// A thread of the kernel has none, nor has a zombie.
-    has_memory: bool,
-    ticks: u64,
-    start: u64,
-}
-
-impl Stat {
-    fn of(pid: Pid) -> Option<Self> {
-        let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The second field is a name in brackets, which can hold anything.
-        let rest = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
-        let fields = Vec::from_iter(rest.split_whitespace());
-        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
-        Some(Self {
-            // With more threads, only its first has ended.
-            has_ended: matches!(*fields.first()?, "Z" | "X") && number(20)? <= 1,
-            has_memory: number(23)? > 0,
-            ticks: number(14)? + number(15)?,
-            start: number(22)?,
-        })
     }
 }

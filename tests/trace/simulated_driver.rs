@@ -1,0 +1,166 @@
+//! The CUDA driver's functions that attaching and leaving use.
+//!
+//! Where the real driver would deadlock the program or fail its stream capture, this one aborts.
+
+use std::collections::BTreeMap;
+use std::ffi::{c_int, c_void};
+use std::ptr::without_provenance_mut;
+use std::sync::{Condvar, Mutex, MutexGuard, Once};
+use std::time::Duration;
+
+use cupti::DriverCallback;
+use nvkit_sim::Call;
+
+use crate::{SIM, inject};
+
+type Handle = *mut c_void;
+
+const NOT_INITIALIZED: u32 = 3;
+const ILLEGAL_STATE: u32 = 401;
+const NOT_READY: u32 = 600;
+
+static START: Once = Once::new();
+static GPU: Mutex<Gpu> = Mutex::new(Gpu {
+    running: BTreeMap::new(),
+    begun: 0,
+    captures: 0,
+    is_capturing: false,
+    is_locked: false,
+    is_attached: false,
+    events: BTreeMap::new(),
+});
+static FINISHED: Condvar = Condvar::new();
+
+struct Gpu {
+    /// How to end each kernel that waits for the program, by its number.
+    running: BTreeMap<u64, Box<dyn FnOnce() + Send>>,
+    begun: u64,
+    captures: u64,
+    /// Whether the program has a capture open.
+    is_capturing: bool,
+    is_locked: bool,
+    is_attached: bool,
+    /// The last kernel that each waits for.
+    events: BTreeMap<usize, u64>,
+}
+
+fn gpu() -> MutexGuard<'static, Gpu> {
+    GPU.lock().unwrap()
+}
+
+/// Starts a kernel that runs until [`finish_kernel`].
+pub(crate) fn begin_kernel(name: &std::ffi::CStr) {
+    let (end, gpu) = (SIM.start_kernel(name), &mut *gpu());
+    gpu.begun += 1;
+    gpu.running.insert(gpu.begun, Box::new(end));
+}
+
+/// Ends the oldest.
+pub(crate) fn finish_kernel() {
+    let mut gpu = gpu();
+    gpu.running.pop_first().unwrap().1();
+    FINISHED.notify_all();
+}
+
+pub(crate) fn set_capturing(is_capturing: bool) {
+    let mut gpu = gpu();
+    gpu.captures += u64::from(is_capturing);
+    gpu.is_capturing = is_capturing;
+}
+
+/// Attaching and finalising wait for the GPU, and block the launches meanwhile.
+pub(crate) fn set_attached(is_attached: bool) {
+    let mut gpu = gpu();
+    let changes = std::mem::replace(&mut gpu.is_attached, is_attached) != is_attached;
+    assert!(!changes || gpu.running.is_empty(), "deadlock");
+}
+
+pub(crate) fn is_attached() -> bool {
+    gpu().is_attached
+}
+
+/// Defines functions that return a status, which is success unless they return early.
+macro_rules! functions {
+    ($($name:ident($($argument:tt: $ty:ty),*) $body:block)+) => {$(
+        #[unsafe(no_mangle)]
+        pub(crate) extern "C" fn $name($($argument: $ty),*) -> u32 {
+            $body
+            0
+        }
+    )+};
+}
+
+functions! {
+    cuInit(_: u32) {
+        START.call_once(|| {
+            type Start = extern "C" fn() -> c_int;
+            let start = inject::<Start>("CUDA_INJECTION64_PATH", "InitializeInjection");
+            assert!(start.is_none_or(|start| start() == 1));
+        });
+    }
+    cuDriverGetVersion(to: &mut c_int) {
+        *to = 13_000;
+        if START.is_completed() {
+            SIM.call(&Call::new(DriverCallback::cuDriverGetVersion));
+        }
+    }
+    cuDeviceGetCount(to: &mut c_int) {
+        if !START.is_completed() {
+            return NOT_INITIALIZED;
+        }
+        *to = 1;
+    }
+    cuDeviceGet(to: &mut c_int, ordinal: c_int) { *to = ordinal; }
+    cuDevicePrimaryCtxGetState(_: c_int, _: &mut u32, is_active: &mut c_int) { *is_active = 1; }
+    cuDevicePrimaryCtxRetain(to: &mut Handle, _: c_int) { *to = without_provenance_mut(1); }
+    cuDevicePrimaryCtxRelease_v2(_: c_int) {}
+    cuCtxGetId(_: Handle, to: &mut u64) { *to = 1; }
+    cuCtxPushCurrent_v2(_: Handle) {}
+    cuCtxPopCurrent_v2(_: &mut Handle) {}
+
+    cuThreadExchangeStreamCaptureMode(_: &mut c_int) {}
+    cuStreamCreate(_: &mut Handle, _: u32) {}
+    cuStreamDestroy_v2(_: Handle) {}
+    // A stream's handle is its id.
+    cuStreamGetId(stream: Handle, to: &mut u64) { *to = stream.addr() as u64; }
+    cuStreamIsCapturing(_: Handle, to: &mut c_int) { *to = gpu().is_capturing.into(); }
+    cuStreamBeginCapture_v2(_: Handle, _: c_int) { gpu().captures += 1; }
+    cuStreamGetCaptureInfo_v2(_: Handle, _: &mut c_int, id: &mut u64) { *id = gpu().captures; }
+    cuStreamEndCapture(_: Handle, _: &mut Handle) {}
+    cuGraphDestroy(_: Handle) {}
+
+    cuEventCreate(to: &mut Handle, _: u32) {
+        let events = &mut gpu().events;
+        *to = without_provenance_mut(events.keys().next_back().map_or(1, |last| last + 1));
+        events.insert(to.addr(), 0);
+    }
+    cuCtxRecordEvent(_: Handle, event: Handle) {
+        let gpu = &mut *gpu();
+        assert!(!gpu.is_capturing, "the program's capture is invalidated");
+        gpu.events.insert(event.addr(), gpu.begun).unwrap();
+    }
+    cuEventQuery(event: Handle) {
+        let gpu = gpu();
+        if gpu.running.range(..=gpu.events[&event.addr()]).next().is_some() {
+            return NOT_READY;
+        }
+    }
+    cuEventDestroy_v2(event: Handle) { gpu().events.remove(&event.addr()).unwrap(); }
+
+    cuCheckpointProcessGetState(_: c_int, to: &mut c_int) { *to = gpu().is_locked.into(); }
+    cuCheckpointProcessLock(_: c_int, milliseconds: &u32) {
+        let (timeout, is_busy) = (Duration::from_millis((*milliseconds).into()), |gpu: &mut Gpu| {
+            !gpu.running.is_empty()
+        });
+        let (mut gpu, wait) = FINISHED.wait_timeout_while(gpu(), timeout, is_busy).unwrap();
+        if wait.timed_out() {
+            return NOT_READY;
+        }
+        gpu.is_locked = true;
+    }
+    cuCheckpointProcessUnlock(_: c_int) {
+        if !std::mem::take(&mut gpu().is_locked) {
+            return ILLEGAL_STATE;
+        }
+    }
+}
