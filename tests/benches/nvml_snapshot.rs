@@ -2,11 +2,11 @@
 
 use std::hint::black_box;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use std::{fs, thread};
+use std::{process, thread};
 
 use anyhow::{Context, Result, ensure};
 use nvkit_tests::bench::{interleave, median, pin, time};
-use nvkit_tests::read_only;
+use nvkit_tests::{read_only, usage};
 use nvml::raw::{self, sys::*};
 use nvml::snapshot::{Metrics, Sampler};
 use nvml::{Device, Nvml};
@@ -200,11 +200,8 @@ fn endurance(nvml: &Nvml) -> Result<()> {
     for polls in 1..=1_000_000 {
         ensure!(sampler.poll()[0].power.is_ok(), "poll {polls} has no power");
         if polls == 10_000 || polls % 250_000 == 0 {
-            let status = fs::read_to_string("/proc/self/status")?;
-            let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-            let resident = resident.context("no VmRSS")?.trim_end_matches("kB").trim();
-            let descriptors = fs::read_dir("/proc/self/fd")?.count();
-            let threads = fs::read_dir("/proc/self/task")?.count();
+            let resident = usage::resident_bytes(process::id()) >> 10;
+            let [descriptors, threads] = usage::descriptors_and_threads(process::id());
             println!("{polls:9} {resident:>13} {descriptors:12} {threads:8}");
         }
     }

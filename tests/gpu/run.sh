@@ -4,8 +4,8 @@
 #
 #   run.sh [test] [example] [bench]    the named parts, or all that it has
 #
-# The tests need python3 with nvidia-ml-py, PyTorch, Triton and JAX, and nvcc, ncu and nvidia-smi.
-# They write nvml-results.tsv here. The benchmarks also need nsys and nvitop-exporter.
+# The tests need python3 with nvidia-ml-py, PyTorch, Triton and JAX, and nvcc, ncu, nsys and
+# nvidia-smi. They write nvml-results.tsv here. The benchmarks also need nvitop-exporter.
 set -u
 cd "$(dirname "$0")" || exit
 
@@ -30,7 +30,9 @@ for part in "${parts[@]}"; do
             for program in test/gpu_cupti*; do
                 step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" "$program" "${flags[@]}"
             done
-            step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" test/gpu_trace "${flags[@]}" cpp_
+            for program in test/gpu_trace test/gpu_attach; do
+                step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" "$program" "${flags[@]}" cpp_
+            done
         done
         ;;
     example | bench)

@@ -202,7 +202,7 @@ fn cpp_a_window_has_only_its_part_of_the_run() {
         (Some(7), 2, 0)
     );
     assert!((20..130).contains(&kernels.count), "{kernels:?}");
-    assert!(total(&summary.ranges, "busy").time_ns > kernels.time_ns / 2);
+    assert!(total(&summary.cut_ranges, "busy").time_ns > kernels.time_ns / 2);
     assert!(trace.gpus[0].name.is_some() && !trace.processes[0].is_cut_off);
 }
 
@@ -212,7 +212,7 @@ fn cpp_the_end_of_a_window_does_not_hold_up_a_kernel_that_waits_for_a_later_laun
     let Traced {
         printed, summary, ..
     } = cpp("--duration 3", "waiter 5000");
-    assert_eq!((&*printed, summary.lost.untimed), ("1", 1));
+    assert_eq!((&*printed, summary.lost.total()), ("1", 0));
     // One is launched every 10 ms, also after the window.
     let (gpu, ticks) = (&summary.traces[0].gpus[0], count(&summary.kernels));
     assert!(ticks > 10 && gpu.span_ns < 3_000_000_000, "{ticks} {gpu:?}");

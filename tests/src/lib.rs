@@ -21,6 +21,7 @@ pub mod served;
 pub mod trace_file;
 #[cfg(feature = "programs")]
 pub mod traced;
+pub mod usage;
 pub mod wait;
 #[cfg(feature = "programs")]
 pub mod workload;

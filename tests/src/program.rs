@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::{env, fs};
@@ -80,4 +80,32 @@ pub fn new_stream(cupti: &Cupti) -> (u64, u32) {
         stream,
         unsafe { cupti::raw::stream_id(cupti, stream as _) }.unwrap(),
     )
+}
+
+/// The program of `workloads/service.cu`.
+pub fn service() -> &'static Path {
+    static PATH: OnceLock<PathBuf> = OnceLock::new();
+    PATH.get_or_init(|| {
+        build(
+            "service.cu",
+            include_str!("../workloads/service.cu"),
+            "-O2 -ldl",
+        )
+    })
+}
+
+/// Nsight Systems: the one on `PATH`, or else the one inside Nsight Compute.
+pub fn nsys() -> PathBuf {
+    let on_path = Vec::from_iter(env::split_paths(&env::var_os("PATH").unwrap()));
+    let releases = fs::read_dir("/opt/nvidia/nsight-compute")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let folders = on_path
+        .into_iter()
+        .chain(releases.map(|it| it.path().join("host/target-linux-x64")));
+    folders
+        .map(|folder| folder.join("nsys"))
+        .find(|path| path.exists())
+        .expect("this needs nsys")
 }

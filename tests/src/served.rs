@@ -1,6 +1,5 @@
 //! Running an exporter, and scraping it.
 
-use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::ops::{Deref, DerefMut};
@@ -23,10 +22,7 @@ impl Daemon {
 
     /// Its resident set, in bytes.
     pub fn memory(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-        let kibibytes = line.unwrap().trim_end_matches("kB").trim().parse::<u64>();
-        kibibytes.unwrap() << 10
+        crate::usage::resident_bytes(self.id())
     }
 
     /// The CPU time of all its threads, ended ones included.

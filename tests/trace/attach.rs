@@ -4,6 +4,7 @@ use std::fs;
 
 use libc::{SIGCONT, SIGKILL, SIGSTOP};
 use nvkit_tests::traced::{Run, count, total};
+use nvkit_tests::usage::descriptors_and_threads;
 use nvkit_tests::wait::until;
 use nvkit_trace::{Event, Events};
 
@@ -50,8 +51,7 @@ fn captures_in_a_row_beside_four_threads_leave_nothing_behind() {
     for script in ["init, loop 4", "init, begin_capture, end_capture, loop 4"] {
         let mut job = standing_by(&run, script);
         let pid = job.pid();
-        let held =
-            || ["fd", "task"].map(|it| fs::read_dir(format!("/proc/{pid}/{it}")).unwrap().count());
+        let held = || descriptors_and_threads(pid);
         let before = held();
         for _ in 0..10 {
             let capture = capture(&run, pid, "");

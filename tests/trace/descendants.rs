@@ -80,3 +80,12 @@ fn a_daemon_is_left_behind_and_named() {
         "{problems:?}"
     );
 }
+
+#[test]
+fn a_child_that_has_used_cuda_and_become_a_daemon_is_left_behind_too() {
+    let run = Run::default();
+    let script = "fork, init, say ready, exec cat, join";
+    let mut job = Job::start(&mut scripted(&run, "", script));
+    let _input = job.0.stdin.take();
+    assert!(job.0.wait().unwrap().success() && run.summary().traces[0].processes[0].is_cut_off);
+}

@@ -13,6 +13,7 @@ mod nvtx;
 
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
@@ -320,6 +321,8 @@ pub extern "C" fn run_script() {
                     steps = Box::new(lines.map(OsString::from));
                 }
                 "sleep" => thread::sleep(Duration::from_millis(number(1).into())),
+                // PROGRAM
+                "exec" => panic!("{}", process::Command::new(word(1)).exec()),
                 "pid" => println!("{}", process::id()),
                 "await_file" => wait_until(|| Path::new(word(1)).exists()),
                 // FILE, which the child waits for in a range of its own. It prints the child's id.

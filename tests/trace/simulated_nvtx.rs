@@ -51,9 +51,9 @@ pub(crate) fn start() {
 macro_rules! call {
     ($module:ident[$number:literal]($($argument:expr => $ty:ty),*) -> $result:ty) => {{
         let variable = VARIABLES[$module][$number].load(Relaxed);
+        type Function = Option<extern "C" fn($($ty),*) -> $result>;
         // SAFETY: each use gives the signature that NVTX has for that variable.
-        let function: Option<extern "C" fn($($ty),*) -> $result> =
-            unsafe { transmute_copy(&variable) };
+        let function: Function = unsafe { transmute_copy(&variable) };
         function.expect("NVTX has started")($($argument),*)
     }};
 }
@@ -73,7 +73,7 @@ pub(crate) fn push(name: &CStr, domain_name: Option<&CStr>) {
         message_type: 3,
         message: call!(DOMAINS[10](domain => usize, name.as_ptr() => Text) -> usize),
     };
-    call!(DOMAINS[4](domain => usize, &event => *const Attributes) -> c_int);
+    call!(DOMAINS[4](domain => usize, &raw const event => *const Attributes) -> c_int);
 }
 
 pub(crate) fn pop(domain_name: Option<&CStr>) {

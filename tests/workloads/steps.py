@@ -1,6 +1,7 @@
 """Takes training steps when the benchmark asks, so that several tools can take turns.
 
-The arguments are the benchmark's socket, a CPU, and "profile" to run under torch.profiler.
+The arguments are the benchmark's socket, a CPU, and "profile" to run under torch.profiler. Each
+line on the socket has a number of steps, and whether to put NVTX ranges in them.
 """
 
 import contextlib
@@ -12,6 +13,14 @@ import time
 
 import torch
 from frameworks import training_step
+
+
+def step_in_ranges(step) -> None:
+    """It has a hundred, which is far more than a step is given by hand."""
+    step(torch.cuda.nvtx.range)
+    for _ in range(97):
+        torch.cuda.nvtx.range_push("operation")
+        torch.cuda.nvtx.range_pop()
 
 
 def main(address: str, cpu: int, is_profiled: bool) -> None:
@@ -31,10 +40,13 @@ def main(address: str, cpu: int, is_profiled: bool) -> None:
         link.connect(address)
         link.sendall(f"{os.getpid()}\n".encode())
         for line in link.makefile():
-            times = []
-            for _ in range(int(line)):
+            times, (count, has_ranges) = [], line.split()
+            for _ in range(int(count)):
                 start = time.perf_counter()
-                step(contextlib.nullcontext)
+                if has_ranges == "true":
+                    step_in_ranges(step)
+                else:
+                    step(contextlib.nullcontext)
                 times.append(time.perf_counter() - start)
             link.sendall((" ".join(map(str, times)) + "\n").encode())
     if is_profiled:

@@ -83,6 +83,11 @@ impl Libraries {
         self.0.contains(name)
     }
 
+    /// Whether it is known not to have it.
+    pub(super) fn lacks(&self, name: &str) -> bool {
+        !self.0.is_empty() && !self.has(name)
+    }
+
     pub(super) fn injected_profiler(&self) -> Option<&'static str> {
         INJECTED.iter().find(|it| self.has(it.0)).map(|it| it.1)
     }

@@ -10,7 +10,7 @@ use super::listener::{Arrival, Listener};
 use super::{Descendants, Found, Job, Kind, connect};
 use crate::capture::agent_file::AGENT_NAME;
 use crate::capture::connection::not_traced;
-use crate::capture::procfs::{Libraries, Stat, is_running};
+use crate::capture::procfs::{Libraries, Stat, is_running, stands_by};
 
 pub(in crate::capture) struct Launched {
     listener: Listener,
@@ -61,6 +61,13 @@ impl Launched {
         (self.known).retain(|&pid, start| is_running(pid) && start_time(pid) == *start);
         self.known.keys().copied().collect()
     }
+
+    /// Less those that have gone on to `exec` another program.
+    fn with_agents(&mut self) -> Vec<Pid> {
+        let mut running = self.running();
+        running.retain(|&pid| stands_by(pid) || !Libraries::of(pid).lacks(AGENT_NAME));
+        running
+    }
 }
 
 impl Job for Launched {
@@ -89,12 +96,11 @@ impl Job for Launched {
     }
 
     fn has_ended(&mut self, is_stopped: bool) -> bool {
-        let running = if is_stopped {
-            self.running()
-        } else {
+        if !is_stopped {
             return false;
-        };
-        !(self.descendants.as_mut()).is_some_and(|it| it.is_worth_waiting(&running))
+        }
+        let traced = self.with_agents();
+        !(self.descendants.as_mut()).is_some_and(|it| it.is_worth_waiting(&traced))
     }
 
     fn set_answer(&mut self, answer: Command) {
@@ -109,7 +115,7 @@ impl Job for Launched {
     fn close(&mut self) -> [Vec<Pid>; 2] {
         self.listener.close();
         let (traced, all) = (
-            self.running(),
+            self.with_agents(),
             self.descendants.iter().flat_map(Descendants::find),
         );
         let others = all
