@@ -251,7 +251,7 @@ fn cpp_windows_repeat_and_a_killed_command_leaves_the_job_ready_for_the_next() {
     killed.finish();
     // For as long as the agent may need to leave.
     thread::sleep(Duration::from_secs(1));
-    let flags = "--duration 5ms --every 400ms --max-size 30kB";
+    let flags = "--duration 1ms --every 400ms --max-size 20kB";
     print!("{}", service.request(flags).succeed());
     assert!(service.summary().traces.len() > 1);
     service.run.keep("windows");

@@ -1,6 +1,7 @@
 //! `nvkit trace --pid` and `--all`: whatever happens, the job goes on.
 
 use std::fs;
+use std::process::Command;
 
 use libc::{SIGCONT, SIGKILL, SIGSTOP};
 use nvkit_tests::traced::{Run, count, total};
@@ -115,13 +116,11 @@ fn the_descendants_of_a_process_are_traced_also_one_that_starts_cuda_meanwhile()
 fn a_process_that_cannot_be_traced_is_told_why() {
     let run = Run::default();
     let of = |job: &Job| refusal(&format!("--pid {}", job.pid()));
-    let plain = Job::start(
-        crate::simulated(&run, std::process::Command::new(PROGRAM)).args([
-            "init",
-            "say ready",
-            "read",
-        ]),
-    );
+    let plain = Job::start(crate::simulated(&run, Command::new(PROGRAM)).args([
+        "init",
+        "say ready",
+        "read",
+    ]));
     assert!(of(&plain).contains("start the job with `nvkit run -- PROGRAM`"));
     plain.succeed();
     for (script, cause) in [
@@ -140,6 +139,20 @@ fn a_process_that_cannot_be_traced_is_told_why() {
         job.succeed();
     }
     assert!(refusal("--pid 4000000000").contains("there is no process 4000000000"));
+}
+
+#[test]
+fn nsight_is_named_although_its_own_process_stands_by() {
+    let run = Run::default();
+    let copied = Command::new("cp")
+        .arg(PROGRAM)
+        .arg(run.path("nsys"))
+        .status();
+    assert!(copied.unwrap().success());
+    let mut job = Job::spawn(runner(&run).args(["./nsys", "obey"]));
+    job.take("init");
+    assert!(refusal(&format!("--pid {}", job.pid())).contains("it is Nsight Systems"));
+    job.succeed();
 }
 
 #[test]

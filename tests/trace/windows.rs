@@ -74,6 +74,18 @@ fn an_empty_window_does_not_claim_that_the_gpu_was_idle() {
 }
 
 #[test]
+fn a_window_has_energy_only_if_it_is_long_enough_for_the_drivers_counter() {
+    let run = Run::default();
+    let job = standing_by(&run, "init, loop 1");
+    let has_energy = ["500ms", "1s"].map(|time| {
+        capture(&run, job.pid(), &format!("--duration {time}")).succeed();
+        run.summary().traces[0].gpus[0].energy_joules.is_some()
+    });
+    assert_eq!(has_energy, [false, true]);
+    job.succeed();
+}
+
+#[test]
 fn a_kernel_that_ends_long_after_the_window_has_its_times_and_fills_the_window() {
     let run = Run::default();
     let mut job = standing_by(&run, "init");

@@ -13,7 +13,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::callback::subscription::Target;
 use crate::library::driver::Driver;
-use crate::{CallbackId, Cupti, Domain, DriverCallback, Event, Result, Site, Subscriber};
+use crate::{CallbackId, Cupti, Domain, DriverCallback, Event, Result, Site, Status, Subscriber};
 
 /// What [`Driver::make_rare_call`] calls.
 pub(crate) const RARE_CALL: CallbackId = CallbackId::DriverApi(DriverCallback::cuDriverGetVersion);
@@ -72,9 +72,14 @@ impl Finalizer {
         });
         let finalizer = Self::new(subscriber, functions.collect(), Driver::make_rare_call);
         subscriber.disable_all_domains()?;
-        for &id in finalizer.shared.launch_functions.iter().chain([&RARE_CALL]) {
-            subscriber.enable_for_replacement(Target::Callback(id))?;
+        for &id in &finalizer.shared.launch_functions {
+            match subscriber.enable_for_replacement(Target::Callback(id)) {
+                // A release that is newer than the driver names functions which that lacks.
+                Err(error) if error.status() == Some(Status::InvalidParameter) => {}
+                enabled => enabled?,
+            }
         }
+        subscriber.enable_for_replacement(Target::Callback(RARE_CALL))?;
         Ok(finalizer)
     }
 

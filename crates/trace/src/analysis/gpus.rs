@@ -130,7 +130,7 @@ impl Gpus {
             ends_with_window: false,
             busy_ns,
             idle_gaps: busy.longest_gaps().into_iter().map(gap).collect(),
-            energy_joules: readings.and_then(|it| it.energy),
+            energy_joules: readings.and_then(|it| it.energy_of(trace)),
             throttled_ns: readings.and_then(|it| it.throttled),
             partial_readings: readings.and_then(|it| it.coverage(trace)),
         })

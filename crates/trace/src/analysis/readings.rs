@@ -12,10 +12,13 @@ const MARGIN: u64 = 200_000_000;
 /// Two readings that are further apart say nothing of the time between them.
 const LONGEST_STEP: u64 = 2_000_000_000;
 
+/// The energy counter advances ten times a second, so it says too little of a shorter window.
+const SHORTEST_WINDOW: u64 = 1_000_000_000;
+
 #[derive(Default)]
 pub(super) struct Readings {
     /// The counter's track starts at zero.
-    pub(super) energy: Option<f64>,
+    energy: Option<f64>,
     energy_span: Option<Range<u64>>,
     pub(super) throttled: Option<u64>,
     throttling_measured: u64,
@@ -48,9 +51,13 @@ impl Readings {
         }
     }
 
+    pub(super) fn energy_of(&self, trace: &Trace) -> Option<f64> {
+        (self.energy).filter(|_| !trace.is_mid_run || trace.duration_ns >= SHORTEST_WINDOW)
+    }
+
     /// `None` if each figure is for the whole of `trace`, or is absent for no known failure.
     pub(super) fn coverage(&self, trace: &Trace) -> Option<Coverage> {
-        let energy = self.energy.and(self.energy_span.clone());
+        let energy = self.energy_of(trace).and(self.energy_span.clone());
         let energy_ns = energy.as_ref().map(|it| it.end.saturating_sub(it.start));
         let throttled_ns = self.throttled.map(|_| self.throttling_measured);
         let margin = MARGIN.max(trace.duration_ns / 100);

@@ -11,12 +11,12 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use nvkit_agent::protocol::STANDBY_SOCKET;
 
-/// A profiler, by the start of the name of a library that it has in the program. The first two are
-/// there only while they are at work.
+/// A profiler, by a library that it injects, by its own program, or by a library that holds it.
 const INJECTED: [(&str, &str); 2] = [
     ("/libToolsInjection64.so", "Nsight Systems"),
     ("/libcuda-injection.so", "Nsight Compute"),
 ];
+const PROGRAMS: [(&str, &str); 2] = [("nsys", "Nsight Systems"), ("ncu", "Nsight Compute")];
 const BUILT_IN: [(&str, &str); 3] = [
     ("/libproton.so", "Triton's Proton"),
     ("/libtorch_cpu.so", "torch.profiler"),
@@ -60,6 +60,12 @@ pub(super) fn standby_socket(pid: Pid) -> io::Result<Option<PathBuf>> {
 
 pub(super) fn stands_by(pid: Pid) -> bool {
     standby_socket(pid).is_ok_and(|socket| socket.is_some())
+}
+
+/// The profiler that this process is. Those start CUDA too, and so may stand by.
+pub(super) fn profiler(pid: Pid) -> Option<&'static str> {
+    let program = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    (PROGRAMS.iter().find(|it| program.ends_with(it.0))).map(|it| it.1)
 }
 
 /// The value that an environment variable had at its start.

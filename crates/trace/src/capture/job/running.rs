@@ -8,6 +8,7 @@ use nvkit_agent::protocol::Refusal;
 
 use super::{Found, Job, Kind, connect};
 use crate::capture::agent_file::{AGENT_NAME, CUDA_INJECTION, is_another_profiler};
+use crate::capture::connection::not_traced;
 use crate::capture::procfs::{self, Libraries, Stat, stands_by};
 
 const HOW_TO_START: &str = "start the job with `nvkit run -- PROGRAM`, or with the settings that \
@@ -65,7 +66,8 @@ impl Running {
         if self.target == Target::All {
             let own = all
                 .iter()
-                .filter(|(pid, _)| is_own(*pid) && stands_by(*pid));
+                .filter(|(pid, _)| is_own(*pid) && stands_by(*pid))
+                .filter(|(pid, _)| procfs::profiler(*pid).is_none());
             return self
                 .members
                 .extend(own.map(|(pid, stat)| (*pid, stat.start)));
@@ -94,7 +96,8 @@ impl Running {
         let is_denied = |pid| {
             procfs::standby_socket(pid).is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
         };
-        if let Some(name) = libraries.iter().find_map(Libraries::injected_profiler) {
+        let injected = libraries.iter().find_map(Libraries::injected_profiler);
+        if let Some(name) = injected.or_else(|| members().find_map(procfs::profiler)) {
             format!("{name} is attached to it")
         } else if let Some(other) = values.iter().find(|value| is_another_profiler(value)) {
             format!("another profiler is attached to it: {}", other.display())
@@ -126,7 +129,11 @@ impl Job for Running {
     fn find_agents(&mut self) -> Vec<Found> {
         self.look_for_members();
         let new = Vec::from_iter(self.members.keys().filter(|it| !self.asked.contains(it)));
-        let found = |&pid| connect(pid).inspect(|_| _ = self.asked.insert(pid));
+        let found = |&pid| {
+            let refuse = |name| Err(not_traced(pid, format!("it is {name}; end that first")));
+            let found = procfs::profiler(pid).map(refuse).or_else(|| connect(pid));
+            found.inspect(|_| _ = self.asked.insert(pid))
+        };
         new.into_iter().filter_map(found).collect()
     }
 
