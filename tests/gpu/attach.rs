@@ -190,27 +190,39 @@ fn cpp_a_gpu_that_is_full_at_either_edge_reads_as_full() {
 #[test]
 #[ignore = "needs a GPU"]
 fn cpp_a_kernel_that_waits_for_a_later_launch_is_not_deadlocked_at_either_edge() {
-    for script in ["tick 1", "begin_capture, end_capture"] {
-        let mut service = Service::cpp(&format!("{script}, loop eager, loop eager, waiter"));
-        let mut capture = service.request("");
-        capture.await_notice("the work from before");
-        assert_eq!(service.job.take("release"), "released");
-        capture.await_notice("recording");
-        service.job.take("waiter");
-        capture.signal_group(libc::SIGINT);
-        capture.await_notice("the window's work");
-        assert_eq!(service.job.take("sleep 1000, release"), "released");
-        capture.succeed();
-        assert!(
-            total(
-                &service.summary().kernels,
-                "waiter(unsigned long long volatile*)"
-            )
-            .count
-                > 0
-        );
+    side_by_side(&["tick 1", "begin_capture, end_capture"], |script| {
+        let mut service = Service::cpp(&format!("{script}, loop eager, loop eager"));
+        // The driver has other ways to wait once CUPTI has been attached.
+        for pause in [
+            0,
+            if script.contains("capture") {
+                10_000
+            } else {
+                0
+            },
+        ] {
+            service.job.take(&format!("sleep {pause}, waiter"));
+            let mut capture = service.request("");
+            capture.await_notice("the work from before");
+            assert_eq!(service.job.take("release"), "released");
+            capture.await_notice("recording");
+            service.job.take("relaunch, waiter");
+            capture.signal_group(libc::SIGINT);
+            capture.await_notice("the window's work");
+            assert_eq!(service.job.take("release"), "released");
+            capture.succeed();
+            assert!(service.summary().kernels[0].name.starts_with("waiter"));
+        }
         service.finish();
-    }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn cpp_a_program_that_waits_for_its_whole_device_all_the_time_is_unharmed() {
+    let service = Service::cpp("loop synchronize");
+    (0..30).for_each(|_| _ = service.capture_for("1ms"));
+    service.finish();
 }
 
 #[test]

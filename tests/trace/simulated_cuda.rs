@@ -50,6 +50,7 @@ macro_rules! forward {
 
 forward! {
     cuptiGetVersion(to: *mut u32);
+    cuptiSupportedDomains(count: *mut usize, to: *mut CUpti_DomainTable);
     cuptiGetCallbackName(domain: CUpti_CallbackDomain, id: u32, to: *mut *const c_char);
     cuptiUnsubscribe(handle: CUpti_SubscriberHandle);
     cuptiEnableCallback(on: u32, handle: CUpti_SubscriberHandle, of: CUpti_CallbackDomain, id: u32);

@@ -3,7 +3,7 @@
 //! Where the real driver would deadlock the program or fail its stream capture, this one aborts.
 
 use std::collections::BTreeMap;
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::without_provenance_mut;
 use std::sync::{Condvar, Mutex, MutexGuard, Once};
 use std::time::Duration;
@@ -18,15 +18,17 @@ type Handle = *mut c_void;
 const NOT_INITIALIZED: u32 = 3;
 const ILLEGAL_STATE: u32 = 401;
 const NOT_READY: u32 = 600;
+const NOT_SUPPORTED: u32 = 801;
 
 static START: Once = Once::new();
 static GPU: Mutex<Gpu> = Mutex::new(Gpu {
     running: BTreeMap::new(),
     begun: 0,
-    captures: 0,
+    graphs: 0,
     is_capturing: false,
     is_locked: false,
     is_attached: false,
+    was_attached: false,
     events: BTreeMap::new(),
 });
 static FINISHED: Condvar = Condvar::new();
@@ -35,11 +37,12 @@ struct Gpu {
     /// How to end each kernel that waits for the program, by its number.
     running: BTreeMap<u64, Box<dyn FnOnce() + Send>>,
     begun: u64,
-    captures: u64,
+    graphs: usize,
     /// Whether the program has a capture open.
     is_capturing: bool,
     is_locked: bool,
     is_attached: bool,
+    was_attached: bool,
     /// The last kernel that each waits for.
     events: BTreeMap<usize, u64>,
 }
@@ -49,7 +52,7 @@ fn gpu() -> MutexGuard<'static, Gpu> {
 }
 
 /// Starts a kernel that runs until [`finish_kernel`].
-pub(crate) fn begin_kernel(name: &std::ffi::CStr) {
+pub(crate) fn begin_kernel(name: &CStr) {
     let (end, gpu) = (SIM.start_kernel(name), &mut *gpu());
     gpu.begun += 1;
     gpu.running.insert(gpu.begun, Box::new(end));
@@ -64,7 +67,7 @@ pub(crate) fn finish_kernel() {
 
 pub(crate) fn set_capturing(is_capturing: bool) {
     let mut gpu = gpu();
-    gpu.captures += u64::from(is_capturing);
+    gpu.graphs += usize::from(is_capturing);
     gpu.is_capturing = is_capturing;
 }
 
@@ -72,6 +75,7 @@ pub(crate) fn set_capturing(is_capturing: bool) {
 pub(crate) fn set_attached(is_attached: bool) {
     let mut gpu = gpu();
     let changes = std::mem::replace(&mut gpu.is_attached, is_attached) != is_attached;
+    gpu.was_attached = true;
     assert!(!changes || gpu.running.is_empty(), "deadlock");
 }
 
@@ -119,14 +123,20 @@ functions! {
     cuCtxPopCurrent_v2(_: &mut Handle) {}
 
     cuThreadExchangeStreamCaptureMode(_: &mut c_int) {}
-    cuStreamCreate(_: &mut Handle, _: u32) {}
-    cuStreamDestroy_v2(_: Handle) {}
     // A stream's handle is its id.
     cuStreamGetId(stream: Handle, to: &mut u64) { *to = stream.addr() as u64; }
     cuStreamIsCapturing(_: Handle, to: &mut c_int) { *to = gpu().is_capturing.into(); }
-    cuStreamBeginCapture_v2(_: Handle, _: c_int) { gpu().captures += 1; }
-    cuStreamGetCaptureInfo_v2(_: Handle, _: &mut c_int, id: &mut u64) { *id = gpu().captures; }
-    cuStreamEndCapture(_: Handle, _: &mut Handle) {}
+    // So is a graph's.
+    cuGraphCreate(to: &mut usize, _: u32) {
+        let mut gpu = gpu();
+        gpu.graphs += 1;
+        *to = gpu.graphs;
+    }
+    cuGraphDebugDotPrint(graph: usize, path: *const c_char, _: u32) {
+        // SAFETY: it is a C string.
+        let path = unsafe { CStr::from_ptr(path) }.to_str().unwrap();
+        std::fs::write(path, format!("digraph dot {{ label=\"graph_{graph}\" }}")).unwrap();
+    }
     cuGraphDestroy(_: Handle) {}
 
     cuEventCreate(to: &mut Handle, _: u32) {
@@ -147,7 +157,13 @@ functions! {
     }
     cuEventDestroy_v2(event: Handle) { gpu().events.remove(&event.addr()).unwrap(); }
 
-    cuCheckpointProcessGetState(_: c_int, to: &mut c_int) { *to = gpu().is_locked.into(); }
+    cuCheckpointProcessGetState(_: c_int, to: &mut c_int) {
+        let gpu = gpu();
+        if gpu.was_attached {
+            return NOT_SUPPORTED;
+        }
+        *to = gpu.is_locked.into();
+    }
     cuCheckpointProcessLock(_: c_int, milliseconds: &u32) {
         let (timeout, is_busy) = (Duration::from_millis((*milliseconds).into()), |gpu: &mut Gpu| {
             !gpu.running.is_empty()

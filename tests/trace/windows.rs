@@ -49,6 +49,20 @@ fn a_window_opens_once_the_work_from_before_has_ended() {
 }
 
 #[test]
+fn a_later_window_waits_for_the_work_from_before_too() {
+    let run = Run::default();
+    let mut job = standing_by(&run, "init");
+    capture(&run, job.pid(), "").interrupt();
+    job.take("begin waiter");
+    let mut capture = Job::spawn(&mut launcher(&run, &format!("--pid {}", job.pid())));
+    capture.await_notice(EARLIER_WORK);
+    job.take("finish");
+    capture.await_notice("recording");
+    capture.interrupt();
+    job.succeed();
+}
+
+#[test]
 fn giving_up_on_a_window_that_cannot_open_leaves_the_job_alone() {
     let run = Run::default();
     let mut job = standing_by(&run, "init, begin waiter");

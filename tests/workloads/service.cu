@@ -67,6 +67,7 @@ static void loop(std::string way) {
     const int TICKS = 50;
     cudaStream_t stream = new_stream();
     std::deque<cudaGraphExec_t> graphs;
+    while (way == "synchronize" && !is_stopped) must(cudaDeviceSynchronize());
     for (int step = 0; !is_stopped; step++) {
         if (way == "recapture" ? step % 40 == 0 : way == "replay" && step == 0) {
             must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
@@ -109,6 +110,7 @@ int main() {
     must(cudaDeviceSynchronize());
 
     std::vector<std::thread> threads;
+    cudaGraphExec_t graph = nullptr;
     for (std::string line; std::getline(std::cin, line); std::cout.flush()) {
         std::string step, word;
         std::istringstream(line) >> step >> word;
@@ -127,7 +129,8 @@ int main() {
             must(cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal));
             ticks(first, 1);
         }
-        if (step == "end_capture") must(cudaGraphLaunch(end_capture(first), first)), launched++;
+        if (step == "end_capture") graph = end_capture(first), step = "relaunch";
+        if (step == "relaunch" && graph) must(cudaGraphLaunch(graph, first)), launched++;
         if (step == "waiter") waiter<<<1, 1, 0, first>>>(counts + 1);
         if (step == "release") {
             tick<<<1, 1, 0, second>>>(counts + 1);

@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 
+import torch
 from frameworks import training_step
 
 is_stopped = threading.Event()
@@ -23,8 +24,6 @@ def train():
 
 
 def count():
-    import torch
-
     stream, expected = torch.cuda.Stream(), itertools.count(1)
     with torch.cuda.stream(stream):
         value = torch.zeros(1, device="cuda", dtype=torch.long)
@@ -38,8 +37,6 @@ def count():
 
 def replay(period=None):
     """With a period, it captures another graph that often."""
-    import torch
-
     layer = torch.nn.TransformerEncoderLayer(256, 4, 1024, dropout=0, batch_first=True).cuda()
     batch = torch.randn(8, 64, 256, device="cuda")
     graphs, numbers = collections.deque(maxlen=8), itertools.count()
@@ -98,16 +95,12 @@ def check():
 
 
 def start_profiler():
-    import torch
-
     profilers.append(torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]))
     profilers[-1].start()
 
 
 def stop_profiler():
     """Launches five cosines, and prints how many the profiler has."""
-    import torch
-
     values = torch.empty(8, device="cuda")
     for _ in range(5):
         values.cos_()

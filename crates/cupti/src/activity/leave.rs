@@ -13,6 +13,7 @@ use super::{Kind, Session, Totals};
 use crate::callback::finalizer::Finalizer;
 use crate::ffi::fork;
 use crate::library::backlog::Backlog;
+use crate::library::graphs;
 use crate::library::search::has_counter_libraries;
 use crate::library::wait::Wait;
 use crate::{Error, Result};
@@ -54,8 +55,8 @@ impl<M> Session<M> {
     /// - the subscriber is not from `subscribe_late`, or CUPTI was attached before that;
     /// - anything in the process has used counters;
     /// - the GPU does not become idle;
-    /// - the program has captured a stream, and the session has not had [`Kind::Kernel`] from its
-    ///   start, has forced a flush or has dropped records, since only records then show the GPU idle;
+    /// - the program makes graphs, so that only records show when the GPU is idle, and the session
+    ///   has not had [`Kind::Kernel`] from its start, has forced a flush or has dropped records;
     /// - [`stop_and_detach`](Self::stop_and_detach) would be refused.
     ///
     /// # Safety
@@ -108,7 +109,7 @@ impl RunningSession {
         let knows_work = self.has_every_kernel.load(Relaxed) && self.pipeline.totals().dropped == 0;
         let reason = if self.is_in_consumer() {
             return Err(Error::InsideHandler);
-        } else if !self.subscriber.is_first_user {
+        } else if self.subscriber.attached.is_none() {
             "it was attached already, and other code may be using it"
         } else if has_counter_libraries() {
             "other code has used its counters"
@@ -131,7 +132,7 @@ impl RunningSession {
             self.switch_off(self.calls()?, &source)?;
         }
         let finalizer = Finalizer::at_launches(&self.subscriber)?;
-        let (mut margin, mut timeout) = (HOLD, Duration::from_secs(1));
+        let (mut margin, mut timeout, mut tries) = (HOLD, Duration::from_secs(1), 0);
         loop {
             // This measures the queue. Some releases return no buffer while graphs are launched, so
             // it is worth a short try even if that does not end.
@@ -144,14 +145,22 @@ impl RunningSession {
             };
             finalizer.hold(hold + HOLD);
             if self.await_idle(&finalizer, Instant::now() + hold)? {
+                if let Some(time) = self
+                    .subscriber
+                    .attached
+                    .filter(|_| self.pipeline.has_graph())
+                {
+                    graphs::note_launch_after(time);
+                }
                 return self.check_leaving().map(|()| finalizer);
             }
             finalizer.release();
             if !wait.may_go_on() {
                 return Err(Error::GpuBusy);
             }
-            // The program has at least as long to get on.
-            wait.until(hold, || Ok(false))?;
+            // The program has more time to get on after each.
+            tries += 1;
+            wait.until(tries * hold, || Ok(false))?;
             (margin, timeout) = ((2 * margin).min(8 * HOLD), timeout.saturating_mul(2));
         }
     }

@@ -50,8 +50,6 @@ pub(super) struct Pipeline {
     most_buffers: usize,
     /// Refusing a buffer has crashed releases before 12.9.
     may_refuse: bool,
-    /// Whether this release has to know of graphs, which takes a look at every record.
-    looks_for_graphs: bool,
     /// Whether a record has come that is, or may be, of a graph's work.
     has_graph: AtomicBool,
     /// `None` once the session has stopped, and CUPTI may be called no more.
@@ -97,7 +95,6 @@ impl Pipeline {
             buffer_size: options.buffer_size,
             most_buffers: options.buffers,
             may_refuse: calls.version >= const { release::version("12.9") },
-            looks_for_graphs: calls.version >= release::BREAKS_GRAPHS,
             has_graph: AtomicBool::new(false),
             reader: RwLock::new(Some(Reader::new(calls.clone(), &options.selections))),
             state: Mutex::default(),
@@ -153,10 +150,7 @@ impl Pipeline {
         let (bytes, contents) = buffer.parts();
         // SAFETY: the caller's promise.
         let unreadable = unsafe { reader.read(bytes, info, contents) };
-        if self.looks_for_graphs
-            && !self.has_graph.load(Relaxed)
-            && Batch::new(bytes, contents, 0).iter().any(is_of_graph)
-        {
+        if !self.has_graph.load(Relaxed) && Batch::new(bytes, contents, 0).iter().any(is_of_graph) {
             self.has_graph.store(true, Relaxed);
         }
         // One that was CUPTI's before or after the pause too may hold kernels that are wanted.
@@ -269,9 +263,13 @@ impl Pipeline {
         self.state.lock().lent.range(..epoch).next().is_none()
     }
 
+    pub(super) fn has_graph(&self) -> bool {
+        self.has_graph.load(Relaxed)
+    }
+
     pub(super) fn may_have_had_graph(&self) -> bool {
         let totals = self.totals();
-        self.has_graph.load(Relaxed) || totals.dropped > 0 || totals.unreadable_bytes > 0
+        self.has_graph() || totals.dropped > 0 || totals.unreadable_bytes > 0
     }
 
     pub(super) fn add_dropped(&self, records: u64) {

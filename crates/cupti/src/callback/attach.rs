@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::callback::finalizer::RARE_CALL;
 use crate::ffi::fork;
@@ -48,10 +48,13 @@ impl Cupti {
     /// ```
     ///
     /// Attaching deadlocks a kernel that waits for a later launch. So this first waits until the
-    /// work so far has ended. `should_wait` is asked again and again, with the time so far, and if it
-    /// says no, this fails with [`Error::GpuBusy`]. The wait cannot cover a kernel that is launched
-    /// in the few milliseconds of attaching, nor, on a driver before 570, a program that has captured
-    /// a stream.
+    /// work so far has ended. `should_wait` is asked again and again, with the time so far, and if
+    /// it says no, this fails with [`Error::GpuBusy`].
+    ///
+    /// The wait cannot cover a kernel that is launched in the few milliseconds of attaching. In a
+    /// program that has made a graph, it is left out unless this is the first attaching and the
+    /// driver is 570 or later, or the program has launched a graph in an earlier session and has
+    /// made none since that, which was ten seconds ago or more.
     ///
     /// From CUPTI 13.3 an exclusive subscriber gets no name, since each named one leaks memory.
     ///
@@ -88,8 +91,8 @@ impl Cupti {
             subscriber.disable_callback(RARE_CALL)?;
             first.is_wanted.store(false, Relaxed);
         }
-        subscriber.is_first_user =
-            !was_attached && (driver.is_none() || first.lowest.load(Relaxed) == 1);
+        let is_first = !was_attached && (driver.is_none() || first.lowest.load(Relaxed) == 1);
+        subscriber.attached = is_first.then(Instant::now);
         Ok(subscriber)
     }
 }

@@ -13,7 +13,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::callback::subscription::Target;
 use crate::library::driver::Driver;
-use crate::{CallbackId, Cupti, Domain, DriverCallback, Event, Result, Site, Status, Subscriber};
+use crate::{
+    CallbackId, Cupti, Domain, DriverCallback, Error, Event, Result, Site, Status, Subscriber,
+};
 
 /// What [`Driver::make_rare_call`] calls.
 pub(crate) const RARE_CALL: CallbackId = CallbackId::DriverApi(DriverCallback::cuDriverGetVersion);
@@ -66,18 +68,26 @@ impl Finalizer {
         let name = |id| Some((id, subscriber.cupti().library_callback_name(id).ok()?));
         // The numbers start at 1, and the first one refused is the end.
         let ids = (1..u32::from(u16::MAX)).map(|number| CallbackId::new(Domain::DriverApi, number));
-        let functions = ids.map_while(name).filter_map(|(id, name)| {
-            let starts_work = STARTS_WORK.iter().any(|word| name.contains(word));
-            (starts_work && !name.contains("Node")).then_some(id)
+        let (launches, others): (Vec<_>, _) = ids.map_while(name).partition(|(_, name)| {
+            STARTS_WORK.iter().any(|word| name.contains(word)) && !name.contains("Node")
         });
-        let finalizer = Self::new(subscriber, functions.collect(), Driver::make_rare_call);
-        subscriber.disable_all_domains()?;
-        for &id in &finalizer.shared.launch_functions {
-            match subscriber.enable_for_replacement(Target::Callback(id)) {
-                // A release that is newer than the driver names functions which that lacks.
-                Err(error) if error.status() == Some(Status::InvalidParameter) => {}
-                enabled => enabled?,
+        let launches = Vec::from_iter(launches.into_iter().map(|(id, _)| id));
+        let finalizer = Self::new(subscriber, launches, Driver::make_rare_call);
+        // A launch's callback is never off, even for a moment: its exit would go uncounted.
+        for domain in subscriber.cupti().supported_domains()? {
+            if domain != Domain::DriverApi {
+                subscriber.disable_domain(domain)?;
             }
+        }
+        let launches = finalizer.shared.launch_functions.iter();
+        let on = launches.map(|&id| subscriber.enable_for_replacement(Target::Callback(id)));
+        let off = others
+            .iter()
+            .map(|&(id, _)| subscriber.disable_callback(id));
+        // A release that is newer than the driver names functions which that lacks.
+        let is_failure = |error: &Error| error.status() != Some(Status::InvalidParameter);
+        if let Some(error) = on.chain(off).filter_map(Result::err).find(is_failure) {
+            return Err(error);
         }
         subscriber.enable_for_replacement(Target::Callback(RARE_CALL))?;
         Ok(finalizer)

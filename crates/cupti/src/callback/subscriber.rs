@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use cupti_sys::CUpti_SubscriberHandle;
 
@@ -32,8 +33,8 @@ pub struct Subscriber {
     pub(crate) is_ours: bool,
     /// Whether its end may be that of serialised PC sampling too.
     pub(crate) disturbs_sampling: bool,
-    /// Whether it is known to have been the one to attach CUPTI.
-    pub(crate) is_first_user: bool,
+    /// When it attached CUPTI, if it is known to have been the one that did.
+    pub(crate) attached: Option<Instant>,
 }
 
 impl Subscriber {
@@ -57,7 +58,7 @@ impl Subscriber {
             subscribed: true,
             is_ours: false,
             disturbs_sampling: false,
-            is_first_user: false,
+            attached: None,
         }
     }
 

@@ -1,20 +1,17 @@
 //! Asking the driver whether the work that was launched so far has ended, with no help from CUPTI.
 //!
 //! Each way has a catch. A wait for a whole context holds no launch up, but it fails any stream
-//! capture that is open, and the driver cannot be asked whether one is. The lock that checkpoints
-//! take spares a capture, but it holds every call up, and needs driver 570.
+//! capture that is open. The lock that checkpoints take spares a capture, but it holds every call
+//! up, needs driver 570, and is gone once CUPTI has been attached.
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::process;
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::driver::{Driver, cuda};
+use super::graphs::may_be_capturing;
 use crate::ffi::thread::spawn;
 use crate::{Error, Result};
 
@@ -38,14 +35,14 @@ enum End {
 }
 
 impl Backlog {
-    /// `None` if the program has ever captured a stream, or has no primary context.
+    /// `None` if the program may be capturing a stream, or has no primary context.
     pub(crate) fn mark(driver: &'static Driver) -> Option<Self> {
         let mut backlog = Self {
             ends: Vec::new(),
             _relaxed: RelaxedThread::new(driver).ok()?,
         };
         for context in PrimaryContext::all(driver).ok()? {
-            let mark = || match has_ever_captured(driver)? {
+            let mark = || match may_be_capturing(driver) {
                 true => Ok(None),
                 false => context.mark_end().map(Some),
             };
@@ -104,36 +101,6 @@ pub(crate) fn drain_under_lock(driver: &Driver, timeout: Duration) -> Option<boo
             late => has_status(&late, NOT_READY).then_some(false),
         }
     }
-}
-
-/// The driver numbers captures from 1, so one of our own tells whether there has been another.
-fn has_ever_captured(driver: &Driver) -> Result<bool> {
-    const NON_BLOCKING: c_uint = 1;
-    static OWN: AtomicU64 = AtomicU64::new(0);
-    static HAS_CAPTURED: AtomicBool = AtomicBool::new(false);
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
-    if HAS_CAPTURED.load(Relaxed) {
-        return Ok(true);
-    }
-    let (library, mut stream, mut graph, mut id) = (&driver.library, null_mut(), null_mut(), 0);
-    // SAFETY: each writes the values that it is given, and the stream and the graph are ours.
-    unsafe {
-        cuda!(library, cuStreamCreate(&mut stream => *mut Handle, NON_BLOCKING => c_uint))?;
-        if cuda!(library, cuStreamBeginCapture_v2(stream => Handle, RELAXED_CAPTURE => c_int))
-            .is_ok()
-        {
-            let _ = cuda!(library, cuStreamGetCaptureInfo_v2(
-                stream => Handle, &mut 0 => *mut c_int, &mut id => *mut u64,
-                null_mut() => Handle, null_mut() => Handle, null_mut() => Handle
-            ));
-            let _ = cuda!(library, cuStreamEndCapture(stream => Handle, &mut graph => *mut Handle))
-                .and_then(|()| cuda!(library, cuGraphDestroy(graph => Handle)));
-        }
-        cuda!(library, cuStreamDestroy_v2(stream => Handle))?;
-    }
-    HAS_CAPTURED.store(id != OWN.fetch_add(1, Relaxed) + 1, Relaxed);
-    Ok(HAS_CAPTURED.load(Relaxed))
 }
 
 fn has_status(result: &Result<()>, expected: u32) -> bool {

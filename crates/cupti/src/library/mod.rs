@@ -3,6 +3,7 @@
 pub(crate) mod backlog;
 pub(crate) mod driver;
 pub(crate) mod generation;
+pub(crate) mod graphs;
 pub(crate) mod loaded;
 pub(crate) mod search;
 pub(crate) mod support;
