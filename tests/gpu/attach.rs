@@ -297,6 +297,23 @@ fn torch_profiler_works_after_a_capture_and_is_named_and_unharmed_while_it_is_ac
 
 #[test]
 #[ignore = "needs a GPU"]
+fn torch_profiler_can_be_started_during_a_capture_and_stopped_after_it() {
+    let mut service = Service::python("loop count");
+    let capture = service.capture("");
+    service.job.take("start_profiler");
+    print!("{}", capture.interrupt());
+    assert!(count(&service.run.summary().kernels) > 0);
+    println!(
+        "{}",
+        service
+            .job
+            .take("check, stop_profiler, start_profiler, stop_profiler")
+    );
+    service.finish();
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_jax_job_is_captured_and_torch_profiler_works_in_it_afterwards() {
     let mut service = Service::python("loop jax_function");
     (0..3).for_each(|_| assert!(count(&service.capture_for("100ms").kernels) > 0));

@@ -38,6 +38,7 @@ pub mod workload;
 #[doc = include_str!("../../docs/cupti.md")]
 #[doc = include_str!("../../docs/migration.md")]
 #[doc = include_str!("../../docs/nvml.md")]
+#[doc = include_str!("../../docs/running-jobs.md")]
 #[doc = include_str!("../../docs/safety.md")]
 #[doc = include_str!("../../docs/simulator.md")]
 #[doc = include_str!("../../docs/snapshots.md")]

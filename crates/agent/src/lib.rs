@@ -1,8 +1,8 @@
 //! The part of nvkit's tracer that runs inside a traced program. Linux only.
 //!
-//! It does the least that must happen there. It stands by with no CUPTI loaded, attaches that when a
-//! recorder asks, copies its records to a socket, and detaches it again. Use `nvkit-trace`, which is
-//! that recorder.
+//! It does the least that must happen there. It stands by with no CUPTI loaded, attaches that when
+//! a recorder asks, copies its records to a socket, and detaches it again. Use `nvkit-trace`, which
+//! is that recorder.
 //!
 //! [`protocol`] is what the two say to each other. [`entry_points!`] makes a shared library that
 //! CUDA and NVTX load, and [`serve`] is for a process that traces itself.

@@ -46,7 +46,7 @@ enum Command {
     Doctor,
     /// Record every read-only NVML answer as JSON, for `nvkit --sim=FILE` and for tests
     Capture(capture::Args),
-    /// Write the timeline of a CUDA program or a running job to a file that https://ui.perfetto.dev opens
+    /// Write the timeline of a program or a running job to a file for https://ui.perfetto.dev
     #[cfg(target_os = "linux")]
     #[allow(rustdoc::bare_urls)]
     Trace(trace::Args),

@@ -84,7 +84,7 @@ impl CudaTrace {
         is_due: bool,
         should_wait: impl FnMut(Duration) -> bool,
     ) -> cupti::Result<Self> {
-        // All that takes time comes first, since work from the attaching to the start has no record.
+        // All that takes time comes first, since work between attaching and starting has no record.
         let functions = Arc::new(Functions::new(cupti, plan.calls));
         plan.link.send(&mut functions.name_messages());
         let errors = Arc::<Mutex<Vec<String>>>::default();

@@ -73,7 +73,9 @@ pub(crate) unsafe fn install(find: FindTable) -> bool {
 
 /// A row has the function's module, its number there, and its signature.
 macro_rules! functions {
-    ($($module:ident $number:literal ($($name:ident: $ty:ty),*) $(-> $result:ty)? = $body:expr;)+) => {
+    ($(
+        $module:ident $number:literal ($($name:ident: $ty:ty),*) $(-> $result:ty)? = $body:expr;
+    )+) => {
         fn functions() -> impl IntoIterator<Item = (c_int, usize, *mut c_void)> {
             [$({
                 unsafe extern "C" fn function($($name: $ty),*) $(-> $result)? {

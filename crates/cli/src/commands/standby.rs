@@ -36,7 +36,8 @@ pub(crate) struct EnvArgs {
 
 #[derive(clap::Args)]
 struct Settings {
-    /// Keep the agent's file in this folder [default: nvkit in ~/.local/share, or in /var/lib for root]
+    /// Keep the agent's file in this folder [default: nvkit in ~/.local/share, or in /var/lib for
+    /// root]
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
     /// Attach CUPTI from the start, at a small cost, for kernels that wait for later launches

@@ -93,8 +93,8 @@ impl Args {
     fn fault(&self, is_simulated: bool) -> Option<&'static str> {
         if self.command.is_empty() && self.target().is_none() && !is_simulated {
             return Some(
-                "name a program, as in `nvkit trace -- python train.py`, or a running job with --pid \
-                 or --all, or add --sim",
+                "name a program, as in `nvkit trace -- python train.py`, or a running job with \
+                 --pid or --all, or add --sim",
             );
         }
         match (self.every, self.duration) {

@@ -1,8 +1,8 @@
 //! Finalising beside threads that use CUDA.
 //!
-//! As NVIDIA prescribes, that is done from the exit callback of a driver call, and every thread that
-//! leaves one meanwhile joins in. A thread that is in an enter callback at that moment crashes, so
-//! launches are held up only as they leave.
+//! As NVIDIA prescribes, that is done from the exit callback of a driver call, and every thread
+//! that leaves one meanwhile joins in. A thread that is in an enter callback at that moment
+//! crashes, so launches are held up only as they leave.
 
 use std::cell::Cell;
 use std::sync::{Arc, OnceLock};

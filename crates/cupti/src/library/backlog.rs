@@ -130,7 +130,9 @@ impl PrimaryContext {
                     device => c_int, &mut 0 => *mut c_uint, &mut is_active => *mut c_int
                 ))?;
                 if is_active != 0 {
-                    cuda!(library, cuDevicePrimaryCtxRetain(&mut handle => *mut Handle, device => c_int))?;
+                    cuda!(library, cuDevicePrimaryCtxRetain(
+                        &mut handle => *mut Handle, device => c_int
+                    ))?;
                     let mut context = Self {
                         driver,
                         device,

@@ -66,8 +66,9 @@ fn next_number(driver: &Driver) -> Option<u64> {
     // SAFETY: the first writes one handle, the path is a C string, and the graph is ours.
     unsafe {
         cuda!(library, cuGraphCreate(&mut graph => *mut Handle, 0 => c_uint)).ok()?;
-        let path = path.as_ptr();
-        let _ = cuda!(library, cuGraphDebugDotPrint(graph => Handle, path => *const c_char, 0 => c_uint));
+        let _ = cuda!(library, cuGraphDebugDotPrint(
+            graph => Handle, path.as_ptr() => *const c_char, 0 => c_uint
+        ));
         let _ = cuda!(library, cuGraphDestroy(graph => Handle));
     }
     // So that the read returns, even if a forked child has the pipe open.

@@ -11,6 +11,7 @@ mod options;
 mod peers;
 mod process;
 mod procfs;
+mod profilers;
 mod program;
 mod recorder;
 mod recording;

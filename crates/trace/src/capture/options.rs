@@ -30,8 +30,8 @@ pub enum Api {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Trigger {
-    /// `cudaProfilerStart`, and then `cudaProfilerStop`. To see those, CUPTI is attached beforehand,
-    /// which slows launches a little.
+    /// `cudaProfilerStart`, and then `cudaProfilerStop`. To see those, CUPTI is attached
+    /// beforehand, which slows launches a little.
     CudaProfiler,
     /// The start and the end of the next NVTX range of this name, which may be `TEXT@DOMAIN`.
     /// Waiting for it costs nothing.

@@ -11,18 +11,6 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 use nvkit_agent::protocol::STANDBY_SOCKET;
 
-/// A profiler, by a library that it injects, by its own program, or by a library that holds it.
-const INJECTED: [(&str, &str); 2] = [
-    ("/libToolsInjection64.so", "Nsight Systems"),
-    ("/libcuda-injection.so", "Nsight Compute"),
-];
-const PROGRAMS: [(&str, &str); 2] = [("nsys", "Nsight Systems"), ("ncu", "Nsight Compute")];
-const BUILT_IN: [(&str, &str); 3] = [
-    ("/libproton.so", "Triton's Proton"),
-    ("/libtorch_cpu.so", "torch.profiler"),
-    ("/xla_cuda_plugin.so", "JAX's profiler"),
-];
-
 pub(super) fn processes() -> impl Iterator<Item = Pid> {
     numbered("/proc".into()).map(|it| Pid::from_raw(it.cast_signed()))
 }
@@ -62,12 +50,6 @@ pub(super) fn stands_by(pid: Pid) -> bool {
     standby_socket(pid).is_ok_and(|socket| socket.is_some())
 }
 
-/// The profiler that this process is. Those start CUDA too, and so may stand by.
-pub(super) fn profiler(pid: Pid) -> Option<&'static str> {
-    let program = fs::read_link(format!("/proc/{pid}/exe")).ok()?;
-    (PROGRAMS.iter().find(|it| program.ends_with(it.0))).map(|it| it.1)
-}
-
 /// The value that an environment variable had at its start.
 pub(super) fn variable(pid: Pid, name: &str) -> Option<PathBuf> {
     let environment = fs::read(format!("/proc/{pid}/environ")).ok()?;
@@ -92,15 +74,6 @@ impl Libraries {
     /// Whether it is known not to have it.
     pub(super) fn lacks(&self, name: &str) -> bool {
         !self.0.is_empty() && !self.has(name)
-    }
-
-    pub(super) fn injected_profiler(&self) -> Option<&'static str> {
-        INJECTED.iter().find(|it| self.has(it.0)).map(|it| it.1)
-    }
-
-    /// Those that it could be using.
-    pub(super) fn built_in_profilers(&self) -> Vec<&'static str> {
-        Vec::from_iter(BUILT_IN.iter().filter(|it| self.has(it.0)).map(|it| it.1))
     }
 }
 

@@ -25,8 +25,8 @@ const NSIGHT_COMPUTE_VARIABLE: &str = "NV_NSIGHT_INJECTION_PORT_BASE";
 /// Standby::install()?.apply(&mut command);
 /// let job = command.spawn()?;
 /// // At any later time, from this process or another:
-/// let recorder = Recorder::create("now.pftrace", &Options::new().duration(Duration::from_secs(2)))?;
-/// let summary = recorder.attach(Target::Process(job.id()))?;
+/// let options = Options::new().duration(Duration::from_secs(2));
+/// let summary = Recorder::create("now.pftrace", &options)?.attach(Target::Process(job.id()))?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///

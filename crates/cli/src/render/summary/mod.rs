@@ -105,12 +105,18 @@ fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
                 .into(),
         );
     } else if trace.gpus.is_empty() {
-        lines.push(match (trace.is_truncated, trace.is_mid_run) {
-            (true, _) => "What there is of it has no GPU work.".into(),
-            _ if has_unfinished => "No GPU work ended in time to be recorded, so the GPU may have been busy.".into(),
-            (_, true) => "No GPU work was seen to be launched in the window. Work from before it leaves\nno record, so the GPU may have been busy.".into(),
-            _ => "No GPU work was recorded.".into(),
-        });
+        let absence = match (trace.is_truncated, trace.is_mid_run) {
+            (true, _) => "What there is of it has no GPU work.",
+            _ if has_unfinished => {
+                "No GPU work ended in time to be recorded, so the GPU may have been busy."
+            }
+            (_, true) => {
+                "No GPU work was seen to be launched in the window. Work from before it leaves\n\
+                 no record, so the GPU may have been busy."
+            }
+            _ => "No GPU work was recorded.",
+        };
+        lines.push(absence.into());
     } else if !trace.has_calls {
         lines.push("No calls were recorded, so the GPU time of NVTX ranges is unknown.".into());
     }

@@ -84,7 +84,7 @@ impl Job for Launched {
             .running()
             .into_iter()
             .filter(|&pid| self.asked.insert(pid));
-        // One that has gone on to `exec` another program has no agent, and comes again if it gets one.
+        // After an `exec` a process has no agent, and comes again if it gets one.
         let unreachable = |pid| {
             let why = "its agent does not stand by: its socket was closed, or could not be made";
             Libraries::of(pid)

@@ -9,7 +9,8 @@ use nvkit_agent::protocol::Refusal;
 use super::{Found, Job, Kind, connect};
 use crate::capture::agent_file::{AGENT_NAME, CUDA_INJECTION, is_another_profiler};
 use crate::capture::connection::not_traced;
-use crate::capture::procfs::{self, Libraries, Stat, stands_by};
+use crate::capture::procfs::{self, Stat, stands_by};
+use crate::capture::profilers;
 
 const HOW_TO_START: &str = "start the job with `nvkit run -- PROGRAM`, or with the settings that \
                             `nvkit env` prints";
@@ -67,7 +68,7 @@ impl Running {
             let own = all
                 .iter()
                 .filter(|(pid, _)| is_own(*pid) && stands_by(*pid))
-                .filter(|(pid, _)| procfs::profiler(*pid).is_none());
+                .filter(|(pid, _)| profilers::own_name(*pid).is_none());
             return self
                 .members
                 .extend(own.map(|(pid, stat)| (*pid, stat.start)));
@@ -90,14 +91,13 @@ impl Running {
     /// Why none stands by, by the most telling of them.
     fn obstacle(&self) -> String {
         let members = || self.members.keys().copied();
-        let libraries = Vec::from_iter(members().map(Libraries::of));
         let values =
             Vec::from_iter(members().filter_map(|pid| procfs::variable(pid, CUDA_INJECTION)));
         let is_denied = |pid| {
             procfs::standby_socket(pid).is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
         };
-        let injected = libraries.iter().find_map(Libraries::injected_profiler);
-        if let Some(name) = injected.or_else(|| members().find_map(procfs::profiler)) {
+        let injected = members().find_map(profilers::injected);
+        if let Some(name) = injected.or_else(|| members().find_map(profilers::own_name)) {
             format!("{name} is attached to it")
         } else if let Some(other) = values.iter().find(|value| is_another_profiler(value)) {
             format!("another profiler is attached to it: {}", other.display())
@@ -107,9 +107,9 @@ impl Running {
             "the system does not let us see its descriptors; try as root, with CAP_SYS_PTRACE"
                 .into()
         } else if values.iter().any(|value| value.ends_with(AGENT_NAME)) {
-            "it was started to stand by, but has not started CUDA yet; try again when it has. If it \
-             has, the agent's file was missing there, or it had no temporary folder to write in, or \
-             it has closed the agent's socket"
+            "it was started to stand by, but has not started CUDA yet; try again when it has. If \
+             it has, the agent's file was missing there, or it had no temporary folder to write \
+             in, or it has closed the agent's socket"
                 .into()
         } else {
             format!("neither it nor a descendant stands by; {HOW_TO_START}")
@@ -131,7 +131,9 @@ impl Job for Running {
         let new = Vec::from_iter(self.members.keys().filter(|it| !self.asked.contains(it)));
         let found = |&pid| {
             let refuse = |name| Err(not_traced(pid, format!("it is {name}; end that first")));
-            let found = procfs::profiler(pid).map(refuse).or_else(|| connect(pid));
+            let found = profilers::own_name(pid)
+                .map(refuse)
+                .or_else(|| connect(pid));
             found.inspect(|_| _ = self.asked.insert(pid))
         };
         new.into_iter().filter_map(found).collect()

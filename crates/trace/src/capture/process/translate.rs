@@ -14,7 +14,7 @@ use super::launches::Launches;
 use super::ranges::{End, Outlet, Ranges};
 use super::thread::Thread;
 use super::thread_ids::ThreadIds;
-use crate::capture::procfs::Libraries;
+use crate::capture::profilers;
 use crate::capture::window::Window;
 use crate::event::*;
 
@@ -102,11 +102,17 @@ impl Translator {
             Message::Call(call) => self.call(call, sink),
             Message::Marker(marker) => self.marker(marker, sink),
             Message::Name(name) => self.names.push(demangle(name).as_str().into()),
-            Message::ThreadName { thread, name, is_given } => self.name_thread(thread, name, is_given, sink),
+            Message::ThreadName {
+                thread,
+                name,
+                is_given,
+            } => self.name_thread(thread, name, is_given, sink),
             Message::StreamName { id, name } => {
                 self.stream_names.insert(id, name.into());
                 let named = Vec::from_iter(self.streams.keys().copied().filter(|it| it.id == id));
-                named.into_iter().for_each(|stream| self.name_stream(stream, sink));
+                named
+                    .into_iter()
+                    .for_each(|stream| self.name_stream(stream, sink));
             }
             Message::Clock { cupti, system } => self.clock.compare(cupti, system),
             Message::Device {
@@ -124,13 +130,18 @@ impl Translator {
             Message::CudaStarted => sink.take(Event::CudaStart(self.number)),
             Message::Problem(text) => sink.failure(format!("{}: {text}", self.title)),
             Message::SubscriptionHeld(holder) => {
-                sink.failure(format!("{}: it is not traced: {}", self.title, rival(self.pid, holder)));
+                let why = profilers::describe_holder(self.pid, holder);
+                sink.failure(format!("{}: it is not traced: {why}", self.title));
             }
             Message::StaysAttached(why) => sink.take(Event::Note(format!(
-                "{}: CUPTI stays attached and switched off, which slows launches a little, since {why}",
+                "{}: CUPTI stays attached and switched off, which slows launches a little, \
+                 since {why}",
                 self.title
             ))),
-            Message::Flushed { lost, unreadable_bytes } => {
+            Message::Flushed {
+                lost,
+                unreadable_bytes,
+            } => {
                 (self.loss.dropped, self.unreadable_bytes) = (lost, unreadable_bytes);
                 self.latest = self.latest.max(self.window.now());
                 self.launches.release(1, self.window.end, sink);
@@ -373,31 +384,6 @@ impl Translator {
                 },
                 to,
             ),
-        }
-    }
-}
-
-/// Who holds CUPTI in a process. A framework's profiler gives CUPTI no name.
-fn rival(pid: Pid, holder: Option<&str>) -> String {
-    let libraries = Libraries::of(pid);
-    let built_in = libraries.built_in_profilers();
-    match holder.or(libraries.injected_profiler()) {
-        Some(name) => {
-            format!("{name} holds its CUPTI subscription; end that first, or run without it")
-        }
-        None if built_in.contains(&"torch.profiler") => format!(
-            "another profiler holds its CUPTI subscription, most likely {}. That of PyTorch keeps it \
-             after its first use, unless TEARDOWN_CUPTI=1 is set",
-            built_in.join(" or ")
-        ),
-        None if !built_in.is_empty() => format!(
-            "another profiler holds its CUPTI subscription, most likely {}; end that first",
-            built_in.join(" or ")
-        ),
-        None => {
-            "another profiler or debugger holds its CUPTI subscription; end that first, or run \
-                 without it"
-                .into()
         }
     }
 }
