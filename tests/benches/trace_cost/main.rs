@@ -3,14 +3,15 @@
 //! Most tools cannot be switched within a process, and processes differ. So several of each are
 //! alive at once, and take turns on one CPU. The others are stopped meanwhile, tools too.
 //!
-//! With the path of another `nvkit` as its argument, that takes part too.
+//! The argument `storm` or `pytorch` chooses one part. With the path of another `nvkit`, that takes
+//! part too.
 
 mod storm;
 mod tool;
 mod windows;
 mod worker;
 
-use std::thread;
+use std::{env, thread};
 
 use nvkit_tests::bench::median;
 
@@ -42,8 +43,16 @@ fn tools() -> impl Iterator<Item = (Tool, usize)> {
 }
 
 fn main() {
-    storm::run();
+    let has = |word| env::args().any(|it| it == word);
+    if !has("pytorch") {
+        storm::run();
+    }
+    if !has("storm") {
+        run_pytorch();
+    }
+}
 
+fn run_pytorch() {
     let copies = |index| tools().filter(move |it| index < it.1);
     let mut workers = Vec::from_iter((0..6).flat_map(copies).map(|it| Worker::start(it.0)));
     workers.iter_mut().for_each(Worker::await_connection);

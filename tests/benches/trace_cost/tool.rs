@@ -86,6 +86,7 @@ fn pinned(run: &Run) -> Command {
 }
 
 pub(crate) fn other_nvkit() -> Option<PathBuf> {
-    let path = env::args_os().skip(1).find(|it| it != "--bench")?;
+    let is_word = |argument: &str| ["--bench", "storm", "pytorch"].contains(&argument);
+    let path = env::args().skip(1).find(|it| !is_word(it))?;
     Some(fs::canonicalize(path).expect("the argument is the path of an nvkit"))
 }

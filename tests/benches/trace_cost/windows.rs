@@ -45,7 +45,7 @@ pub(crate) fn run<'a>(workers: impl Iterator<Item = &'a mut Worker>) {
 fn measure(worker: &mut Worker) -> Cost {
     let mut plain = worker.take_steps(30, false, |_| {});
     // Enough for the command's whole life.
-    let (count, mut asked, mut ended) = ((1.8 / median(plain.clone())) as usize, 0, 0);
+    let (count, mut asked, mut ended) = ((2.2 / median(plain.clone())) as usize, 0, 0);
     let _ = fs::remove_file(worker.run.file());
     let steps = worker.take_steps(count, false, |worker| {
         asked = now();
