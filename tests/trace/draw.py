@@ -42,6 +42,8 @@ def draw(data: bytes) -> dict[str, Any]:
     clocks: dict[str, int] = {}
     own_clock = None
     for packet in packets(data):
+        if packet.sequence_flags & packet.SEQ_INCREMENTAL_STATE_CLEARED:
+            interned = defaultdict(dict)
         if packet.HasField("trace_packet_defaults"):
             own_clock = BuiltinClock.Name(packet.trace_packet_defaults.timestamp_clock_id)
         for clock in packet.clock_snapshot.clocks:
@@ -60,14 +62,14 @@ def draw(data: bytes) -> dict[str, Any]:
             assert event.track_uuid in tracks
             assert not own_clock or own_clock in clocks
             assert not event.name_iid or event.name_iid in interned["event_names"]
-            events.append((packet.timestamp, event))
+            events.append((packet.timestamp, event, interned))
 
     slices: list[dict[str, Any]] = []
     stacks: dict[int, list[dict[str, Any]]] = defaultdict(list)
     counters = defaultdict(list)
     flows: dict[int, int] = {}
     # Perfetto's sort is stable too.
-    for time, event in sorted(events, key=lambda pair: pair[0]):
+    for time, event, interned in sorted(events, key=lambda it: it[0]):
         stack = stacks[event.track_uuid]
         if event.type == TrackEvent.TYPE_COUNTER:
             counters[tracks[event.track_uuid]].append(event.double_counter_value)

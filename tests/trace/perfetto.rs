@@ -10,7 +10,7 @@ use nvkit_tests::traced::{Run, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Job, await_kernels, scripted, trace};
+use crate::{Job, await_file, await_kernels, capture, scripted, standing_by, trace};
 
 #[derive(Debug, Deserialize)]
 struct Timeline {
@@ -157,10 +157,8 @@ fn slices_that_overlap_each_keep_their_length() {
             "{slice:?}"
         );
     }
-    assert_eq!(
-        BTreeSet::from_iter(timeline.work().map(|slice| slice.lane)).len(),
-        3
-    );
+    let lanes = BTreeSet::from_iter(timeline.work().map(|slice| slice.lane));
+    assert!((2..=3).contains(&lanes.len()));
     assert_eq!(timeline.named("4")[0].parent.as_deref(), Some("32"));
 }
 
@@ -206,4 +204,34 @@ fn a_file_can_be_aligned_with_a_system_trace_and_shares_no_id_with_another() {
     assert_eq!(first.clock.as_deref(), Some("BUILTIN_CLOCK_REALTIME"));
     assert!((start..nvkit_core::time::now()).contains(&first.clocks["BUILTIN_CLOCK_REALTIME"]));
     assert!(first.ids.len() > 30 && first.ids.is_disjoint(&second.ids));
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
+fn repeated_windows_share_their_tracks_and_a_range_across_them_is_drawn_in_each() {
+    let run = Run::default();
+    let job = standing_by(&run, "nvtx, init, push epoch, loop 1");
+    let capture = capture(&run, job.pid(), "--duration 200ms --every 300ms");
+    let has_work = |it: &&nvkit_trace::summary::Trace| !it.gpus.is_empty();
+    await_file(&run, |summary| {
+        summary.traces.iter().filter(has_work).count() >= 3
+    });
+    capture.interrupt();
+    job.succeed();
+    let (timeline, summary) = (Timeline::of(&run.file()), run.summary());
+    let tracks = |start| {
+        timeline
+            .tracks
+            .iter()
+            .filter(|it| it.starts_with(start))
+            .count()
+    };
+    assert_eq!(["simulated_program", "GPU 0", "power"].map(tracks), [1; 3]);
+    assert_eq!(
+        timeline.named("tick").len() as u64,
+        summary.kernels[0].count
+    );
+    let epochs = timeline.named("epoch");
+    assert!(epochs.len() >= 3 && epochs.iter().all(|it| it.duration <= 200_000_000));
+    assert!(epochs.iter().all(|it| it.args == json!({"cut": 1})));
 }

@@ -38,7 +38,10 @@ pub(super) enum Wish {
 impl Collection {
     /// `stop` is the other end of the series' pipe.
     pub(super) fn start(series: Series, stop: PipeWriter) -> Self {
-        let (path, written) = (series.output.path.clone(), series.output.written.clone());
+        let (path, written) = (
+            series.output.path.clone(),
+            series.output.destination.progress.clone(),
+        );
         let (give_up, (sender, outcome)) = (series.control.give_up.clone(), mpsc::channel());
         let thread = thread::Builder::new().name("nvkit-collect".into());
         let started = thread.spawn(move || _ = sender.send(series.run()));

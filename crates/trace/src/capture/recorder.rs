@@ -23,7 +23,7 @@ use super::recording::Output;
 use super::series::Series;
 use super::sinks::summary_of_failure;
 use super::standby::has_another_profiler;
-use crate::perfetto::is_trace;
+use crate::perfetto::{Destination, is_trace};
 use crate::{Error, Result, Summary};
 
 /// Records one file.
@@ -173,9 +173,8 @@ impl Recorder {
         } = self;
         let mut output = Output {
             path,
-            file: file.into(),
+            destination: Destination::new(file),
             unkept: Some(output),
-            written: Arc::default(),
         };
         // A running job may yet refuse.
         if job.kind() != Kind::Running {

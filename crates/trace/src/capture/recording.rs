@@ -1,26 +1,22 @@
 //! One window's trace, which is begun only when the window opens.
 
-use std::fs::File;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use nvkit_core::output_file::OutputFile;
-use nvkit_core::time::Progress;
 
 use super::options::{Api, Options};
 use super::sinks::Sinks;
 use super::window::Window;
 use crate::Summary;
 use crate::event::{Event, Sink, Start};
+use crate::perfetto::Destination;
 
 /// The file that the windows go to.
 pub(super) struct Output {
     pub(super) path: PathBuf,
-    pub(super) file: Arc<File>,
+    pub(super) destination: Destination,
     /// Until this is kept, a failure leaves the path as it was.
     pub(super) unkept: Option<OutputFile>,
-    /// Each chunk that is written advances it.
-    pub(super) written: Arc<Progress>,
 }
 
 pub(super) struct Recording<'a> {
@@ -50,7 +46,7 @@ impl Output {
 
     /// It is zero for a pipe or a device.
     pub(super) fn size(&self) -> u64 {
-        self.file
+        (self.destination.file)
             .metadata()
             .as_ref()
             .map_or(0, std::fs::Metadata::len)
@@ -109,8 +105,7 @@ impl<'a> Recording<'a> {
             is_mid_run: self.window.is_mid_run,
             window: self.number,
         };
-        let Output { file, written, .. } = &*self.output;
-        let sinks = Sinks::start(file.clone(), start, self.options, written.clone());
+        let sinks = Sinks::start(self.output.destination.clone(), start, self.options);
         let sinks = self.sinks.insert(sinks);
         self.early
             .drain(..)

@@ -1,16 +1,12 @@
 //! Where a recorder's events go: to the file, to the summary and to the user.
 
-use std::fs::File;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Arc;
-
-use nvkit_core::time::Progress;
 
 use super::options::{Notify, OnEvent, Options};
 use crate::event::{Event, Sink, Start};
-use crate::perfetto::Encoder;
+use crate::perfetto::{Destination, Encoder};
 use crate::{Analysis, Summary};
 
 pub(super) struct Sinks {
@@ -23,13 +19,7 @@ pub(super) struct Sinks {
 }
 
 impl Sinks {
-    /// Each chunk that is written to `file` advances `progress`.
-    pub(super) fn start(
-        file: Arc<File>,
-        start: Start,
-        options: &Options,
-        progress: Arc<Progress>,
-    ) -> Self {
+    pub(super) fn start(to: Destination, start: Start, options: &Options) -> Self {
         let mut sinks = Self {
             file: None,
             is_file_cut: false,
@@ -37,7 +27,7 @@ impl Sinks {
             notify: options.notify.clone(),
             on_event: options.on_event.clone(),
         };
-        let started = Encoder::start(file, &start, progress).map(|it| sinks.file = Some(it));
+        let started = Encoder::start(to, &start).map(|it| sinks.file = Some(it));
         sinks.take(Event::Start(start));
         sinks.check(started);
         sinks

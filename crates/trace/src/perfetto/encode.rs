@@ -1,15 +1,12 @@
 //! From events to packets.
 
-use std::fs::File;
-use std::sync::Arc;
 use std::{io, mem};
 
-use nvkit_core::time::Progress;
 use rustc_hash::FxHashMap;
 
 use super::format::{FORMAT, VERSION};
 use super::note::{self, Fact, GaugeFailure, Header, OpenRange};
-use super::packets::Packets;
+use super::packets::{Destination, Packets};
 use super::schema::{Category, Key, MOST_ARROWS};
 use super::tracks::{GpuTracks, ProcessTracks, child};
 use crate::event::{Call, Event, Loss, Start, Work, WorkKind};
@@ -30,12 +27,8 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    /// It adds to `file`. Each chunk that is written advances `progress`.
-    pub(crate) fn start(
-        file: Arc<File>,
-        start: &Start,
-        progress: Arc<Progress>,
-    ) -> io::Result<Self> {
+    /// It adds to the file.
+    pub(crate) fn start(to: Destination, start: &Start) -> io::Result<Self> {
         let header = Header {
             format: FORMAT.into(),
             version: VERSION,
@@ -47,7 +40,7 @@ impl Encoder {
             window: start.window,
         };
         Ok(Self {
-            packets: Packets::start(file, header, progress)?,
+            packets: Packets::start(to, header)?,
             processes: FxHashMap::default(),
             gpus: GpuTracks::default(),
             problems: None,

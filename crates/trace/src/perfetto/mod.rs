@@ -12,8 +12,10 @@ mod packets;
 mod reader;
 mod schema;
 mod stream_name;
+mod track_ids;
 mod tracks;
 
 pub(crate) use self::encode::Encoder;
 pub(crate) use self::input::is_trace;
+pub(crate) use self::packets::Destination;
 pub(crate) use self::reader::Reader;

@@ -8,36 +8,50 @@ use std::sync::Arc;
 
 use nix::time::{ClockId, clock_gettime};
 use nvkit_core::time::Progress;
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::chunks::ChunkWriter;
 use super::note::{Fact, Header, Note};
 use super::schema::*;
+use super::track_ids::TrackIds;
 use crate::event::Name;
 
 /// A program can give each range a name, and each grid a shape, of its own. Beyond this many, they
 /// are not interned.
 const MOST_TEXTS: usize = 20_000;
 
-/// A file's track ids count from a random number of this many bits, so that those of two files do
-/// not meet. Each event repeats one, and seven more bits would be a byte more.
-const TRACK_BITS: u32 = 41;
+/// A file, and what its traces share.
+#[derive(Clone)]
+pub(crate) struct Destination {
+    pub(crate) file: Arc<File>,
+    /// Each chunk that is written advances it.
+    pub(crate) progress: Arc<Progress>,
+    track_ids: Arc<Mutex<TrackIds>>,
+}
+
+impl Destination {
+    pub(crate) fn new(file: File) -> Self {
+        Self {
+            file: file.into(),
+            progress: Arc::default(),
+            track_ids: Arc::default(),
+        }
+    }
+}
 
 pub(super) struct Packets {
     pub(super) chunks: ChunkWriter,
     names: FxHashMap<Name, u64>,
     shapes: FxHashMap<[u32; 3], u64>,
-    last_track: u64,
-    /// As for tracks, it is added to the processes' numbers in the ids of arrows.
+    track_ids: Arc<Mutex<TrackIds>>,
+    /// It is random, and is added to the processes' numbers in the ids of arrows.
     flow_offset: u16,
 }
 
 impl Packets {
-    pub(super) fn start(
-        file: Arc<File>,
-        header: Header,
-        progress: Arc<Progress>,
-    ) -> io::Result<Self> {
+    pub(super) fn start(to: Destination, header: Header) -> io::Result<Self> {
+        to.track_ids.lock().begin_window();
         let interned_data = InternedData {
             event_categories: Category::names(),
             debug_annotation_names: Key::names(),
@@ -53,13 +67,12 @@ impl Packets {
             trace_packet_defaults: Some(defaults.into()),
             ..note(0, Fact::Header(header))
         };
-        let random = RandomState::new().hash_one(());
         let mut packets = Self {
-            chunks: ChunkWriter::start(file, header, progress)?,
+            chunks: ChunkWriter::start(to.file, header, to.progress)?,
             names: FxHashMap::default(),
             shapes: FxHashMap::default(),
-            last_track: random >> (u64::BITS - TRACK_BITS),
-            flow_offset: random as u16,
+            track_ids: to.track_ids,
+            flow_offset: RandomState::new().hash_one(()) as u16,
         };
         packets.push(TracePacket {
             clock_snapshot: Some(clock_snapshot().into()),
@@ -79,9 +92,9 @@ impl Packets {
 
     /// Returns its id.
     pub(super) fn new_track(&mut self, track: TrackDescriptor, fact: Option<(u32, Fact)>) -> u64 {
-        self.last_track += 1;
-        self.describe(self.last_track, track, fact);
-        self.last_track
+        let id = self.track_ids.lock().take(&track);
+        self.describe(id, track, fact);
+        id
     }
 
     pub(super) fn describe(
