@@ -8,6 +8,7 @@ use nvkit_tests::job::Job;
 use nvkit_tests::program::{nsys, service};
 use nvkit_tests::traced::{Run, count, nvkit, text, total};
 use nvkit_tests::usage::{descriptors_and_threads, memory};
+use nvkit_tests::wait::until;
 use nvkit_trace::{Event, Events, Summary};
 
 /// A job that stands by, and takes its steps from the test.
@@ -119,15 +120,16 @@ fn capture_in_a_row(scripts: [&str; 4], start: fn(&str) -> Service) {
         println!("{script}: {early:.1?} after 10 captures, {late:.1?} after {captures}");
     }
     println!("the GPU's memory went from {early_gpu} to {late_gpu} MiB");
-    assert!((early.iter().zip(late)).all(|(a, b)| b.0 < a.0 + 16.0 && a.1 == b.1));
-    // A graph that is being replaced has some 20 MiB.
-    assert!(late_gpu < early_gpu + 64);
+    // CUPTI itself leaks a little whenever it is detached.
+    let allowed = |each: f64| 16.0 + each * f64::from(captures - 10);
+    assert!((early.iter().zip(late)).all(|(a, b)| b.0 < a.0 + allowed(0.35) && a.1 == b.1));
+    assert!((late_gpu as f64) < early_gpu as f64 + 4.0 * allowed(0.6));
     services.into_iter().for_each(Service::finish);
 }
 
 #[test]
 #[ignore = "needs a GPU"]
-fn cpp_captures_in_a_row_leave_nothing_behind() {
+fn cpp_captures_in_a_row_leave_only_what_cupti_leaks() {
     let threads = ["loop eager"; 4].join(",");
     let scripts = ["loop eager", "loop replay", "loop recapture", &threads];
     capture_in_a_row(scripts, Service::cpp);
@@ -135,10 +137,39 @@ fn cpp_captures_in_a_row_leave_nothing_behind() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn pytorch_captures_in_a_row_leave_nothing_behind() {
+fn pytorch_captures_in_a_row_leave_only_what_cupti_leaks() {
     let threads = "loop train, loop count, loop count, loop count";
     let scripts = ["loop train", "loop replay", "loop recapture", threads];
     capture_in_a_row(scripts, Service::python);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn memory_stops_growing_once_cupti_has_been_detached_as_often_as_it_may() {
+    let service = Service::cpp("loop eager, loop replay");
+    let gpu = nvkit_tests::read_only::nvml()
+        .unwrap()
+        .device_by_index(0)
+        .unwrap();
+    let usage_after = |captures: usize, meets_limit| {
+        let series = service.capture("--duration 1ms --every 2ms");
+        until("the windows", || {
+            Summary::read(service.run.file()).is_ok_and(|it| it.traces.len() > captures)
+        });
+        assert_eq!(
+            series.interrupt().contains("has reached the limit"),
+            meets_limit
+        );
+        (
+            memory(service.job.pid()),
+            gpu.memory_info().unwrap().used >> 20,
+        )
+    };
+    let usages = [(10, false), (260, true), (100, true)].map(|it| usage_after(it.0, it.1));
+    println!("the memory went through {usages:.1?} MiB, on the host and on the GPU");
+    assert!(usages[2].0 < usages[1].0 + 8.0 && usages[2].1 <= usages[1].1 + 4);
+    assert!(count(&service.run.summary().kernels) > 0);
+    service.finish();
 }
 
 #[test]
@@ -303,12 +334,7 @@ fn torch_profiler_can_be_started_during_a_capture_and_stopped_after_it() {
     service.job.take("start_profiler");
     print!("{}", capture.interrupt());
     assert!(count(&service.run.summary().kernels) > 0);
-    println!(
-        "{}",
-        service
-            .job
-            .take("check, stop_profiler, start_profiler, stop_profiler")
-    );
+    assert_eq!(service.job.take("check, stop_profiler"), "right 0");
     service.finish();
 }
 

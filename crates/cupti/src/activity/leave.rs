@@ -21,6 +21,9 @@ use crate::{Error, Result};
 /// For how long launches are held up at the first try, beyond what the GPU's queue needs.
 const HOLD: Duration = Duration::from_millis(50);
 
+/// Each time, CUPTI leaks about 0.6 MiB of the GPU's memory, and half as much of the host's.
+const MOST_FINALIZINGS: u32 = 256;
+
 /// How a session has [left](Session::leave).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -55,6 +58,7 @@ impl<M> Session<M> {
     /// - the subscriber is not from `subscribe_late`, or CUPTI was attached before that;
     /// - anything in the process has used counters;
     /// - the GPU does not become idle;
+    /// - CUPTI has been detached 256 times, since it leaks memory each time;
     /// - the program makes graphs, so that only records show when the GPU is idle, and the session
     ///   has not had [`Kind::Kernel`] from its start, has forced a flush or has dropped records;
     /// - [`stop_and_detach`](Self::stop_and_detach) would be refused.
@@ -109,6 +113,8 @@ impl RunningSession {
         let knows_work = self.has_every_kernel.load(Relaxed) && self.pipeline.totals().dropped == 0;
         let reason = if self.is_in_consumer() {
             return Err(Error::InsideHandler);
+        } else if self.calls.cupti.state().finalizings.load(Relaxed) >= MOST_FINALIZINGS {
+            "it leaks memory each time that it is detached, and has reached the limit for that"
         } else if self.subscriber.attached.is_none() {
             "it was attached already, and other code may be using it"
         } else if has_counter_libraries() {

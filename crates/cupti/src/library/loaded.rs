@@ -4,6 +4,8 @@ use std::any::Any;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use cupti_sys::*;
@@ -35,6 +37,8 @@ struct Loaded {
 #[derive(Default)]
 pub(crate) struct State {
     generation: Mutex<Arc<Generation>>,
+    /// How often it has been finalised.
+    pub(crate) finalizings: AtomicU32,
     /// The buffer hooks that it has been given, and that no session is using.
     pub(crate) slots: Mutex<Vec<Slot>>,
     /// Their type belongs to the callbacks, which stand on this module.
@@ -147,6 +151,7 @@ impl Cupti {
     /// Forgets what finalising has made the library forget.
     pub(crate) fn begin_new_generation(&self) {
         *self.state().generation.lock() = Arc::default();
+        self.state().finalizings.fetch_add(1, Relaxed);
     }
 
     /// Runs a call of the counters' functions, of which the headers allow no two at once.

@@ -48,6 +48,18 @@ fn leaving_keeps_every_record_and_detaches_again_and_again() {
 }
 
 #[test]
+fn leaving_stops_detaching_before_what_that_leaks_has_grown_large() {
+    let (sim, cupti) = loaded(130_001);
+    // SAFETY: the simulator has no other user.
+    unsafe {
+        (0..255).for_each(|_| cupti.detach().unwrap());
+        let detaches = || attach(&cupti).0.leave(|_| true).unwrap().detached.is_ok();
+        assert_eq!([detaches(), detaches(), detaches()], [true, false, false]);
+    }
+    assert_eq!(sim.calls("cuptiFinalize").unwrap(), 256);
+}
+
+#[test]
 fn a_cupti_that_was_attached_before_is_only_switched_off() {
     let (sim, cupti) = loaded(130_001);
     cupti.subscribe(|_| {}).unwrap().unsubscribe().unwrap();
