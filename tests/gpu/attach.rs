@@ -156,10 +156,15 @@ fn memory_stops_growing_once_cupti_has_been_detached_as_often_as_it_may() {
         until("the windows", || {
             Summary::read(service.run.file()).is_ok_and(|it| it.traces.len() > captures)
         });
-        assert_eq!(
-            series.interrupt().contains("has reached the limit"),
-            meets_limit
+        let said = series.interrupt();
+        let note = said.lines().find(|line| line.contains("stays attached"));
+        println!(
+            "{:?}",
+            said.lines()
+                .filter(|line| line.starts_with("Note"))
+                .collect::<Vec<_>>()
         );
+        assert_eq!(note.is_some(), meets_limit);
         (
             memory(service.job.pid()),
             gpu.memory_info().unwrap().used >> 20,

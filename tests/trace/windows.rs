@@ -291,3 +291,25 @@ fn windows_end_with_the_room_in_the_file_or_with_the_program() {
     job.succeed();
     assert!(run.summary().traces.iter().all(|it| !it.is_truncated));
 }
+
+#[test]
+fn a_note_that_holds_for_every_window_is_told_once() {
+    let run = Run::default();
+    let job = standing_by(&run, "init, profile");
+    let said = capture(
+        &run,
+        job.pid(),
+        "--duration 10ms --every 20ms --max-size 9kB",
+    )
+    .succeed();
+    let lines = |start| {
+        said.lines()
+            .filter(move |it| it.starts_with(start) && it.contains("stays"))
+    };
+    assert_eq!(
+        ["nvkit: ", "Note in window 1 and"].map(|it| lines(it).count()),
+        [1, 1],
+        "{said}"
+    );
+    job.succeed();
+}

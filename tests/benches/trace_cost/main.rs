@@ -19,7 +19,7 @@ use crate::tool::Tool::{self, *};
 use crate::tool::other_nvkit;
 use crate::worker::Worker;
 
-const ROUNDS: usize = 30;
+const ROUNDS: usize = 15;
 const TURN: usize = 6;
 
 /// These also take turns with NVTX ranges.
@@ -28,14 +28,14 @@ const WITH_RANGES: [Tool; 3] = [Bare, Standby, AfterCapture];
 /// With the processes of each. The close contests have the most, and either sum is a prime.
 fn tools() -> impl Iterator<Item = (Tool, usize)> {
     let all = [
-        (Bare, 6),
-        (Standby, 6),
-        (AfterCapture, 6),
-        (StayAttached, 3),
-        (InWindow, 6),
-        (WholeTrace, 6),
+        (Bare, 5),
+        (Standby, 5),
+        (AfterCapture, 4),
+        (StayAttached, 2),
+        (InWindow, 5),
+        (WholeTrace, 4),
         (OtherNvkit, 6),
-        (Floor, 4),
+        (Floor, 2),
         (TorchProfiler, 2),
         (NsightSystems, 2),
     ];

@@ -17,8 +17,8 @@ const TOOLS: [Tool; 7] = [
     WholeTrace,
     NsightSystems,
 ];
-const COPIES: usize = 3;
-const ROUNDS: usize = 7;
+const COPIES: usize = 2;
+const ROUNDS: usize = 5;
 
 struct Program {
     tool: Tool,

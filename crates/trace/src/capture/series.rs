@@ -1,13 +1,16 @@
 //! A recording's windows, one after another.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nvkit_core::time::now;
+use parking_lot::Mutex;
 
 use super::collect::{Collector, Control, LOOK_PERIOD};
 use super::gpus::{GpuReadings, SharedNvml};
 use super::job::{Job, Kind};
-use super::options::Options;
+use super::options::{Notify, Options};
 use super::peers::Peers;
 use super::recording::{Output, Recording};
 use super::window::{Window, after, until};
@@ -28,6 +31,9 @@ impl Series {
     /// Fails, with the reasons, only if no window of a running job could be opened.
     pub(super) fn run(mut self) -> Result<Summary, String> {
         let nvml = SharedNvml::start(self.options.nvml.clone());
+        if self.options.period.is_some() {
+            self.options.notify = without_repeats(self.options.notify.clone());
+        }
         let (mut due, mut windows, mut largest) =
             (after(self.began, self.options.delay), Vec::new(), 0);
         loop {
@@ -153,6 +159,16 @@ impl Series {
         gpus.finish(&mut recording);
         (recording.finish(end).ok_or_else(String::new), has_ended)
     }
+}
+
+/// What holds for one window mostly holds for all that follow.
+fn without_repeats(notify: Notify) -> Notify {
+    let told = Mutex::new(HashSet::new());
+    Arc::new(move |text| {
+        if told.lock().insert(text.to_owned()) {
+            notify(text);
+        }
+    })
 }
 
 /// The first time in step with `due` that has not passed.
