@@ -108,21 +108,19 @@ fn a_file_that_is_cut_early_says_so_and_has_no_made_up_length() {
 }
 
 #[test]
-fn the_sample_of_version_1_has_its_stored_report() {
-    let run = Run::default();
-    run.put("trace-1.pftrace", SAMPLE);
-    let output = nvkit()
-        .current_dir(run.path(""))
-        .args(["report", "--json", "trace-1.pftrace"])
-        .output();
-    let [now, then] = [
-        &*output.unwrap().stdout,
-        include_bytes!("../samples/trace-1.json"),
-    ];
-    assert_eq!(
-        serde_json::from_slice::<Value>(now).unwrap(),
-        serde_json::from_slice::<Value>(then).unwrap()
-    );
+fn the_samples_of_version_1_have_their_stored_reports() {
+    let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/samples");
+    for name in ["trace-1", "trace-1-windows"] {
+        let output = (nvkit().current_dir(samples))
+            .args(["report", "--json", &format!("{name}.pftrace")])
+            .output();
+        let stored = std::fs::read(format!("{samples}/{name}.json")).unwrap();
+        let [now, then] = [output.unwrap().stdout, stored];
+        assert_eq!(
+            serde_json::from_slice::<Value>(&now).unwrap(),
+            serde_json::from_slice::<Value>(&then).unwrap()
+        );
+    }
 }
 
 #[test]

@@ -114,7 +114,7 @@ impl Trial<'_> {
         command
     }
 
-    /// Installs the command, and runs the tracer's tests on it.
+    /// Installs the command, and runs those of the tracer's tests that show its agent to work.
     fn install(&self) -> Result<()> {
         let mut install = self.cargo(&self.folder, "install --quiet --debug --root .");
         shell::run(match &self.origin {
@@ -125,7 +125,10 @@ impl Trial<'_> {
         })?;
         let installed = fs::read_dir(self.folder.join("bin"))?.count();
         ensure!(installed == 1, "{installed} files were installed, not one");
-        let mut tests = cargo(&self.workspace.root, "test --locked --test trace");
+        let mut tests = cargo(
+            &self.workspace.root,
+            "test --locked --test trace -- timeline standby",
+        );
         shell::run(tests.env("NVKIT_TEST_COMMAND", self.folder.join("bin/nvkit")))
     }
 

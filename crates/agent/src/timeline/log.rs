@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::trigger::TriggerWatch;
-use crate::protocol::{Frame, Marker, Message, Step};
+use crate::protocol::{Call, Frame, Marker, Message, Step};
 
 /// Beyond this, while the recorder is not reading, messages are dropped and counted.
 const MOST_BYTES: usize = 4 << 20;
@@ -35,6 +35,8 @@ pub(super) struct Log {
     pub(super) pushed: VecDeque<(OpenRange, i32)>,
     /// It is there during a capture.
     pub(super) unsent: Option<Frame>,
+    /// They are encoded at the flush, since this thread is in the middle of launching.
+    pub(super) calls: Vec<Call>,
     pub(super) dropped: u64,
     pub(super) is_introduced: bool,
 }
@@ -43,6 +45,15 @@ impl Log {
     pub(super) fn write(&mut self, message: &Message<'_>) {
         match &mut self.unsent {
             Some(frame) if frame.size() < MOST_BYTES => frame.push(message),
+            Some(_) => self.dropped += 1,
+            None => {}
+        }
+    }
+
+    #[inline]
+    pub(super) fn add_call(&mut self, call: Call) {
+        match self.unsent {
+            Some(_) if self.calls.len() < MOST_BYTES / size_of::<Call>() => self.calls.push(call),
             Some(_) => self.dropped += 1,
             None => {}
         }

@@ -144,7 +144,7 @@ impl Timeline {
     #[inline]
     pub(crate) fn call(&self, call: impl FnOnce(u32) -> Call) {
         let log = &mut *self.own_log().lock();
-        log.write(&Message::Call(call(log.thread)));
+        log.add_call(call(log.thread));
     }
 
     fn open(&self, label: Label, trigger: Option<Arc<TriggerWatch>>, log: &mut Log) -> OpenRange {
@@ -256,14 +256,18 @@ impl Timeline {
 
     /// Returns how many messages have been dropped in this capture.
     pub(crate) fn send(&self, link: &Link) -> u64 {
-        let (logs, mut frame, mut dropped) = (self.shared.lock().logs.clone(), Frame::default(), 0);
+        let (logs, mut dropped) = (self.shared.lock().logs.clone(), 0);
+        let (mut frame, mut calls) = (Frame::default(), Vec::new());
         for log in logs {
             let mut log = log.lock();
             dropped += log.dropped;
-            let Some(unsent) = log.unsent.as_mut().filter(|it| it.size() > 0) else {
+            let has_calls = !log.calls.is_empty();
+            let Some(unsent) = log.unsent.as_mut().filter(|it| has_calls || it.size() > 0) else {
                 continue;
             };
             mem::swap(unsent, &mut frame);
+            // Copied, so that the thread keeps its memory and need not grow it again.
+            calls.append(&mut log.calls);
             let (thread, is_known) = (log.thread, mem::replace(&mut log.is_introduced, true));
             drop(log);
             if !is_known {
@@ -271,6 +275,7 @@ impl Timeline {
                 identity::introduce_thread(thread, &mut name);
                 link.send(&mut name);
             }
+            (calls.drain(..)).for_each(|call| frame.push(&Message::Call(call)));
             link.send(&mut frame);
         }
         dropped
@@ -284,7 +289,7 @@ impl Timeline {
         shared.started.values_mut().for_each(forget);
         for log in &shared.logs {
             let log = &mut *log.lock();
-            (log.unsent, log.dropped) = (None, 0);
+            (log.unsent, log.calls, log.dropped) = (None, Vec::new(), 0);
             log.pushed.iter_mut().for_each(|(range, _)| forget(range));
         }
     }

@@ -44,7 +44,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TIME", value_parser = time::positive)]
     duration: Option<Duration>,
     /// Record from cudaProfilerStart to cudaProfilerStop, or for the next NVTX range of this name.
-    /// The first needs CUPTI attached beforehand, which adds about 5% to a launch-bound job
+    /// The first needs CUPTI attached beforehand, which slows launches a little
     #[arg(long, value_name = "cudaProfilerStart|RANGE", value_parser = trigger)]
     start_on: Option<Trigger>,
     /// Record again this often, and add each window to the file
