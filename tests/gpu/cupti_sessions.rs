@@ -4,13 +4,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc;
 use std::time::Instant;
-use std::{fs, thread};
+use std::{process, thread};
 
 use cupti::activity::{Field, Kind, Options, Record, Value, set_timestamp_source};
 use cupti::{Cupti, Error, OptionalExt, RuntimeCallback};
 use nvkit_tests::child::alone;
 use nvkit_tests::program::{new_stream, prepare, run, step, take_turn};
 use nvkit_tests::records::{WORK, collector, options, tally, trace};
+use nvkit_tests::usage::descriptors_and_threads;
 
 /// How many kernels a session of its own finds when `launches` are made.
 fn count_kernels(cupti: &Cupti, launches: u64) -> u64 {
@@ -30,12 +31,8 @@ fn a_hundred_sessions_each_get_their_own_records_and_leak_nothing() {
         let held = || {
             // SAFETY: it takes nothing.
             let heap = unsafe { libc::mallinfo2() };
-            let count = |folder| fs::read_dir(folder).unwrap().count();
-            let others = [
-                count("/proc/self/task"),
-                count("/proc/self/fd"),
-                cuda.mem_get_info().unwrap().0,
-            ];
+            let [descriptors, threads] = descriptors_and_threads(process::id());
+            let others = [threads, descriptors, cuda.mem_get_info().unwrap().0];
             (heap.uordblks + heap.hblkhd, others)
         };
         let cycle = |n: u64| {

@@ -10,6 +10,7 @@ use std::{fs, thread};
 use nvkit_sim::NvmlSim;
 use nvkit_tests::served::Exporter;
 use nvkit_tests::traced::{nvkit, text};
+use nvkit_tests::usage::descriptors_and_threads;
 
 fn exporter(sim: &NvmlSim, flags: &str) -> Exporter {
     let capture = tempfile::NamedTempFile::new().unwrap();
@@ -72,8 +73,8 @@ fn slow_clients_are_closed_and_keep_nobody_out() {
         };
         let slow = Vec::from_iter((0..400).map(connect));
         assert!(exporter.scrape().unwrap().contains("nvkit_gpu_up"));
-        let open = fs::read_dir(format!("/proc/{}/fd", exporter.process.id())).unwrap();
-        assert!(open.count() < 280);
+        let [open, _] = descriptors_and_threads(exporter.process.id());
+        assert!(open < 280);
         for mut stream in slow {
             stream
                 .set_read_timeout(Some(std::time::Duration::from_secs(120)))

@@ -7,6 +7,7 @@ use nvkit_sim::{CuptiSim, NvmlSim};
 use nvkit_tests::child::alone;
 use nvkit_tests::trace_file::SAMPLE;
 use nvkit_tests::traced::{Run, count, nvkit, text};
+use nvkit_tests::usage::descriptors_and_threads;
 use nvkit_trace::{Options, Recorder};
 
 use crate::{Job, await_kernels, launcher, scripted, trace};
@@ -140,7 +141,7 @@ fn watching_leaks_no_descriptor_and_says_when_there_are_too_few() {
         let (cupti, nvml) = (CuptiSim::new().unwrap(), NvmlSim::new().unwrap());
         let options = Options::new().nvml(nvml.init().unwrap());
         let create = || Recorder::create("/dev/null", &options).unwrap();
-        let open = || fs::read_dir("/proc/self/fd").unwrap().count();
+        let open = || descriptors_and_threads(std::process::id())[0];
         let before = open();
         (0..3).for_each(|_| assert_eq!(watch(create(), &cupti), (20, false)));
         assert_eq!(open(), before);

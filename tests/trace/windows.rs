@@ -99,14 +99,20 @@ fn a_window_has_energy_only_if_it_is_long_enough_for_the_drivers_counter() {
     job.succeed();
 }
 
-#[test]
-fn a_kernel_that_ends_long_after_the_window_has_its_times_and_fills_the_window() {
-    let run = Run::default();
-    let mut job = standing_by(&run, "init");
-    let mut capture = capture(&run, job.pid(), "");
+/// A job, and its capture, which is waiting for a kernel that runs until `finish`.
+fn close_during_a_kernel(run: &Run) -> (Job, Job) {
+    let mut job = standing_by(run, "init");
+    let mut capture = capture(run, job.pid(), "");
     job.take("begin waiter");
     capture.signal_group(libc::SIGINT);
     capture.await_notice(OWN_WORK);
+    (job, capture)
+}
+
+#[test]
+fn a_kernel_that_ends_long_after_the_window_has_its_times_and_fills_the_window() {
+    let run = Run::default();
+    let (mut job, capture) = close_during_a_kernel(&run);
     job.take("launch late 3, finish");
     capture.succeed();
     let summary = run.summary();
@@ -127,11 +133,7 @@ fn a_kernel_that_ends_long_after_the_window_has_its_times_and_fills_the_window()
 #[test]
 fn a_second_ctrl_c_gives_up_on_the_last_work_and_the_agent_leaves_once_that_ends() {
     let run = Run::default();
-    let mut job = standing_by(&run, "init");
-    let mut capture = capture(&run, job.pid(), "");
-    job.take("begin waiter");
-    capture.signal_group(libc::SIGINT);
-    capture.await_notice(OWN_WORK);
+    let (mut job, capture) = close_during_a_kernel(&run);
     let said = capture.interrupt();
     assert!(said.contains("No GPU work ended in time"), "{said}");
     job.take("launch k 1, finish, await_attached false");

@@ -81,8 +81,8 @@ impl Timeline {
     #[inline]
     pub(crate) fn now(&self) -> u64 {
         match self.counts_from_boot.load(Relaxed) {
-            true => read(ClockId::CLOCK_MONOTONIC_RAW),
-            false => read(ClockId::CLOCK_REALTIME),
+            true => since_boot(),
+            false => nvkit_core::time::now(),
         }
     }
 
@@ -228,7 +228,7 @@ impl Timeline {
 
     /// Under WSL, CUPTI's clock counts from boot. Ranges must be on the same one as its calls.
     pub(crate) fn follow_clock(&self, cupti: u64) {
-        let is_same = cupti.abs_diff(read(ClockId::CLOCK_MONOTONIC_RAW)) < 1_000_000_000;
+        let is_same = cupti.abs_diff(since_boot()) < 1_000_000_000;
         self.counts_from_boot.store(is_same, Relaxed);
     }
 
@@ -313,6 +313,7 @@ fn has_ended(thread: u32) -> bool {
 }
 
 #[inline]
-fn read(clock: ClockId) -> u64 {
-    clock_gettime(clock).map_or(0, |time| Duration::from(time).as_nanos() as u64)
+fn since_boot() -> u64 {
+    clock_gettime(ClockId::CLOCK_MONOTONIC_RAW)
+        .map_or(0, |time| Duration::from(time).as_nanos() as u64)
 }

@@ -138,8 +138,10 @@ impl RunningSession {
             self.switch_off(self.calls()?, &source)?;
         }
         let finalizer = Finalizer::at_launches(&self.subscriber)?;
-        let (mut margin, mut timeout, mut tries) = (HOLD, Duration::from_secs(1), 0);
+        let mut tries = 0;
         loop {
+            let factor = 2_u32.saturating_pow(tries);
+            let (margin, timeout) = (factor.min(8) * HOLD, factor * Duration::from_secs(1));
             // This measures the queue. Some releases return no buffer while graphs are launched, so
             // it is worth a short try even if that does not end.
             let began = Instant::now();
@@ -167,7 +169,6 @@ impl RunningSession {
             // The program has more time to get on after each.
             tries += 1;
             wait.until(tries * hold, || Ok(false))?;
-            (margin, timeout) = ((2 * margin).min(8 * HOLD), timeout.saturating_mul(2));
         }
     }
 

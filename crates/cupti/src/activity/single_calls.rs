@@ -79,10 +79,7 @@ impl RunningSession {
         }
         calls.enable(kind, None, false)?;
         enabled.push(Source::Filtered(kind));
-        // The numbers start at 1, and the first one refused is the end.
-        let functions =
-            (1..u32::from(u16::MAX)).map(|number| CallbackId::new(function.domain(), number));
-        for other in functions.take_while(|&it| calls.cupti.library_callback_name(it).is_ok()) {
+        for (other, _) in calls.cupti.named_functions(function.domain()) {
             if !enabled.contains(&Source::Call(other)) {
                 // It refuses the numbers that no function has.
                 let _ = calls.switch_call(other, false);

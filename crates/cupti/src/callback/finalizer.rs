@@ -65,10 +65,8 @@ impl Finalizer {
 
     /// One that can [hold](Self::hold) launches up.
     pub(crate) fn at_launches(subscriber: &Subscriber) -> Result<Self> {
-        let name = |id| Some((id, subscriber.cupti().library_callback_name(id).ok()?));
-        // The numbers start at 1, and the first one refused is the end.
-        let ids = (1..u32::from(u16::MAX)).map(|number| CallbackId::new(Domain::DriverApi, number));
-        let (launches, others): (Vec<_>, _) = ids.map_while(name).partition(|(_, name)| {
+        let functions = subscriber.cupti().named_functions(Domain::DriverApi);
+        let (launches, others): (Vec<_>, _) = functions.partition(|(_, name)| {
             STARTS_WORK.iter().any(|word| name.contains(word)) && !name.contains("Node")
         });
         let launches = Vec::from_iter(launches.into_iter().map(|(id, _)| id));

@@ -33,6 +33,16 @@ impl Cupti {
             .or_else(|error| id.name().map(str::to_owned).ok_or(error))
     }
 
+    /// Each of the driver's or the runtime's functions that the library has a name for.
+    pub(crate) fn named_functions(
+        &self,
+        domain: Domain,
+    ) -> impl Iterator<Item = (CallbackId, String)> {
+        // The numbers start at 1, and the first one refused is the end.
+        let ids = (1..u32::from(u16::MAX)).map(move |number| CallbackId::new(domain, number));
+        ids.map_while(|id| Some((id, self.library_callback_name(id).ok()?)))
+    }
+
     pub(crate) fn library_callback_name(&self, id: CallbackId) -> Result<String> {
         let (domain, number) = id.to_sys();
         // SAFETY: the function writes a pointer to a constant string.

@@ -82,6 +82,16 @@ pub(super) fn is_running(pid: Pid) -> bool {
     kill(pid, None) != Err(Errno::ESRCH) && Stat::of(pid).is_none_or(|stat| !stat.has_ended)
 }
 
+/// An id can be used again, so a process is known by this too.
+pub(super) fn start_time(pid: Pid) -> Option<u64> {
+    Stat::of(pid).map(|stat| stat.start)
+}
+
+/// Whether the process that had this id and this start time is running.
+pub(super) fn is_still_running(pid: Pid, start: Option<u64>) -> bool {
+    is_running(pid) && start_time(pid) == start
+}
+
 /// Some fields of `/proc/PID/stat`.
 pub(super) struct Stat {
     pub(super) parent: Pid,

@@ -106,7 +106,7 @@ impl Descendants {
         if self.have_ended {
             return Vec::new();
         }
-        let own_start = Stat::of(Pid::this()).map_or(0, |stat| stat.start);
+        let own_start = procfs::start_time(Pid::this()).unwrap_or(0);
         let mut found = Vec::new();
         // One that is in the middle of an `exec` has no environment, and one that has just ended
         // may have left a child that the listing missed.

@@ -10,12 +10,12 @@ use super::listener::{Arrival, Listener};
 use super::{Descendants, Found, Job, Kind, connect};
 use crate::capture::agent_file::AGENT_NAME;
 use crate::capture::connection::not_traced;
-use crate::capture::procfs::{Libraries, Stat, is_running, stands_by};
+use crate::capture::procfs::{Libraries, is_still_running, stands_by, start_time};
 
 pub(in crate::capture) struct Launched {
     listener: Listener,
     descendants: Option<Descendants>,
-    /// Those that have come, each with its start time, since an id can be used again.
+    /// Those that have come, each with its start time.
     known: BTreeMap<Pid, Option<u64>>,
     asked: BTreeSet<Pid>,
     started: Vec<Found>,
@@ -58,7 +58,7 @@ impl Launched {
 
     fn running(&mut self) -> Vec<Pid> {
         self.take_arrivals();
-        (self.known).retain(|&pid, start| is_running(pid) && start_time(pid) == *start);
+        (self.known).retain(|&pid, start| is_still_running(pid, *start));
         self.known.keys().copied().collect()
     }
 
@@ -124,8 +124,4 @@ impl Job for Launched {
             .collect();
         [traced, others]
     }
-}
-
-fn start_time(pid: Pid) -> Option<u64> {
-    Stat::of(pid).map(|stat| stat.start)
 }

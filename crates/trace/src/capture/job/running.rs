@@ -47,7 +47,7 @@ impl Running {
             let pid = pid
                 .map(Pid::from_raw)
                 .filter(|&pid| procfs::is_running(pid));
-            let root = pid.and_then(|pid| Some((pid, Stat::of(pid)?.start)));
+            let root = pid.and_then(|pid| Some((pid, procfs::start_time(pid)?)));
             job.members
                 .extend([root.ok_or(format!("there is no process {id}"))?]);
         }
@@ -63,7 +63,7 @@ impl Running {
 
     fn look_for_members(&mut self) {
         let all = Vec::from_iter(procfs::processes().filter_map(|it| Some((it, Stat::of(it)?))));
-        self.forget_ended();
+        (self.members).retain(|&pid, start| procfs::is_still_running(pid, Some(*start)));
         if self.target == Target::All {
             let own = all
                 .iter()
@@ -81,11 +81,6 @@ impl Running {
                 }
             }
         }
-    }
-
-    fn forget_ended(&mut self) {
-        let is_same = |pid, start| Stat::of(pid).is_some_and(|stat| stat.start == start);
-        (self.members).retain(|&pid, start| is_same(pid, *start) && procfs::is_running(pid));
     }
 
     /// Why none stands by, by the most telling of them.

@@ -1,7 +1,8 @@
 //! Which of a thread's calls and NVTX ranges nest.
 //!
-//! Its calls come in order, and so do its ranges' ends, so a clock and a stack tell. One that does
-//! not nest is such as a range that ends on another thread. No range begins or ends inside a call.
+//! Its calls come in order, and so do its ranges' ends, so the latest moment and a stack tell. One
+//! that does not nest is such as a range that ends on another thread. No range begins or ends
+//! inside a call.
 
 use std::ops::Range;
 
@@ -11,25 +12,25 @@ pub(super) struct Thread {
     /// Whether the name is the program's.
     pub(super) is_name_given: bool,
     pub(super) works_for: Option<u32>,
-    pub(super) calls: Clock,
+    pub(super) calls: LatestMoment,
 }
 
 #[derive(Default)]
 pub(super) struct RangeStack {
     /// The ids of the open ranges that can still nest, innermost last.
     open: Vec<u32>,
-    clock: Clock,
+    latest: LatestMoment,
 }
 
 /// The latest moment of anything that nests.
 #[derive(Default)]
-pub(super) struct Clock(u64);
+pub(super) struct LatestMoment(u64);
 
 impl RangeStack {
     /// Returns how many it lies in.
     pub(super) fn open(&mut self, id: u32, start: u64) -> usize {
         let depth = self.open.len();
-        if self.clock.advance(start..start) {
+        if self.latest.advance(start..start) {
             self.open.push(id);
         }
         depth
@@ -41,11 +42,11 @@ impl RangeStack {
             return false;
         };
         self.open.remove(depth);
-        is_on_this_thread && depth == self.open.len() && self.clock.advance(end..end)
+        is_on_this_thread && depth == self.open.len() && self.latest.advance(end..end)
     }
 }
 
-impl Clock {
+impl LatestMoment {
     /// Returns whether all else that nests comes before `times`.
     pub(super) fn advance(&mut self, times: Range<u64>) -> bool {
         // Events come as they end, and so those of one moment would nest wrongly.
