@@ -49,39 +49,42 @@ impl CallTimer {
     }
 
     #[inline]
-    pub(super) fn handle(&self, call: &ApiCall<'_>) {
-        let (capture, function, timeline) = (self.capture, call.id(), Timeline::get());
-        match (
-            call.site(),
-            ENTERED.get().filter(|it| it.capture == capture),
-        ) {
-            (Site::Enter, None) => {
-                let time = timeline.now();
-                ENTERED.set(Some(Entered {
-                    capture,
-                    function,
-                    time,
-                }));
-            }
-            (Site::Exit, Some(entered)) if entered.function == function => {
-                ENTERED.set(None);
-                let times = Some((entered.time, timeline.now()));
-                let Some(function) = self.functions.get(function) else {
-                    return;
-                };
-                let bytes = (!function.starts_work).then(|| self.bytes(call)).flatten();
-                timeline.call(|thread| Call {
-                    times,
-                    name: function.name,
-                    thread,
-                    correlation: call.correlation_id(),
-                    status: call.return_status().unwrap_or(0),
-                    bytes,
-                    starts_work: function.starts_work,
-                });
-            }
+    pub(super) fn handle(&self, call: ApiCall<'_>) {
+        let entered = ENTERED.get().filter(|it| it.capture == self.capture);
+        match (call.site(), entered) {
+            (Site::Enter, None) => self.enter(call.id()),
+            (Site::Exit, Some(it)) if it.function == call.id() => self.exit(call, it.time),
             _ => {}
         }
+    }
+
+    #[inline(never)]
+    fn enter(&self, function: CallbackId) {
+        ENTERED.set(Some(Entered {
+            capture: self.capture,
+            function,
+            time: Timeline::get().now(),
+        }));
+    }
+
+    #[inline(never)]
+    fn exit(&self, call: ApiCall<'_>, start: u64) {
+        ENTERED.set(None);
+        let timeline = Timeline::get();
+        let times = Some((start, timeline.now()));
+        let Some(function) = self.functions.get(call.id()) else {
+            return;
+        };
+        let bytes = (!function.starts_work).then(|| self.bytes(&call)).flatten();
+        timeline.call(|thread| Call {
+            times,
+            name: function.name,
+            thread,
+            correlation: call.correlation_id(),
+            status: call.return_status().unwrap_or(0),
+            bytes,
+            starts_work: function.starts_work,
+        });
     }
 
     fn bytes(&self, call: &ApiCall<'_>) -> Option<u64> {

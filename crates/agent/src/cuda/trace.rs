@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use cupti::activity::{Attribute, Kind, Options, Session, Totals};
 use cupti::{
-    CallbackId, CudaVersion, Cupti, DriverCallback, Event, Site, StateCallback, SubscribeOptions,
+    ApiCall, CallbackId, CudaVersion, Cupti, DriverCallback, Event, Site, State, StateCallback,
+    SubscribeOptions,
 };
 use nvkit_core::time::now;
 use parking_lot::Mutex;
@@ -285,26 +286,35 @@ fn handler(
     profiler: Option<Arc<TriggerWatch>>,
     errors: Arc<Mutex<Vec<String>>>,
 ) -> impl Fn(Event<'_>) + Send + Sync + 'static {
+    // Small enough to be inlined, so that a call's event is never copied.
     move |event| match event {
-        Event::Api(call) => match (&profiler, call.id(), call.site()) {
-            (Some(watch), PROFILER_START, Site::Exit) => _ = watch.start(),
-            (Some(watch), PROFILER_STOP, Site::Enter) => watch.end(),
-            (_, PROFILER_START | PROFILER_STOP, _) => {}
-            _ => timer.handle(&call),
+        Event::Api(call) => match call.id() {
+            PROFILER_START | PROFILER_STOP => tell_trigger(profiler.as_deref(), call),
+            _ => timer.handle(call),
         },
-        Event::State(state) => {
-            let words = state
-                .message()
-                .map_or_else(String::new, |it| format!(" ({it})"));
-            let (text, mut errors) = (
-                format!("CUPTI reports: {}{words}", state.status()),
-                errors.lock(),
-            );
-            if errors.len() < 16 && !errors.contains(&text) {
-                errors.push(text);
-            }
-        }
+        Event::State(state) => keep_error(&errors, state),
         _ => {}
+    }
+}
+
+#[cold]
+fn tell_trigger(watch: Option<&TriggerWatch>, call: ApiCall<'_>) {
+    match (watch, call.id(), call.site()) {
+        (Some(watch), PROFILER_START, Site::Exit) => _ = watch.start(),
+        (Some(watch), PROFILER_STOP, Site::Enter) => watch.end(),
+        _ => {}
+    }
+}
+
+#[cold]
+fn keep_error(errors: &Mutex<Vec<String>>, state: State<'_>) {
+    let words = state
+        .message()
+        .map_or_else(String::new, |it| format!(" ({it})"));
+    let text = format!("CUPTI reports: {}{words}", state.status());
+    let mut errors = errors.lock();
+    if errors.len() < 16 && !errors.contains(&text) {
+        errors.push(text);
     }
 }
 
