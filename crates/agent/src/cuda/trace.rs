@@ -266,11 +266,12 @@ impl CudaTrace {
 
 fn options(version: CudaVersion, is_due: bool) -> Options {
     let options = Options::new().attribute(Attribute::SYSTEM_THREAD_IDS, true);
-    // A flush never takes a shared buffer while the GPU is busy, so that has to fill quickly.
+    // Each full buffer costs its thread some 40 µs, so a thread's own is large. A flush never takes
+    // a shared one while the GPU is busy, so that has to fill quickly.
     let (options, size) = match version >= CudaVersion::new(12, 3) {
         true => (
             options.attribute(Attribute::PER_THREAD_BUFFERS, true),
-            128 << 10,
+            768 << 10,
         ),
         false => (options, 8 << 10),
     };
