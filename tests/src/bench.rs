@@ -58,7 +58,19 @@ pub fn pin(index: usize) {
 }
 
 /// The middle one of some values.
-pub fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(values: Vec<f64>) -> f64 {
+    quantile(values, 0.5)
+}
+
+/// The one that `share` of some values are below.
+pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values[(values.len() as f64 * share) as usize]
+}
+
+/// The places of `count` contenders, which must be a prime number, for each of `rounds`. Each has
+/// other neighbours from round to round.
+pub fn turns(count: usize, rounds: usize) -> impl Iterator<Item = usize> {
+    let strides = (1..count).cycle().take(rounds).enumerate();
+    strides.flat_map(move |(round, stride)| (0..count).map(move |it| (round + it * stride) % count))
 }

@@ -7,20 +7,22 @@
 //! part too.
 
 mod storm;
+mod table;
 mod tool;
 mod windows;
 mod worker;
 
 use std::{env, thread};
 
-use nvkit_tests::bench::median;
+use nvkit_tests::bench::{median, turns};
 
+use crate::table::Times;
 use crate::tool::Tool::{self, *};
 use crate::tool::other_nvkit;
 use crate::worker::Worker;
 
-const ROUNDS: usize = 15;
-const TURN: usize = 6;
+const ROUNDS: usize = 60;
+const TURN: usize = 4;
 
 /// These also take turns with NVTX ranges.
 const WITH_RANGES: [Tool; 3] = [Bare, Standby, AfterCapture];
@@ -56,19 +58,14 @@ fn run_pytorch() {
     let copies = |index| tools().filter(move |it| index < it.1);
     let mut workers = Vec::from_iter((0..6).flat_map(copies).map(|it| Worker::start(it.0)));
     workers.iter_mut().for_each(Worker::await_connection);
-    for round in 0..ROUNDS {
-        // Each has other neighbours from round to round.
-        for place in (0..workers.len()).map(|turn| turn * (round + 1)) {
-            let count = workers.len();
-            let worker = &mut workers[place % count];
-            worker.take_turn(TURN, false);
-            if WITH_RANGES.contains(&worker.tool) {
-                worker.take_turn(TURN, true);
-            }
+    for place in turns(workers.len(), ROUNDS) {
+        let worker = &mut workers[place];
+        worker.take_turn(TURN, false);
+        if WITH_RANGES.contains(&worker.tool) {
+            worker.take_turn(TURN, true);
         }
     }
-    compare(&workers, false);
-    compare(&workers, true);
+    compare(&workers);
     windows::run(workers.iter_mut().filter(|it| it.tool == Standby));
 
     let mut first = |tool| workers.remove(workers.iter().position(|it| it.tool == tool).unwrap());
@@ -81,7 +78,7 @@ fn run_pytorch() {
     }
     let mut long = first(WholeTrace);
     let before = long.memory();
-    long.take_turn(9 * ROUNDS * TURN, false);
+    long.take_turn(3 * ROUNDS * TURN, false);
     let after = long.memory();
     long.finish();
     println!("over that run, the program's RSS went from {before:.1} to {after:.1} MiB");
@@ -92,33 +89,18 @@ fn run_pytorch() {
     });
 }
 
-/// Prints what each tool adds to the median step, with the standard error among its processes.
-fn compare(workers: &[Worker], has_ranges: bool) {
-    let own = |tool| workers.iter().filter(move |it| it.tool == tool);
-    let of = |worker: &Worker| worker.steps[usize::from(has_ranges)].clone();
-    let steps = |tool| Vec::from_iter(own(tool).flat_map(of));
-    let bare = median(steps(Bare));
-    let added = |steps| 100.0 * (median(steps) / bare - 1.0);
-    let title = if has_ranges { "with NVTX" } else { "" };
-    println!(
-        "\n{title:15} {:>7} {:>7} {:>6} {:>8} {:>9}",
-        "ms", "added", "error", "by means", "RSS, MiB"
-    );
-    for (tool, count) in tools().filter(|it| !steps(it.0).is_empty()) {
-        let each = Vec::from_iter(own(tool).map(|it| added(of(it))));
-        let squares = Vec::from_iter(each.iter().map(|it| (it - mean(&each)).powi(2)));
-        println!(
-            "{:15} {:7.3} {:6.1}% {:6.1} {:7.1}% {:9.1}",
-            format!("{tool:?}"),
-            1e3 * median(steps(tool)),
-            added(steps(tool)),
-            (mean(&squares) / (count - 1) as f64).sqrt(),
-            100.0 * (mean(&steps(tool)) / mean(&steps(Bare)) - 1.0),
-            median(own(tool).map(Worker::memory).collect()),
-        );
+fn compare(workers: &[Worker]) {
+    for (title, of) in [("a step, µs", 0), ("with NVTX", 1)] {
+        let times = workers.iter().map(|it| Times {
+            tool: it.tool,
+            values: &it.steps[of],
+        });
+        table::print(title, tools().map(|it| it.0), &Vec::from_iter(times));
     }
-}
-
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
+    println!("\nRSS, MiB");
+    for (tool, _) in tools() {
+        let own = workers.iter().filter(|it| it.tool == tool);
+        let memory = median(own.map(Worker::memory).collect());
+        println!("{:15} {memory:9.1}", format!("{tool:?}"));
+    }
 }

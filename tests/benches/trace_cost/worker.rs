@@ -25,7 +25,7 @@ pub(crate) struct Worker {
     listener: UnixListener,
     /// With Python's process id.
     link: Option<(BufReader<UnixStream>, u32)>,
-    /// The seconds of each step that was timed, without NVTX ranges and with them.
+    /// The microseconds of each step that was timed, without NVTX ranges and with them.
     pub(crate) steps: [Vec<f64>; 2],
     taken: usize,
 }
@@ -96,7 +96,7 @@ impl Worker {
 
     pub(crate) fn take_turn(&mut self, count: usize, has_ranges: bool) {
         let times = self.take_steps(count, has_ranges, |_| {});
-        self.steps[usize::from(has_ranges)].extend(times);
+        self.steps[usize::from(has_ranges)].extend(times.iter().map(|seconds| 1e6 * seconds));
     }
 
     /// Returns their seconds, less those of the first, which finds the caches cold.
