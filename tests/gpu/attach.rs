@@ -188,11 +188,14 @@ fn cpp_a_capture_has_exactly_its_work_and_its_names() {
     let capture = service.capture("");
     service
         .job
-        .take("tick 3, pop, push step, spin 2, tick 4, wait, pop");
+        .take("tick 2, tick_with_config, pop, push step, spin 2, tick 4, wait, pop");
     print!("{}", capture.interrupt());
     let summary = service.summary();
     service.run.keep("window");
     assert_eq!(count(&summary.kernels), 8);
+    let mut launches = ["cuLaunchKernel"; 8];
+    launches[7] = "cuLaunchKernelEx";
+    assert_eq!(service.run.launches(), launches);
     let [whole, cut] = [&summary.ranges, &summary.cut_ranges].map(|it| total(it, "step"));
     assert!(whole.time_ns > 2_000_000 && cut.time_ns < 100_000);
     assert_eq!((whole.count, cut.count), (1, 1));

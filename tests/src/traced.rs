@@ -1,12 +1,13 @@
 //! Running the `nvkit` command on a program, as a user does.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use nvkit_trace::Summary;
 use nvkit_trace::summary::Total;
+use nvkit_trace::{Event, Events, Summary};
 use tempfile::TempDir;
 
 /// The command: the one that `NVKIT_TEST_COMMAND` names, the bundle's, or else the one that cargo
@@ -84,6 +85,21 @@ impl Run {
     /// What the trace holds.
     pub fn summary(&self) -> Summary {
         Summary::read(self.file()).unwrap()
+    }
+
+    /// For each piece of GPU work, the name of the call that started it. They are sorted.
+    pub fn launches(&self) -> Vec<String> {
+        let (mut calls, mut work) = (HashMap::new(), Vec::new());
+        for event in Events::open(self.file()).unwrap() {
+            match event.unwrap() {
+                Event::Call(it) => _ = calls.insert((it.process, it.launch), it.name),
+                Event::Work(it) => work.push((it.stream.process, it.launch)),
+                _ => {}
+            }
+        }
+        let mut names = Vec::from_iter(work.iter().map(|launch| calls[launch].to_string()));
+        names.sort();
+        names
     }
 
     /// Copies the trace to the folder that `NVKIT_TEST_TRACES` names, if any, to be looked at.

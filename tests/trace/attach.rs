@@ -1,5 +1,6 @@
 //! `nvkit trace --pid` and `--all`: whatever happens, the job goes on.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -69,6 +70,27 @@ fn captures_in_a_row_beside_four_threads_leave_nothing_behind() {
         assert_eq!(job.take("is_attached, breaches"), "false []");
         job.succeed();
     }
+}
+
+#[test]
+fn a_launch_is_timed_in_the_driver_unless_all_calls_are_asked_for() {
+    let run = Run::default();
+    let mut job = standing_by(&run, "init");
+    for (flags, runtimes) in [
+        ("", &["cudaDeviceSynchronize"][..]),
+        ("--api all", &["cudaDeviceSynchronize", "cudaLaunchKernel"]),
+    ] {
+        let capture = capture(&run, job.pid(), flags);
+        job.take("runtime_calls, launch k 1");
+        capture.interrupt();
+        assert_eq!(run.launches(), ["cuLaunchKernel"]);
+        let calls = Events::open(run.file()).unwrap().filter_map(|it| match it {
+            Ok(Event::Call(it)) if it.name.starts_with("cuda") => Some(it.name.to_string()),
+            _ => None,
+        });
+        assert_eq!(Vec::from_iter(BTreeSet::from_iter(calls)), runtimes);
+    }
+    job.succeed();
 }
 
 #[test]

@@ -24,7 +24,7 @@ use std::{env, io, process, slice, thread};
 
 use cupti::activity::Kind;
 use cupti::raw::sys::*;
-use cupti::{Cupti, DriverCallback, StateCallback};
+use cupti::{Cupti, DriverCallback, RuntimeCallback, StateCallback};
 use nvkit_sim::{Call, CuptiSim};
 
 static VERSION: OnceLock<u32> = OnceLock::new();
@@ -238,6 +238,10 @@ pub extern "C" fn run_script() {
                     emit(Kind::Device, record);
                 }
                 "unfinished" => SIM.launch(c"unfinished", None),
+                "runtime_calls" => {
+                    SIM.call(&Call::new(RuntimeCallback::cudaLaunchKernel_v7000));
+                    SIM.call(&Call::new(RuntimeCallback::cudaDeviceSynchronize_v3020));
+                }
                 "query" => SIM.call(&Call::new(DriverCallback::cuCtxGetDevice)),
                 // NAME START END CORRELATION [CONTEXT]
                 "kernel" => emit(

@@ -119,6 +119,10 @@ int main() {
         if (step == "sleep") std::this_thread::sleep_for(1ms * number);
         if (step == "loop") threads.emplace_back(loop, word);
         if (step == "tick") ticks(second, number), launched += number;
+        if (step == "tick_with_config") {
+            cudaLaunchConfig_t config = {1, 1, 0, second};
+            must(cudaLaunchKernelEx(&config, tick, counts)), launched++;
+        }
         if (step == "spin") spin<<<1, 1, 0, first>>>(1000000L * number);
         if (step == "wait") must(cudaStreamSynchronize(first));
         if (step == "push") nvtxRangePushA(word.c_str());

@@ -10,6 +10,10 @@ use crate::protocol::{Calls, Frame, Message};
 
 pub(super) const KINDS: [Kind; 2] = [Kind::RuntimeCall, Kind::DriverCall];
 
+/// These call the driver's launches, which need callbacks anyway, since libraries call them directly.
+/// With callbacks for both, a launch would cost more than it does with a record.
+const RUNTIME_LAUNCH: &str = "cudaLaunchKernel";
+
 const STARTS_WORK: &[&str] = &["Launch", "Memcpy", "Memset"];
 
 #[rustfmt::skip]
@@ -59,8 +63,12 @@ impl Functions {
     }
 
     pub(super) fn enable_callbacks(&self, subscriber: &Subscriber) {
-        // A release refuses the numbers that no function has.
-        (self.chosen.keys()).for_each(|&id| _ = subscriber.enable_callback(id));
+        for (&id, function) in &self.chosen {
+            if !self.names[function.name as usize].starts_with(RUNTIME_LAUNCH) {
+                // A release refuses the numbers that no function has.
+                let _ = subscriber.enable_callback(id);
+            }
+        }
     }
 
     pub(super) fn get(&self, id: CallbackId) -> Option<&Function> {
