@@ -204,7 +204,8 @@ fn detaching_is_safe_before_cuda_and_under_load_and_can_be_undone() {
         drop(session);
 
         for _ in 0..5 {
-            let done = &AtomicBool::new(false);
+            // On the default stream a launch needs a lock of the driver's, and the others starve it.
+            let (done, own) = (&AtomicBool::new(false), step("new_stream", 0, 0));
             let result = thread::scope(|scope| {
                 for stream in (0..4).map(|_| step("new_stream", 0, 0)) {
                     scope.spawn(move || {
@@ -214,7 +215,7 @@ fn detaching_is_safe_before_cuda_and_under_load_and_can_be_undone() {
                     });
                 }
                 let traced = cupti.trace(&options(&WORK), |_| {}).and_then(|session| {
-                    run("storm", 1000, 0);
+                    run("storm", 1000, own);
                     session.stop()
                 });
                 let result = traced.and_then(|_| detach());
