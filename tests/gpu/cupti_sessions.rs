@@ -204,7 +204,7 @@ fn detaching_is_safe_before_cuda_and_under_load_and_can_be_undone() {
         drop(session);
 
         for _ in 0..5 {
-            // On the default stream a launch needs a lock of the driver's, and the others starve it.
+            // The other threads would starve a launch on the default stream of the driver's lock.
             let (done, own) = (&AtomicBool::new(false), step("new_stream", 0, 0));
             let result = thread::scope(|scope| {
                 for stream in (0..4).map(|_| step("new_stream", 0, 0)) {

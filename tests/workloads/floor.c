@@ -1,4 +1,4 @@
-// The least that an injected tracer can do: it counts the records of GPU work, and keeps none.
+// A plain injected tracer: it counts the records of GPU work, and keeps none.
 #include <cupti.h>
 #include <stdatomic.h>
 #include <stdio.h>

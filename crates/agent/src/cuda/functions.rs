@@ -10,7 +10,7 @@ use crate::protocol::{Calls, Frame, Message};
 
 pub(super) const KINDS: [Kind; 2] = [Kind::RuntimeCall, Kind::DriverCall];
 
-/// These call the driver's launches, which need callbacks anyway, since libraries call them directly.
+/// These call the driver's launches, which need callbacks anyway, since libraries use them too.
 /// With callbacks for both, a launch would cost more than it does with a record.
 const RUNTIME_LAUNCH: &str = "cudaLaunchKernel";
 
