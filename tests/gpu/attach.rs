@@ -157,14 +157,7 @@ fn memory_stops_growing_once_cupti_has_been_detached_as_often_as_it_may() {
             Summary::read(service.run.file()).is_ok_and(|it| it.traces.len() > captures)
         });
         let said = series.interrupt();
-        let note = said.lines().find(|line| line.contains("stays attached"));
-        println!(
-            "{:?}",
-            said.lines()
-                .filter(|line| line.starts_with("Note"))
-                .collect::<Vec<_>>()
-        );
-        assert_eq!(note.is_some(), meets_limit);
+        assert_eq!(said.contains("stays attached"), meets_limit, "{said}");
         (
             memory(service.job.pid()),
             gpu.memory_info().unwrap().used >> 20,
@@ -229,17 +222,11 @@ fn cpp_a_gpu_that_is_full_at_either_edge_reads_as_full() {
 #[test]
 #[ignore = "needs a GPU"]
 fn cpp_a_kernel_that_waits_for_a_later_launch_is_not_deadlocked_at_either_edge() {
-    side_by_side(&["tick 1", "begin_capture, end_capture"], |script| {
+    let scripts = [("tick 1", 0), ("begin_capture, end_capture", 10_000)];
+    side_by_side(&scripts, |&(script, second_pause)| {
         let mut service = Service::cpp(&format!("{script}, loop eager, loop eager"));
         // The driver has other ways to wait once CUPTI has been attached.
-        for pause in [
-            0,
-            if script.contains("capture") {
-                10_000
-            } else {
-                0
-            },
-        ] {
+        for pause in [0, second_pause] {
             service.job.take(&format!("sleep {pause}, waiter"));
             let mut capture = service.request("");
             capture.await_notice("the work from before");

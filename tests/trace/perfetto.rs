@@ -158,6 +158,7 @@ fn slices_that_overlap_each_keep_their_length() {
         );
     }
     let lanes = BTreeSet::from_iter(timeline.work().map(|slice| slice.lane));
+    // The kernels of one flush are placed in order, and need two. A flush among them adds one.
     assert!((2..=3).contains(&lanes.len()));
     assert_eq!(timeline.named("4")[0].parent.as_deref(), Some("32"));
 }
