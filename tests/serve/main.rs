@@ -11,6 +11,7 @@ use nvkit_sim::NvmlSim;
 use nvkit_tests::served::Exporter;
 use nvkit_tests::traced::{nvkit, text};
 use nvkit_tests::usage::descriptors_and_threads;
+use nvkit_tests::wait::until;
 
 fn exporter(sim: &NvmlSim, flags: &str) -> Exporter {
     let capture = tempfile::NamedTempFile::new().unwrap();
@@ -129,6 +130,11 @@ fn memory_is_flat_over_100_000_scrapes_of_8_gpus() {
         &NvmlSim::with_gpus(8).unwrap(),
         "--interval 10ms --processes",
     );
+    // Each GPU joins the page after its own first poll.
+    until("every GPU", || {
+        let page = exporter.scrape().unwrap();
+        page.matches("\nnvkit_gpu_up{").count() == 8
+    });
     let scrape = |count| {
         let client =
             || (0..count / 2).for_each(|_| assert!(exporter.scrape().unwrap().len() > 30_000));
