@@ -7,6 +7,8 @@ mod machine;
 mod render;
 mod signals;
 mod time;
+#[cfg(target_os = "linux")]
+mod traces;
 
 use std::path::PathBuf;
 
@@ -56,9 +58,12 @@ enum Command {
     /// Print the settings of `nvkit run`, for a shell, a service or an image
     #[cfg(target_os = "linux")]
     Env(standby::EnvArgs),
-    /// Summarise the files of `nvkit trace`
+    /// Say why a job is slow, from the files of `nvkit trace` or of torch.profiler
     #[cfg(target_os = "linux")]
     Report(report::Args),
+    /// Say what changed in a job's steps between two traces, and fail if they got slower
+    #[cfg(target_os = "linux")]
+    Diff(diff::Args),
     /// Print a script that completes nvkit's arguments in a shell
     Completions {
         /// The shell that will run it
@@ -93,6 +98,8 @@ fn run(args: &Args) -> Result<u8> {
         Some(Command::Env(args)) => standby::env(args).map(|()| 0),
         #[cfg(target_os = "linux")]
         Some(Command::Report(args)) => Ok(tell(&report::run(args)?)),
+        #[cfg(target_os = "linux")]
+        Some(Command::Diff(args)) => Ok(diff::run(args)),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Args::command(), "nvkit", &mut script);

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why there is no summary.
+/// Why there is no summary, or no comparison.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -55,6 +55,14 @@ pub enum Error {
         reason: String,
     },
 
+    /// Two sets of runs cannot be compared.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Compare {
+        /// Why not.
+        reason: String,
+    },
+
     /// A file cannot be read, or is not a trace that this release reads.
     #[error("cannot read {}: {cause}", path.display())]
     #[non_exhaustive]
@@ -65,4 +73,17 @@ pub enum Error {
         /// contents.
         cause: io::Error,
     },
+}
+
+/// The cause of an [`Error::Read`] that lies in a file's contents.
+pub(crate) fn invalid(why: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why.into())
+}
+
+/// Whether this is how gzip's layer says that a file is cut or damaged.
+pub(crate) fn is_damage(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidInput
+    )
 }

@@ -13,7 +13,9 @@
 //! [`Recorder::attach`], and pays nothing until then.
 //!
 //! A trace is a sequence of [`Event`]s. [`Events`] reads those of a file, [`Options::on_event`]
-//! gives them as they happen, and [`Analysis`] adds them up to a [`Summary`].
+//! gives them as they happen, and [`Analysis`] adds them up to a [`Summary`], whose
+//! [findings](Summary::findings) say why the job is no faster. A [`Diff`] compares the summaries of
+//! two versions of a job. The files of `torch.profiler` are read too.
 //!
 //! CUDA loads a small agent into each process of the program. The agent only copies CUPTI's records
 //! to a socket. All the other work is done by the process that holds the [`Recorder`].
@@ -22,16 +24,21 @@
 
 mod analysis;
 mod capture;
+pub mod diff;
 mod error;
 pub mod event;
 mod file;
+mod kineto;
+mod overlay;
 mod perfetto;
 pub mod summary;
+pub mod text;
 
 pub use crate::analysis::Analysis;
 pub use crate::capture::{
     Api, Options, Recorder, Standby, Target, Trigger, exit_like, is_standing_by,
 };
+pub use crate::diff::Diff;
 pub use crate::error::{Error, Result};
 pub use crate::event::Event;
 pub use crate::file::Events;

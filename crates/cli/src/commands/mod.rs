@@ -1,6 +1,8 @@
 //! One module for each subcommand: its arguments, and what it does with them.
 
 pub(crate) mod capture;
+#[cfg(target_os = "linux")]
+pub(crate) mod diff;
 pub(crate) mod doctor;
 pub(crate) mod overview;
 pub(crate) mod query;

@@ -9,6 +9,14 @@ use comfy_table::{
 /// The columns that the table of GPUs and the doctor's findings keep to.
 pub(crate) const WIDTH: u16 = 80;
 
+/// The same for the sentences of a trace's summary.
+#[cfg(target_os = "linux")]
+const REPORT_WIDTH: usize = 100;
+
+/// A kernel's short name exceeds this only if it has a great many near namesakes.
+#[cfg(target_os = "linux")]
+pub(crate) const NAME_WIDTH: u16 = 120;
+
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const TITLE: Style = Style::new().bold();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
@@ -64,6 +72,30 @@ pub(crate) fn escape_json(json: &str) -> String {
 /// Whether a terminal would act on `c`, or reorder the text around it.
 pub(crate) fn is_active(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text`, escaped and wrapped, after `head` and in line with the end of that.
+#[cfg(target_os = "linux")]
+pub(crate) fn hanging(head: &str, text: &str) -> String {
+    // A figure stays with its unit.
+    let (indent, mut text) = (" ".repeat(head.chars().count()), escape(text));
+    for unit in ["ns", "µs", "ms", "s,", "s:", "s)"] {
+        text = text.replace(&format!(" {unit}"), &format!("\u{a0}{unit}"));
+    }
+    let options = textwrap::Options::new(REPORT_WIDTH)
+        .initial_indent(head)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&text, options).replace('\u{a0}', " ") + "\n"
+}
+
+/// The line after a table that has only `shown` of its rows.
+#[cfg(target_os = "linux")]
+pub(crate) fn more(count: usize, shown: usize) -> String {
+    match count.saturating_sub(shown) {
+        0 => String::new(),
+        rest => format!("and {rest} more\n"),
+    }
 }
 
 /// How a column holds its cells.

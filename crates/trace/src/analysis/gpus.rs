@@ -1,16 +1,19 @@
 //! Each GPU's work and readings. CUDA numbers GPUs anew in each process, so they go by UUID.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
 use std::ops::Range;
 
 use nvkit_core::text::cut;
 use rustc_hash::FxHashMap;
 
-use super::busy::Busy;
 use super::readings::Readings;
+use super::throttling::throttling;
+use super::timeline::{Logs, Outcome, Piece, Timeline};
+use super::totals::Totals;
 use crate::event::{Device, GpuInfo};
-use crate::summary::{Gap, Gpu, Trace};
+use crate::overlay::Overlay;
+use crate::summary::{Gap, Gpu, Steady, Trace};
 
 /// A process, and its CUDA's number for a GPU.
 type DeviceKey = (u32, u32);
@@ -23,7 +26,11 @@ pub(super) struct Gpus {
     /// can be long after its first work.
     places: FxHashMap<DeviceKey, usize>,
     places_by_uuid: HashMap<String, usize>,
-    used: Vec<(Device, Busy)>,
+    used: Vec<(Device, Timeline)>,
+    /// What those came to, once they are closed.
+    outcomes: Option<Vec<(Device, Outcome)>>,
+    /// It is there if someone draws them.
+    pub(super) overlays: Option<Vec<Overlay>>,
     readings: BTreeMap<u32, Readings>,
 }
 
@@ -63,7 +70,8 @@ impl Gpus {
                 uuid: None,
                 mig_uuid: None,
             };
-            self.used.push((gpu, Busy::default()));
+            self.used
+                .push((gpu, Timeline::new(self.overlays.is_some())));
             self.used.len() - 1
         })
     }
@@ -73,68 +81,137 @@ impl Gpus {
         self.used[into].1.merge(work);
     }
 
-    pub(super) fn work(&mut self, device: DeviceKey, times: Range<u64>) {
+    pub(super) fn work(&mut self, device: DeviceKey, piece: Piece, logs: &mut Logs) {
         let place = self.place(device);
-        self.used[place].1.add(times);
+        if !self.used[place].1.add(piece) {
+            return;
+        }
+        self.used[place].1.settle(logs);
+        self.draw(place);
+        for &process in self.used[place].1.processes() {
+            let needed = self.used.iter().filter_map(|it| it.1.needs(process)).min();
+            logs.entry(process).or_default().forget(needed.unwrap_or(0));
+        }
+    }
+
+    fn draw(&mut self, place: usize) {
+        let (gpu, timeline) = &mut self.used[place];
+        let device = (gpu.process, gpu.ordinal);
+        let overlay = |(span, kind)| Overlay { device, span, kind };
+        if let Some(overlays) = &mut self.overlays {
+            overlays.extend(timeline.take_slices().into_iter().map(overlay));
+        }
     }
 
     pub(super) fn readings(&mut self, index: u32) -> &mut Readings {
         self.readings.entry(index).or_default()
     }
 
-    /// `stop` is the end of a window that the program outlasted. Work that was launched after that
-    /// has no records, so no later time is judged. Nor is the time up to it, if work `is_missing`.
-    pub(super) fn finish(mut self, trace: &Trace, stop: Option<u64>, is_missing: bool) -> Vec<Gpu> {
+    /// Accounts for all the work, as [`Timeline::finish`] does. It does nothing a second time.
+    pub(super) fn close(
+        &mut self,
+        stop: Option<u64>,
+        is_missing: bool,
+        has_calls: bool,
+        logs: &mut Logs,
+    ) {
+        if self.outcomes.is_some() {
+            return;
+        }
         // Those whose UUIDs never came have only their numbers to go by.
         let mut by_number = HashMap::new();
         for place in 0..self.used.len() {
-            let (gpu, busy) = &self.used[place];
-            if own_uuid(gpu).is_none() && busy.times().is_some() {
+            let (gpu, timeline) = &self.used[place];
+            if own_uuid(gpu).is_none() && !timeline.is_empty() {
                 let first = *by_number.entry(gpu.ordinal).or_insert(place);
                 if first != place {
                     self.merge(place, first);
                 }
             }
         }
-        let mut gpus = Vec::new();
-        for (gpu, mut busy) in mem::take(&mut self.used) {
-            let stop = stop.filter(|&stop| !is_missing || busy.end() > Some(stop));
-            let ends_with_window = stop.is_some_and(|stop| busy.end_at(stop));
-            gpus.extend(self.summarise(&gpu, &busy, trace).map(|it| Gpu {
-                ends_with_window,
-                ..it
-            }));
+        let mut outcomes = Vec::new();
+        for place in 0..self.used.len() {
+            let (gpu, timeline) = &mut self.used[place];
+            let outcome = timeline.finish(stop, is_missing, has_calls, logs);
+            outcomes.extend(outcome.map(|it| (gpu.clone(), it)));
+            self.draw(place);
         }
+        self.outcomes = Some(outcomes);
+    }
+
+    /// They must have been closed. `rank_of` gives a process's rank.
+    pub(super) fn finish(
+        self,
+        trace: &Trace,
+        totals: &Totals,
+        rank_of: impl Fn(&u32) -> Option<u32>,
+    ) -> Vec<Gpu> {
+        let summarise = |(gpu, outcome): &(Device, Outcome)| Gpu {
+            ranks: Vec::from_iter(BTreeSet::from_iter(
+                outcome.processes.iter().filter_map(&rank_of),
+            )),
+            ..self.summarise(gpu, outcome, trace, totals)
+        };
+        let mut gpus = Vec::from_iter(self.outcomes.iter().flatten().map(summarise));
         gpus.sort_by(|a, b| (a.index, &a.uuid).cmp(&(b.index, &b.uuid)));
         gpus
     }
 
-    fn summarise(&self, gpu: &Device, busy: &Busy, trace: &Trace) -> Option<Gpu> {
-        let (span_ns, busy_ns) = busy.times()?;
+    fn summarise(&self, gpu: &Device, outcome: &Outcome, trace: &Trace, totals: &Totals) -> Gpu {
         // With no UUID to go by, the numbers agree only if there is one GPU.
         let index = match gpu.uuid {
             Some(_) => self.indices.get(&gpu.uuid).copied(),
             None => (self.indices.len() == 1).then_some(0),
         };
         let readings = index.and_then(|index| self.readings.get(&index));
-        let gap = |gap: Range<u64>| Gap {
+        let gap = |gap: &Range<u64>| Gap {
             offset_ns: gap.start.saturating_sub(trace.start_ns),
             duration_ns: gap.end - gap.start,
         };
-        Some(Gpu {
+        Gpu {
             index: index.unwrap_or(gpu.ordinal),
             name: gpu.name.clone(),
             uuid: own_uuid(gpu).cloned(),
             board_uuid: gpu.mig_uuid.as_ref().and(gpu.uuid.clone()),
-            span_ns,
-            ends_with_window: false,
-            busy_ns,
-            idle_gaps: busy.longest_gaps().into_iter().map(gap).collect(),
+            ranks: Vec::new(),
+            span_ns: outcome.span.end - outcome.span.start,
+            ends_with_window: outcome.ends_with_window,
+            busy_ns: outcome.ledger.busy(),
+            parts: outcome.ledger.parts(),
+            idle_gaps: outcome.gaps.iter().map(gap).collect(),
+            steady: steady(outcome, trace.start_ns, totals, readings),
             energy_joules: readings.and_then(|it| it.energy_of(trace)),
             throttled_ns: readings.and_then(|it| it.throttled),
             partial_readings: readings.and_then(|it| it.coverage(trace)),
-        })
+        }
     }
+}
+
+/// `origin` is what offsets count from.
+fn steady(outcome: &Outcome, origin: u64, totals: &Totals, readings: Option<&Readings>) -> Steady {
+    let (start, ledger) = match &outcome.steady {
+        Some((phase, ledger)) => (phase.first.time, *ledger),
+        None => (outcome.span.start, outcome.ledger),
+    };
+    let mut steady = Steady {
+        offset_ns: start.saturating_sub(origin),
+        duration_ns: ledger.duration(),
+        busy_ns: ledger.busy(),
+        parts: ledger.parts(),
+        ledger,
+        ..Steady::default()
+    };
+    let mut work = &outcome.work;
+    if let Some((phase, _)) = &outcome.steady {
+        phase.describe(&mut steady, origin);
+        steady.step_range = phase.step_range().map(|it| totals.step_name(it).into());
+        steady.throttling = readings
+            .map(|it| throttling(&phase.history, &it.clocks))
+            .unwrap_or_default();
+        work = phase.work();
+    }
+    [steady.kernels, steady.copies] = totals.name_work(work);
+    steady
 }
 
 fn own_uuid(gpu: &Device) -> Option<&String> {

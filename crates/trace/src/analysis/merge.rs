@@ -2,21 +2,31 @@
 
 use std::mem;
 
-use super::tally;
-use crate::summary::{Summary, Trace};
+use super::findings::judge;
+use crate::summary::{Summary, Total, Trace};
 
 impl Summary {
     /// Adds another's traces, such as from another node of the job. If they are all here already,
-    /// nothing is added.
+    /// nothing is added. The findings are then those of the whole.
     pub fn merge(&mut self, other: Self) {
+        self.add(other);
+        judge(self);
+    }
+
+    fn add(&mut self, other: Self) {
         if self.covers(&other) {
             return;
         }
         self.traces.extend(other.traces);
-        tally::merge(&mut self.kernels, other.kernels);
-        tally::merge(&mut self.copies, other.copies);
-        tally::merge(&mut self.ranges, other.ranges);
-        tally::merge(&mut self.cut_ranges, other.cut_ranges);
+        for (own, theirs) in [
+            (&mut self.kernels, other.kernels),
+            (&mut self.copies, other.copies),
+            (&mut self.calls, other.calls),
+            (&mut self.ranges, other.ranges),
+            (&mut self.cut_ranges, other.cut_ranges),
+        ] {
+            *own = Total::merge(own.drain(..).chain(theirs));
+        }
         self.lost.add(other.lost);
     }
 
@@ -26,8 +36,20 @@ impl Summary {
     /// one that is left out, and of the one that is kept.
     pub fn merge_all(
         runs: impl IntoIterator<Item = Self>,
-        mut on_copy: impl FnMut(&Trace, &Trace),
+        on_copy: impl FnMut(&Trace, &Trace),
     ) -> Self {
+        let mut all = Self::default();
+        Self::without_copies(runs, on_copy)
+            .into_iter()
+            .for_each(|run| all.add(run));
+        judge(&mut all);
+        all
+    }
+
+    pub(crate) fn without_copies(
+        runs: impl IntoIterator<Item = Self>,
+        mut on_copy: impl FnMut(&Trace, &Trace),
+    ) -> Vec<Self> {
         let extent = |run: &Self| {
             run.traces
                 .first()
@@ -47,9 +69,7 @@ impl Summary {
             }
             on_copy(&run.traces[0], &kept.traces[0]);
         }
-        let mut all = Self::default();
-        distinct.into_iter().for_each(|run| all.merge(run));
-        all
+        distinct
     }
 
     fn covers(&self, other: &Self) -> bool {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::history::History;
+use super::throttling::Clocks;
 use crate::event::Reading;
 use crate::summary::{Coverage, Trace, add};
 
@@ -24,6 +26,7 @@ pub(super) struct Readings {
     throttling_measured: u64,
     /// The latest reading's time, and whether it found throttling.
     throttling: Option<(u64, bool)>,
+    pub(super) clocks: History<Clocks>,
     /// Why the latest readings failed, if they did.
     pub(super) failure: Option<String>,
 }
@@ -31,12 +34,18 @@ pub(super) struct Readings {
 impl Readings {
     pub(super) fn add(&mut self, reading: &Reading) {
         let Reading { time, value, .. } = *reading;
+        let (mut clocks, is_on) = (Clocks::default(), u64::from(value != 0.0));
         match &*reading.name {
+            Reading::SM_CLOCK if value.is_finite() => {
+                (clocks.clock_readings, clocks.megahertz) = (1, value);
+            }
+            Reading::THROTTLED_BY_HEAT => clocks.for_heat = is_on,
             Reading::ENERGY => {
                 self.energy = Some(value).filter(|it| it.is_finite() && *it > 0.0);
                 self.energy_span.get_or_insert(time..time).end = time;
             }
             Reading::THROTTLED => {
+                (clocks.readings, clocks.throttled) = (1, is_on);
                 let last = self.throttling.replace((time, value != 0.0));
                 let (since, was_throttled) = last.unwrap_or((time, false));
                 let step = Some(time.saturating_sub(since)).filter(|&step| step <= LONGEST_STEP);
@@ -49,6 +58,7 @@ impl Readings {
             }
             _ => {}
         }
+        self.clocks.add(time..time, clocks);
     }
 
     pub(super) fn energy_of(&self, trace: &Trace) -> Option<f64> {

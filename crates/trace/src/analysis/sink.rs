@@ -1,13 +1,18 @@
 //! What each event adds.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::ops::Range;
 use std::path::Path;
+use std::{fmt, mem};
 
+use super::findings::judge;
 use super::gpus::Gpus;
-use super::tally::Tally;
+use super::host::{Action, Entry, Transfer};
 use super::threads::Threads;
-use crate::event::{Event, Work, WorkKind};
+use super::timeline::Logs;
+use super::totals::Totals;
+use crate::event::{Call, Event, Mark, NvtxRange, Source, Work};
+use crate::overlay::Overlay;
 use crate::summary::{Lost, Process, Summary, Trace};
 
 /// Adds up the events of one trace. A [`Recorder`](crate::Recorder) and [`Summary::read`] both use
@@ -26,6 +31,9 @@ use crate::summary::{Lost, Process, Summary, Trace};
 /// let without_nccl = analysis.finish("run.pftrace");
 /// # Ok::<(), nvkit_trace::Error>(())
 /// ```
+///
+/// The order of the events changes no result, as long as none comes after work that began over a
+/// second later, or after 250,000 later pieces of work.
 #[derive(Default)]
 pub struct Analysis {
     trace: Trace,
@@ -36,10 +44,8 @@ pub struct Analysis {
     stop: Option<u64>,
     processes: BTreeMap<u32, ProcessState>,
     gpus: Gpus,
-    kernels: Tally,
-    /// Sets too.
-    copies: Tally,
-    ranges: Tally,
+    logs: Logs,
+    totals: Totals,
 }
 
 #[derive(Default)]
@@ -50,11 +56,18 @@ struct ProcessState {
 }
 
 impl Analysis {
+    /// One that also has [overlays](Self::take_overlays).
+    pub(crate) fn with_overlays() -> Self {
+        let mut analysis = Self::default();
+        analysis.gpus.overlays = Some(Vec::new());
+        analysis
+    }
+
     /// Takes the next event.
     pub fn add(&mut self, event: &Event) {
         self.latest = self.latest.max(event.time().unwrap_or(0));
-        if *event != Event::Truncated {
-            self.is_ended = *event == Event::End;
+        if !matches!(event, Event::Truncated) {
+            self.is_ended = matches!(event, Event::End);
         }
         self.apply(event);
     }
@@ -62,15 +75,13 @@ impl Analysis {
     /// `None` if the event is of a process that has not started.
     fn apply(&mut self, event: &Event) -> Option<()> {
         let Self {
-            trace,
-            processes,
-            ranges,
-            ..
+            trace, processes, ..
         } = self;
         match event {
             Event::Start(start) => {
                 trace.host.clone_from(&start.host);
                 trace.label.clone_from(&start.label);
+                trace.source = start.source;
                 (trace.start_ns, trace.has_calls) = (start.time, start.has_calls);
                 (trace.is_mid_run, trace.window) = (start.is_mid_run, start.window);
             }
@@ -98,19 +109,10 @@ impl Analysis {
                     .threads
                     .delegate(it.thread, it.works_for);
             }
-            Event::Call(it) => {
-                let threads = &mut processes.get_mut(&it.process)?.threads;
-                threads.call(it.launch?, it.span.start, it.thread, ranges);
-            }
+            Event::Call(call) => self.call(call)?,
             Event::Work(work) => self.work(work)?,
-            Event::Range(it) if trace.has_calls && it.span.start <= it.span.end => {
-                let own = processes.get_mut(&it.process)?.threads.ranges(it.thread);
-                own.close(it.span.clone(), ranges.place(&it.name), it.is_cut, ranges);
-            }
-            Event::OpenRange(it) if trace.has_calls => {
-                let own = processes.get_mut(&it.process)?.threads.ranges(it.thread);
-                own.open(it.time, ranges.place(&it.name));
-            }
+            Event::Range(range) if trace.has_calls => self.range(range)?,
+            Event::OpenRange(start) if trace.has_calls => self.open_range(start)?,
             Event::Device(device) => self.gpus.add_device(device),
             Event::Gpu(gpu) => self.gpus.add_gpu(gpu),
             Event::Reading(reading) => self.gpus.readings(reading.gpu).add(reading),
@@ -126,33 +128,129 @@ impl Analysis {
         Some(())
     }
 
-    fn work(&mut self, work: &Work) -> Option<()> {
-        let state = self.processes.get_mut(&work.stream.process)?;
-        let gpu_time = work.span.end.checked_sub(work.span.start)?;
-        let (tally, bytes) = match work.kind {
-            WorkKind::Kernel(_) => (&mut self.kernels, None),
-            WorkKind::Copy(bytes) | WorkKind::Set(bytes) => (&mut self.copies, Some(bytes)),
+    fn call(&mut self, call: &Call) -> Option<()> {
+        let (state, Range { start, end }) =
+            (self.processes.get_mut(&call.process)?, call.span.clone());
+        end.checked_sub(start)?;
+        let function = self.totals.add_call(call);
+        let entry = Entry {
+            start,
+            end,
+            action: function.action.or(call.launch.map(|_| Action::Launch))?,
+            thread: call.thread,
+            tag: function.tag,
+            launch: call.launch.unwrap_or(0),
         };
-        let place = tally.place(&work.name);
-        tally.add(place, 1, gpu_time, bytes);
-        state.process.kernels += u64::from(bytes.is_none());
+        let log = self.logs.entry(call.process).or_default();
+        if let Some(launch) = call.launch {
+            state
+                .threads
+                .call(launch, start, call.thread, &mut self.totals.ranges);
+            log.add_launch(&entry);
+        }
+        log.add(entry);
+        Some(())
+    }
+
+    fn work(&mut self, work: &Work) -> Option<()> {
+        let process = work.stream.process;
+        let state = self.processes.get_mut(&process)?;
+        let gpu_time = work.span.end.checked_sub(work.span.start)?;
+        let (piece, copy) = self.totals.add_work(work);
+        state.process.kernels += u64::from(piece.name.is_kernel());
+        if let (Some(copy), Some(launch), None) = (copy, work.launch, work.graph) {
+            let transfer = Transfer {
+                start: piece.start,
+                class: piece.class,
+                is_pageable: copy.is_pageable,
+            };
+            self.logs
+                .entry(process)
+                .or_default()
+                .add_transfer(launch, transfer);
+        }
         self.gpus
-            .work((work.stream.process, work.stream.device), work.span.clone());
+            .work((process, work.stream.device), piece, &mut self.logs);
         let is_of_graph = work.graph.is_some();
         state
             .threads
-            .work(work.launch?, gpu_time, is_of_graph, &mut self.ranges);
+            .work(work.launch?, gpu_time, is_of_graph, &mut self.totals.ranges);
         Some(())
+    }
+
+    fn range(&mut self, range: &NvtxRange) -> Option<()> {
+        let NvtxRange {
+            process,
+            thread,
+            ref span,
+            ..
+        } = *range;
+        span.end.checked_sub(span.start)?;
+        let own = self.processes.get_mut(&process)?.threads.ranges(thread);
+        let place = self.totals.ranges.place(&range.name);
+        own.close(span.clone(), place, range.is_cut, &mut self.totals.ranges);
+        let end = (range.is_finished && !range.is_cut).then_some(span.end);
+        self.log_range(process, thread, place, span.start, end);
+        Some(())
+    }
+
+    fn open_range(&mut self, start: &Mark) -> Option<()> {
+        let own = self
+            .processes
+            .get_mut(&start.process)?
+            .threads
+            .ranges(start.thread);
+        let place = self.totals.ranges.place(&start.name);
+        own.open(start.time, place);
+        self.log_range(start.process, start.thread, place, start.time, None);
+        Some(())
+    }
+
+    fn log_range(&mut self, process: u32, thread: u32, place: usize, start: u64, end: Option<u64>) {
+        let (name, log) = (
+            self.totals.range_name(place),
+            self.logs.entry(process).or_default(),
+        );
+        let mut add = |time, action| {
+            log.add(Entry {
+                start: time,
+                end: time,
+                action,
+                thread,
+                tag: name.tag,
+                launch: 0,
+            });
+        };
+        // One that was open before a window is said to start with that.
+        if start > self.trace.start_ns || self.trace.source != Source::Nvkit {
+            add(start, name.start);
+        }
+        if let (Some(end), Action::StepStart { .. }) = (end, name.start) {
+            add(end, Action::StepEnd);
+        }
+    }
+
+    /// Those that have become known since the last time.
+    pub(crate) fn take_overlays(&mut self) -> Vec<Overlay> {
+        self.gpus
+            .overlays
+            .as_mut()
+            .map(mem::take)
+            .unwrap_or_default()
+    }
+
+    /// Accounts for the work that is still held back. No more may come.
+    pub(crate) fn close(&mut self) {
+        let lacks_records = |it: &ProcessState| it.process.is_cut_off || it.lost.total() > 0;
+        let is_missing = self.trace.has_failed || self.processes.values().any(lacks_records);
+        self.gpus
+            .close(self.stop, is_missing, self.trace.has_calls, &mut self.logs);
     }
 
     /// What the events have come to. `file` is the name that the summary has for their trace.
     pub fn finish(mut self, file: impl AsRef<Path>) -> Summary {
-        let (mut lost, mut trace) = (Lost::default(), self.trace);
-        for state in self.processes.into_values() {
-            state.threads.finish(&mut self.ranges);
-            lost.add(state.lost);
-            trace.processes.push(state.process);
-        }
+        self.close();
+        let (mut lost, mut trace, mut totals) = (Lost::default(), self.trace, self.totals);
         trace.file = file.as_ref().to_string_lossy().into();
         if !self.is_ended {
             trace.is_truncated = true;
@@ -160,17 +258,25 @@ impl Analysis {
             let lasted = self.latest.saturating_sub(trace.start_ns);
             trace.duration_ns = trace.duration_ns.max(lasted);
         }
-        let is_cut_off = trace.processes.iter().any(|process| process.is_cut_off);
-        let is_missing = lost.total() > 0 || trace.has_failed || is_cut_off;
-        trace.gpus = self.gpus.finish(&trace, self.stop, is_missing);
-        Summary {
-            traces: vec![trace],
-            kernels: self.kernels.finish(),
-            copies: self.copies.finish(),
-            cut_ranges: self.ranges.take_cut(),
-            ranges: self.ranges.finish(),
-            lost,
+        let rank_of = |process: &u32| self.processes.get(process)?.process.rank;
+        trace.gpus = self.gpus.finish(&trace, &totals, rank_of);
+        for state in self.processes.into_values() {
+            state.threads.finish(&mut totals.ranges);
+            lost.add(state.lost);
+            trace.processes.push(state.process);
         }
+        let mut summary = Summary {
+            traces: vec![trace],
+            kernels: totals.kernels.finish(),
+            copies: totals.copies.finish(),
+            calls: totals.calls.finish(),
+            cut_ranges: totals.ranges.take_cut(),
+            ranges: totals.ranges.finish(),
+            lost,
+            ..Summary::default()
+        };
+        judge(&mut summary);
+        summary
     }
 }
 

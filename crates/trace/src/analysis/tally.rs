@@ -1,13 +1,13 @@
 //! Totals by name.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashMap;
 
 use crate::event::Name;
-use crate::summary::{Total, add};
+use crate::summary::Total;
+use crate::text::without_counters;
 
-/// A program can give each range a name of its own. Beyond this many, they share one total.
+/// A program can give each range a name of its own. Beyond this many, those that differ only in
+/// counters share a total, and beyond twice as many, all do.
 const MOST_NAMES: usize = 100_000;
 const OTHERS: &str = "(others)";
 
@@ -25,24 +25,26 @@ impl Tally {
         if let Some(&place) = self.places.get(name) {
             return place;
         }
-        if self.totals.len() >= MOST_NAMES && name != OTHERS {
-            return self.place(&OTHERS.into());
+        let mut name = match self.totals.len() {
+            ..MOST_NAMES => name.clone(),
+            _ => without_counters(name).as_str().into(),
+        };
+        if self.totals.len() >= 2 * MOST_NAMES && !self.places.contains_key(&name) {
+            name = OTHERS.into();
         }
-        self.places.insert(name.clone(), self.totals.len());
-        self.totals.push(Total {
-            name: name.to_string(),
-            ..Total::default()
-        });
-        self.totals.len() - 1
+        *self.places.entry(name).or_insert_with_key(|name| {
+            self.totals.push(Total::named(name));
+            self.totals.len() - 1
+        })
+    }
+
+    pub(super) fn name(&self, place: usize) -> &str {
+        &self.totals[place].name
     }
 
     pub(super) fn cut_place(&mut self, place: usize) -> usize {
         *self.cut_places.entry(place).or_insert_with(|| {
-            let name = self.totals[place].name.clone();
-            self.totals.push(Total {
-                name,
-                ..Total::default()
-            });
+            self.totals.push(Total::named(&self.totals[place].name));
             self.totals.len() - 1
         })
     }
@@ -51,42 +53,51 @@ impl Tally {
     pub(super) fn take_cut(&mut self) -> Vec<Total> {
         let places = self.cut_places.values();
         let mut cut = Vec::from_iter(places.map(|&place| std::mem::take(&mut self.totals[place])));
-        sort(&mut cut);
+        Total::sort(&mut cut);
         cut
     }
 
     pub(super) fn add(&mut self, place: usize, count: u64, time: u64, bytes: Option<u64>) {
-        increase(&mut self.totals[place], count, time, bytes);
+        self.totals[place].add(count, time, bytes);
     }
 
     pub(super) fn finish(mut self) -> Vec<Total> {
         self.totals.retain(|total| total.count > 0);
-        sort(&mut self.totals);
+        Total::sort(&mut self.totals);
         self.totals
     }
 }
 
-pub(super) fn merge(totals: &mut Vec<Total>, others: Vec<Total>) {
-    totals.extend(others);
-    totals.sort_by(|a, b| a.name.cmp(&b.name));
-    totals.dedup_by(|next, first| {
-        let is_same = next.name == first.name;
-        if is_same {
-            increase(first, next.count, next.time_ns, next.bytes);
-        }
-        is_same
-    });
-    sort(totals);
-}
+/// What each name of a tally says, so that its text is searched only once.
+pub(super) struct Meanings<T>(Vec<Option<T>>);
 
-fn increase(total: &mut Total, count: u64, time: u64, bytes: Option<u64>) {
-    add(&mut total.count, count);
-    add(&mut total.time_ns, time);
-    if let Some(bytes) = bytes {
-        add(total.bytes.get_or_insert(0), bytes);
+impl<T> Default for Meanings<T> {
+    fn default() -> Self {
+        Self(Vec::new())
     }
 }
 
-fn sort(totals: &mut [Total]) {
-    totals.sort_by(|a, b| (Reverse(a.time_ns), &a.name).cmp(&(Reverse(b.time_ns), &b.name)));
+impl<T: Copy> Meanings<T> {
+    pub(super) fn get(&mut self, place: usize, work_out: impl FnOnce() -> T) -> T {
+        if self.0.len() <= place {
+            self.0.resize(place + 1, None);
+        }
+        *self.0[place].get_or_insert_with(work_out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_beyond_the_limit_share_a_total_by_what_they_have_in_common() {
+        let mut tally = Tally::default();
+        for number in 0..MOST_NAMES + 50 {
+            let place = tally.place(&format!("add, op_id = {number}").as_str().into());
+            tally.add(place, 1, 1, None);
+        }
+        let first = tally.finish().remove(0);
+        assert_eq!((&*first.name, first.count), ("add, op_id = #", 50));
+    }
 }

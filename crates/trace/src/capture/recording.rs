@@ -8,7 +8,7 @@ use super::options::{Api, Options};
 use super::sinks::Sinks;
 use super::window::Window;
 use crate::Summary;
-use crate::event::{Event, Sink, Start};
+use crate::event::{Event, Sink, Source, Start};
 use crate::perfetto::Destination;
 
 /// The file that the windows go to.
@@ -96,6 +96,7 @@ impl<'a> Recording<'a> {
         self.tell_problems();
         let start = Start {
             time,
+            source: Source::Nvkit,
             host: nix::unistd::gethostname()
                 .unwrap_or_default()
                 .to_string_lossy()

@@ -23,7 +23,7 @@ impl Sinks {
         let mut sinks = Self {
             file: None,
             is_file_cut: false,
-            analysis: Analysis::default(),
+            analysis: Analysis::with_overlays(),
             notify: options.notify.clone(),
             on_event: options.on_event.clone(),
         };
@@ -46,6 +46,7 @@ impl Sinks {
 
     /// Sends what there is to the disk.
     pub(super) fn flush(&mut self) {
+        self.draw();
         match self.file.take_if(|file| file.has_failed()) {
             Some(file) => self.check(file.finish()),
             None => self.file.iter_mut().for_each(Encoder::flush),
@@ -53,6 +54,8 @@ impl Sinks {
     }
 
     pub(super) fn finish(mut self, path: &Path, end: u64) -> Summary {
+        self.analysis.close();
+        self.draw();
         self.take(Event::Progress(end));
         self.take(Event::End);
         let written = self.file.take().map_or(Ok(()), Encoder::finish);
@@ -61,6 +64,12 @@ impl Sinks {
             self.analysis.add(&Event::Truncated);
         }
         self.analysis.finish(path)
+    }
+
+    fn draw(&mut self) {
+        for overlay in self.analysis.take_overlays() {
+            self.file.as_mut().and_then(|file| file.draw(overlay));
+        }
     }
 
     /// If the file has failed, the others go on.

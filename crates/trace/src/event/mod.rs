@@ -80,6 +80,8 @@ contents! {
     pub struct Start {
         /// When it began.
         pub time: u64,
+        /// What recorded it.
+        pub source: Source,
         /// The machine's name.
         pub host: String,
         /// Its [label](crate::Options::label).
@@ -183,7 +185,7 @@ contents! {
         pub kind: WorkKind,
         /// The number that its [`Call`] has too, if calls are recorded.
         pub launch: Option<u32>,
-        /// The graph that it is a node of.
+        /// The graph that it is a node of, which is 0 if the trace does not say which.
         pub graph: Option<u32>,
     }
 
@@ -284,6 +286,18 @@ contents! {
     }
 }
 
+/// The tool that recorded a trace.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Source {
+    /// A [`Recorder`](crate::Recorder).
+    #[default]
+    Nvkit,
+    /// PyTorch's `torch.profiler`. Its user annotations are the trace's ranges.
+    TorchProfiler,
+}
+
 /// What a piece of [`Work`] is.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
@@ -330,9 +344,11 @@ impl ProcessStart {
 }
 
 impl Reading {
-    /// The names of the two that a summary adds up.
+    /// The names of those that a summary uses.
     pub(crate) const ENERGY: &str = "energy";
     pub(crate) const THROTTLED: &str = "throttled";
+    pub(crate) const THROTTLED_BY_HEAT: &str = "throttled by heat";
+    pub(crate) const SM_CLOCK: &str = "SM clock";
 }
 
 /// What a source gives its events to.

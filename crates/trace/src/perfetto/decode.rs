@@ -95,6 +95,7 @@ impl TraceState {
         Some(match fact? {
             Fact::Header(it) => Event::Start(Start {
                 time: it.start,
+                source: Source::Nvkit,
                 host: it.host,
                 label: Some(it.label).filter(|label| !label.is_empty()),
                 has_calls: !it.lacks_calls,

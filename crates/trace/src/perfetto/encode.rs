@@ -10,6 +10,7 @@ use super::packets::{Destination, Packets};
 use super::schema::{Category, Key, MOST_ARROWS};
 use super::tracks::{GpuTracks, ProcessTracks, child};
 use crate::event::{Call, Event, Loss, Start, Work, WorkKind};
+use crate::overlay::{Overlay, OverlayKind};
 
 /// Writes one trace. An event of a process that has not started is left out.
 pub(crate) struct Encoder {
@@ -60,6 +61,29 @@ impl Encoder {
         }
         self.write_waiting();
         self.write(event);
+    }
+
+    pub(crate) fn draw(&mut self, overlay: Overlay) -> Option<()> {
+        let (title, category, name, annotation) = match overlay.kind {
+            OverlayKind::Step(number) => {
+                ("steps", Category::Step, "step", Key::Number.number(number))
+            }
+            OverlayKind::Idle(cause, time) => (
+                "idle",
+                Category::Idle,
+                cause.as_str(),
+                Key::IdleTime.number(time),
+            ),
+        };
+        let ((process, device), packets) = (overlay.device, &mut self.packets);
+        let track = self
+            .processes
+            .get_mut(&process)?
+            .overlay(device, title, packets);
+        let mut slice = packets.named(category, &name.into());
+        slice.debug_annotations.push(annotation);
+        packets.slice(track, overlay.span, slice);
+        Some(())
     }
 
     /// Sends what there is to the disk.

@@ -1,24 +1,15 @@
 //! Reading a file's packets, one chunk at a time.
 
-use std::io::{self, BufRead, BufReader, Chain, Cursor, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
-use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::ZlibDecoder;
 use prost::Message;
 use prost::encoding::{decode_key, decode_varint};
 
 use super::format::{FORMAT, LARGEST_CHUNK, MOST_INFLATION, PACKET_KEY, VERSION};
 use super::note::{Fact, Header};
 use super::schema::TracePacket;
-
-const GZIP: &[u8] = b"\x1f\x8b";
-
-/// How the files of other compressors begin.
-const COMPRESSORS: [(&[u8], &str); 4] = [
-    (b"\x28\xb5\x2f\xfd", "zstd"),
-    (b"\xfd7zX", "xz"),
-    (b"BZh", "bzip2"),
-    (b"PK\x03\x04", "zip"),
-];
+use crate::error::{invalid, is_damage};
 
 /// How a header's packet begins: with its sequence's id.
 const HEADER_START: &[u8] = &[0x50, 1];
@@ -33,7 +24,7 @@ pub(crate) fn is_trace(input: impl Read) -> bool {
 /// The packets of a file, up to its end or the first that is cut or damaged. Where traces were
 /// joined, each has its header.
 pub(super) struct Input<R> {
-    source: BufReader<Source<R>>,
+    source: BufReader<R>,
     /// The latest packet of the file.
     bytes: Vec<u8>,
     /// What that inflated to, and how much of it has been read.
@@ -42,48 +33,21 @@ pub(super) struct Input<R> {
     is_damaged: bool,
 }
 
-/// The first bytes have been looked at, and are put back.
-type Rewound<R> = Chain<Cursor<Vec<u8>>, R>;
-
-enum Source<R> {
-    Plain(Rewound<R>),
-    Gzip(Box<MultiGzDecoder<BufReader<Rewound<R>>>>),
-}
-
-impl<R: Read> Read for Source<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self {
-            Self::Plain(source) => source.read(buffer),
-            Self::Gzip(source) => source.read(buffer),
-        }
-    }
-}
-
 impl<R: Read> Input<R> {
     /// Returns the first header too.
-    pub(super) fn open(mut input: R) -> io::Result<(Self, TracePacket)> {
-        let mut start = Vec::new();
-        input.by_ref().take(4).read_to_end(&mut start)?;
-        if let Some((_, name)) = COMPRESSORS.iter().find(|it| start.starts_with(it.0)) {
-            return Err(invalid(format!(
-                "it is compressed with {name}; unpack it first"
-            )));
-        }
-        let (is_gzip, input) = (start.starts_with(GZIP), Cursor::new(start).chain(input));
-        let mut source = BufReader::new(match is_gzip {
-            true => Source::Gzip(MultiGzDecoder::new(BufReader::new(input)).into()),
-            false => Source::Plain(input),
-        });
+    pub(super) fn open(input: R) -> io::Result<(Self, TracePacket)> {
+        let mut source = BufReader::new(input);
         let mut bytes = Vec::new();
         let first = match next(&mut source, &mut bytes)? {
             Next::Packet { length } if length == bytes.len() => header_packet(&bytes),
             Next::Packet { .. } if bytes.starts_with(HEADER_START) => {
-                return Err(invalid("it is cut short, before its first record".into()));
+                return Err(invalid("it is cut short, before its first record"));
             }
-            Next::End => return Err(invalid("it is empty".into())),
+            Next::End => return Err(invalid("it is empty")),
             _ => None,
         };
-        let foreign = || invalid("it does not begin as a file from `nvkit trace` does".into());
+        let foreign =
+            || invalid("it does not begin as a file from `nvkit trace` or torch.profiler does");
         let header = check_version(first.ok_or_else(foreign)?)?;
         let input = Self {
             source,
@@ -105,15 +69,7 @@ impl<R: Read> Input<R> {
                 Ok(Next::End) => return Ok(None),
                 Ok(Next::Packet { length }) if length > LARGEST_CHUNK => return Err(too_large()),
                 Ok(Next::Packet { length }) => length,
-                // Those two are how gzip's layer says that it is cut or damaged.
-                Err(error)
-                    if !matches!(
-                        error.kind(),
-                        ErrorKind::UnexpectedEof | ErrorKind::InvalidInput
-                    ) =>
-                {
-                    return Err(error);
-                }
+                Err(error) if !is_damage(&error) => return Err(error),
                 Ok(Next::Other) | Err(_) => {
                     self.is_damaged = true;
                     return Ok(None);
@@ -227,8 +183,4 @@ fn too_large() -> io::Error {
          which none from `nvkit trace` does",
         LARGEST_CHUNK >> 20
     ))
-}
-
-fn invalid(why: String) -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, why)
 }

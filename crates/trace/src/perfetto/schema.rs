@@ -190,6 +190,8 @@ interned! {
         Call = 4 "call",
         Nvtx = 5 "nvtx",
         Problem = 6 "problem",
+        Step = 7 "step",
+        Idle = 8 "idle",
     }
 }
 
@@ -205,6 +207,8 @@ interned! {
         Status = 7 "status",
         Unfinished = 8 "unfinished",
         Cut = 9 "cut",
+        Number = 10 "number",
+        IdleTime = 11 "idle_ns",
     }
 }
 

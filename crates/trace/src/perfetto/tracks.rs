@@ -17,6 +17,8 @@ pub(super) struct ProcessTracks {
     threads: FxHashMap<u32, ThreadTracks>,
     /// With the program's name for each.
     streams: FxHashMap<Stream, (Option<String>, Lanes)>,
+    /// By the device's number and the end of the track's name.
+    overlays: FxHashMap<(u32, &'static str), u64>,
 }
 
 #[derive(Default)]
@@ -49,6 +51,7 @@ impl ProcessTracks {
             track: packets.new_track(track, Some((start.process, fact))),
             threads: FxHashMap::default(),
             streams: FxHashMap::default(),
+            overlays: FxHashMap::default(),
         }
     }
 
@@ -76,6 +79,16 @@ impl ProcessTracks {
             let name = format!("{} {id} (overlapping)", thread.name);
             packets.new_track(child(self.track, name), fact)
         })
+    }
+
+    pub(super) fn overlay(
+        &mut self,
+        device: u32,
+        title: &'static str,
+        packets: &mut Packets,
+    ) -> u64 {
+        let new = || packets.new_track(child(self.track, format!("cuda:{device} {title}")), None);
+        *self.overlays.entry((device, title)).or_insert_with(new)
     }
 
     pub(super) fn name_stream(&mut self, named: &StreamName, packets: &mut Packets) {

@@ -1,21 +1,30 @@
 //! The text of a trace's summary.
 
-mod quantities;
+mod gpus;
+mod totals;
+mod verdict;
 mod windows;
 
-use nvkit_trace::Summary;
-use nvkit_trace::summary::{Gpu, Lost, Process, Total, Trace};
+use std::collections::BTreeSet;
 
-use self::quantities::{bytes, percent, time};
+use nvkit_trace::Summary;
+use nvkit_trace::event::Source;
+use nvkit_trace::summary::{Lost, Process, Trace};
+use nvkit_trace::text::time;
+
 use super::terminal::Column::{Number, Text};
-use super::terminal::{escape, escape_lines, table};
+use super::terminal::{escape, escape_lines, more, table};
 
 /// The rows that a table of totals has by default.
 pub(crate) const TOP: usize = 10;
 
 pub(crate) fn text(summary: &Summary, top: usize) -> String {
     let runs = summary.traces.chunk_by(windows::are_of_one_run);
-    let mut parts = Vec::from_iter(runs.flat_map(|run| match run {
+    // A label says that what follows is simulated, so it comes before the verdict.
+    let labels = BTreeSet::from_iter(summary.traces.iter().filter_map(|it| it.label.as_deref()));
+    let mut parts = Vec::from_iter(labels.into_iter().map(|it| escape_lines(it) + "\n"));
+    parts.extend(verdict::parts(summary));
+    parts.extend(runs.flat_map(|run| match run {
         [one] => trace(one, summary.lost.untimed > 0),
         several => vec![
             windows::heading(several),
@@ -23,48 +32,7 @@ pub(crate) fn text(summary: &Summary, top: usize) -> String {
             windows::table(several),
         ],
     }));
-    let all = summary
-        .kernels
-        .iter()
-        .map(|total| total.time_ns as f64)
-        .sum::<f64>();
-    parts.extend(totals(
-        &summary.kernels,
-        top,
-        ["Share", "Kernel"],
-        |total| {
-            [
-                percent(total.time_ns as f64, all),
-                without_namespaces(&total.name),
-            ]
-        },
-    ));
-    parts.extend(totals(
-        &summary.copies,
-        top,
-        ["Bytes and rate", "Transfer"],
-        |total| {
-            let rate = total
-                .bandwidth()
-                .map_or_else(String::new, |rate| format!(" at {}/s", bytes(rate)));
-            [
-                bytes(total.bytes.unwrap_or(0) as f64) + &rate,
-                total.name.clone(),
-            ]
-        },
-    ));
-    parts.extend(totals(
-        &summary.ranges,
-        top,
-        ["Mean", "NVTX range"],
-        |total| [time(total.time_ns / total.count.max(1)), total.name.clone()],
-    ));
-    parts.extend(totals(
-        &summary.cut_ranges,
-        top,
-        ["", "NVTX range that a window's edge cuts"],
-        |total| [String::new(), total.name.clone()],
-    ));
+    parts.extend(totals::tables(summary, top));
     if summary.traces.iter().any(|trace| !trace.gpus.is_empty()) || summary.lost.total() > 0 {
         parts.push(lost(summary.lost, summary.traces.iter().all(is_complete)));
     }
@@ -72,9 +40,11 @@ pub(crate) fn text(summary: &Summary, top: usize) -> String {
 }
 
 fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
-    let mut lines = Vec::from_iter(trace.label.as_deref().map(escape_lines));
+    let is_torchs = trace.source == Source::TorchProfiler;
+    let mut lines = Vec::new();
     lines.push(escape(&match trace.duration_ns {
         0 if trace.host.is_empty() => trace.file.clone(),
+        lasted if is_torchs => format!("{}: {} from torch.profiler", trace.file, time(lasted)),
         0 => format!("{}: on {}", trace.file, trace.host),
         lasted => format!("{}: {} on {}", trace.file, time(lasted), trace.host),
     }));
@@ -97,7 +67,7 @@ fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
             .map(|text| format!("Note: {}", escape_lines(text))),
     );
     let is_whole = !trace.has_failed && !trace.is_truncated;
-    let is_of_run = !trace.is_mid_run || trace.problems.is_empty();
+    let is_of_run = !is_torchs && (!trace.is_mid_run || trace.problems.is_empty());
     if is_whole && is_of_run && !trace.processes.iter().any(|process| process.used_cuda) {
         lines.push(
             "No process was seen to start CUDA. If one did, it could not load nvkit's agent: most\n\
@@ -107,6 +77,10 @@ fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
     } else if trace.gpus.is_empty() {
         let absence = match (trace.is_truncated, trace.is_mid_run) {
             (true, _) => "What there is of it has no GPU work.",
+            _ if is_torchs => {
+                "It has no GPU work. If the job uses a GPU, add ProfilerActivity.CUDA to the\n\
+                 profiler's activities."
+            }
             _ if has_unfinished => {
                 "No GPU work ended in time to be recorded, so the GPU may have been busy."
             }
@@ -124,7 +98,7 @@ fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
     if trace.processes.iter().any(|process| process.used_cuda) {
         parts.push(processes(&trace.processes));
     }
-    parts.extend(trace.gpus.iter().map(|it| gpu(it, &trace.gpus)));
+    parts.extend(trace.gpus.iter().map(|it| gpus::gpu(it, &trace.gpus)));
     parts
 }
 
@@ -162,88 +136,6 @@ fn processes(processes: &[Process]) -> String {
     text
 }
 
-fn gpu(gpu: &Gpu, all: &[Gpu]) -> String {
-    let is_ambiguous = all.iter().filter(|other| other.index == gpu.index).count() > 1;
-    let uuid = (gpu.uuid.as_ref()).filter(|_| is_ambiguous || gpu.board_uuid.is_some());
-    let name = String::from_iter(
-        gpu.name
-            .iter()
-            .chain(uuid)
-            .map(|it| format!(", {}", escape(it))),
-    );
-    let (busy, span) = (gpu.busy_ns, gpu.span_ns);
-    let gaps = gpu.idle_gaps.iter().take(3).map(|gap| {
-        format!(
-            "{} at {:.4} s",
-            time(gap.duration_ns),
-            gap.offset_ns as f64 / 1e9
-        )
-    });
-    let gaps = Some(Vec::from_iter(gaps).join(", ")).filter(|gaps| !gaps.is_empty());
-    let partial = gpu.partial_readings.as_ref();
-    let energy = gpu.energy_joules.map(|joules| match partial {
-        Some(it) => format!(
-            "{joules:.0} J in the {} that it was measured",
-            time(it.energy_ns)
-        ),
-        None => format!("{joules:.0} J over the whole trace"),
-    });
-    let throttled = gpu.throttled_ns.map(|ns| {
-        let throttled = if ns == 0 { "never".into() } else { time(ns) };
-        match partial {
-            Some(it) => format!(
-                "{throttled} in the {} that it was measured",
-                time(it.throttled_ns)
-            ),
-            None => throttled,
-        }
-    });
-    let [energy, throttled] = [energy, throttled].map(|it| it.unwrap_or("not measured".into()));
-    let mut text = format!(
-        "GPU {}{name}\n  Busy       {} of the {} from its first work to {}\n  \
-         Idle gaps  {}\n  Energy     {energy}\n  Throttled  {throttled}\n",
-        gpu.index,
-        percent(busy as f64, span as f64),
-        time(span),
-        if gpu.ends_with_window {
-            "the window's end"
-        } else {
-            "its last"
-        },
-        gaps.as_deref().unwrap_or("none"),
-    );
-    text.extend(partial.map(|it| format!("  Readings   incomplete: {}\n", escape(&it.cause))));
-    text
-}
-
-/// A table of time and count, and of two columns that are the caller's.
-fn totals(
-    totals: &[Total],
-    top: usize,
-    [third, fourth]: [&str; 2],
-    cells: impl Fn(&Total) -> [String; 2],
-) -> Option<String> {
-    let row = |total: &Total| {
-        let [third, fourth] = cells(total);
-        [time(total.time_ns), total.count.to_string(), third, fourth]
-    };
-    let columns = [
-        ("GPU time", Number),
-        ("Count", Number),
-        (third, Number),
-        (fourth, Text(52)),
-    ];
-    let rows = Vec::from_iter(totals.iter().take(top).map(row));
-    (!totals.is_empty()).then(|| table(columns, &rows) + &more(totals.len(), top))
-}
-
-fn more(count: usize, shown: usize) -> String {
-    match count.saturating_sub(shown) {
-        0 => String::new(),
-        rest => format!("and {rest} more\n"),
-    }
-}
-
 fn lost(lost: Lost, is_complete: bool) -> String {
     let counts = [
         (lost.dropped, "dropped for want of room"),
@@ -257,35 +149,5 @@ fn lost(lost: Lost, is_complete: bool) -> String {
         ("", false) => "Records lost: unknown, since the trace is incomplete\n".into(),
         (_, true) => format!("Records lost: {counts}\n"),
         (_, false) => format!("Records lost: {counts}, and perhaps more\n"),
-    }
-}
-
-/// What tells a framework's kernels apart is far into their names.
-fn without_namespaces(name: &str) -> String {
-    let name = name.replace("(anonymous namespace)::", "");
-    let mut short = String::new();
-    for part in name.split_inclusive("::") {
-        let start = part
-            .strip_suffix("::")
-            .map(|it| it.trim_end_matches(|c: char| c == '_' || c.is_alphanumeric()));
-        short += start
-            .filter(|start| start.len() + 2 < part.len())
-            .unwrap_or(part);
-    }
-    short
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_kernels_name_loses_only_its_namespaces() {
-        let name =
-            "at::native::(anonymous namespace)::map<4, at::Add<float>::Op>(std::array<char*>)";
-        assert_eq!(
-            without_namespaces(name),
-            "map<4, Add<float>::Op>(array<char*>)"
-        );
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Local};
 use nvkit_trace::summary::{Gpu, Process, Trace};
+use nvkit_trace::text::{percent, time};
 
-use super::quantities::{percent, time};
 use crate::render::terminal::Column::{Number, Text};
 use crate::render::terminal::{self, escape, escape_lines};
 
@@ -16,14 +16,11 @@ pub(super) fn are_of_one_run(earlier: &Trace, later: &Trace) -> bool {
 
 /// Each problem and note stands once, with the first window that has it.
 pub(super) fn heading(windows: &[Trace]) -> String {
-    let Trace {
-        file, host, label, ..
-    } = &windows[0];
-    let mut lines = Vec::from_iter(label.as_deref().map(escape_lines));
-    lines.push(escape(&format!(
+    let Trace { file, host, .. } = &windows[0];
+    let mut lines = vec![escape(&format!(
         "{file}: {} windows on {host}",
         windows.len()
-    )));
+    ))];
     let mut remarks = BTreeMap::<_, Vec<u32>>::new();
     for window in windows {
         let truncated = window
@@ -70,14 +67,15 @@ pub(super) fn table(windows: &[Trace]) -> String {
         ("Length", Number),
         ("Kernels/s", Number),
         ("Busy", Number),
+        ("Step", Number),
         ("Power", Number),
         ("Throttled", Number),
     ];
     terminal::table(columns, &Vec::from_iter(windows.iter().map(row)))
 }
 
-/// With several GPUs it has their mean share, their total power and the longest throttling.
-fn row(window: &Trace) -> [String; 7] {
+/// With several GPUs it has their mean share, their total power and the longest step and throttling.
+fn row(window: &Trace) -> [String; 8] {
     let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
     let sum = |of: fn(&Gpu) -> u64| window.gpus.iter().map(|gpu| of(gpu) as f64).sum::<f64>();
     let kernels = window
@@ -101,6 +99,11 @@ fn row(window: &Trace) -> [String; 7] {
     let shown = |value: Option<f64>, unit| {
         (value.filter(|it| it.is_finite())).map_or("-".into(), |it| format!("{it:.0}{unit}"))
     };
+    let step = window
+        .gpus
+        .iter()
+        .filter_map(|gpu| gpu.steady.step_ns)
+        .max();
     let start = DateTime::from_timestamp_nanos(window.start_ns.cast_signed()).with_timezone(&Local);
     [
         window.window.unwrap_or(0).to_string(),
@@ -108,6 +111,7 @@ fn row(window: &Trace) -> [String; 7] {
         time(window.duration_ns),
         shown(Some(kernels / seconds(window.duration_ns)), ""),
         percent(sum(|gpu| gpu.busy_ns), sum(|gpu| gpu.span_ns)),
+        step.map_or("-".into(), time),
         shown(power, " W"),
         match window.gpus.iter().filter_map(|gpu| gpu.throttled_ns).max() {
             None => "-".into(),

@@ -2,26 +2,40 @@
 //!
 //! Its texts are as programs and files gave them, control characters included.
 
-use serde::Serialize;
+mod findings;
+pub(crate) mod ledger;
+mod outputs;
+mod steady;
+mod time;
+mod total;
 
-macro_rules! outputs {
-    ($($(#[$meta:meta])* pub struct $name:ident $body:tt)+) => {$(
-        $(#[$meta])*
-        #[derive(Debug, Clone, Default, PartialEq, Serialize)]
-        #[non_exhaustive]
-        pub struct $name $body
-    )+};
-}
+pub use self::findings::{Finding, FindingKind, Rank, Straggler};
+pub(crate) use self::outputs::{add, outputs};
+pub(crate) use self::steady::Throttling;
+pub use self::steady::{SlowStep, SlowSteps, Steady};
+pub use self::time::{Cause, Idle, Parts};
+pub use self::total::Total;
+use crate::event::Source;
 
 outputs! {
     /// The totals of one trace, or of several. Each list of totals has the most time first.
     pub struct Summary {
+        /// Why the job is no faster, with the largest share of its steady time first.
+        pub findings: Vec<Finding>,
+        /// The ranks of a job that communicates, if there are several.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub ranks: Vec<Rank>,
+        /// The one of those that the others wait for, if there is one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub straggler: Option<Straggler>,
         /// What belongs to one trace.
         pub traces: Vec<Trace>,
         /// Kernels, by their demangled names.
         pub kernels: Vec<Total>,
         /// Copies by their direction, and sets.
         pub copies: Vec<Total>,
+        /// CUDA's functions, by name. Their time is that of the threads that called them.
+        pub calls: Vec<Total>,
         /// NVTX ranges, by name. Their time is that of the GPU work that was launched inside them.
         pub ranges: Vec<Total>,
         /// The same for the ranges that an edge of a window cuts, which are in none of those.
@@ -35,7 +49,10 @@ outputs! {
     pub struct Trace {
         /// Its file.
         pub file: String,
-        /// The machine's name.
+        /// What recorded it.
+        #[serde(skip_serializing_if = "is_ours")]
+        pub source: Source,
+        /// The machine's name. A file of `torch.profiler`'s may have none.
         pub host: String,
         /// Its [label](crate::Options::label).
         pub label: Option<String>,
@@ -94,6 +111,9 @@ outputs! {
         /// Its board's UUID, if it is a MIG instance.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub board_uuid: Option<String>,
+        /// The ranks of the processes that used it.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub ranks: Vec<u32>,
         /// From the start of its first work to the end of its last, or of the window.
         pub span_ns: u64,
         /// Whether that is to the end of the window.
@@ -101,8 +121,13 @@ outputs! {
         pub ends_with_window: bool,
         /// For how much of that it was running a kernel, a copy or a set.
         pub busy_ns: u64,
-        /// The longest stretches of that in which it was not, longest first.
+        /// What the whole span went to.
+        #[serde(flatten)]
+        pub parts: Parts,
+        /// The longest stretches of the span in which it was idle, longest first.
         pub idle_gaps: Vec<Gap>,
+        /// The span without start-up and shut-down.
+        pub steady: Steady,
         /// What the whole board used.
         pub energy_joules: Option<f64>,
         /// For how long its clocks were held down for power or for heat.
@@ -131,18 +156,6 @@ outputs! {
         pub duration_ns: u64,
     }
 
-    /// All that went by one name.
-    pub struct Total {
-        /// The name.
-        pub name: String,
-        /// How many there were.
-        pub count: u64,
-        /// The sum of their times on the GPU.
-        pub time_ns: u64,
-        /// The bytes that they wrote, if they are copies or sets.
-        pub bytes: Option<u64>,
-    }
-
     /// Counts of records that could not be used.
     #[derive(Copy)]
     pub struct Lost {
@@ -155,18 +168,32 @@ outputs! {
     }
 }
 
-impl Trace {
-    /// Whether the two are of one run, as a file and its copy are.
-    pub fn is_same_run(&self, other: &Self) -> bool {
-        self.start_ns != 0 && (self.start_ns, &self.host) == (other.start_ns, &other.host)
+impl Summary {
+    /// The GPUs that the findings are about, each with its trace: those whose work has steps, or all
+    /// if none has. That leaves out one that a job touches only as it starts.
+    pub fn judged(&self) -> Vec<(&Trace, &Gpu)> {
+        let all = self
+            .traces
+            .iter()
+            .flat_map(|trace| trace.gpus.iter().map(move |gpu| (trace, gpu)));
+        let has_steps = all.clone().any(|it| it.1.steady.steps > 0);
+        all.filter(|it| it.1.steady.steps > 0 || !has_steps)
+            .collect()
     }
 }
 
-impl Total {
-    /// The bytes a second while they ran, if they have bytes and took time.
-    pub fn bandwidth(&self) -> Option<f64> {
-        let bytes = self.bytes.filter(|_| self.time_ns > 0)?;
-        Some(bytes as f64 / self.time_ns as f64 * 1e9)
+impl Trace {
+    /// Whether the two are of one run, as a file and its copy are.
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        // `torch.profiler` may name no host, and its clock may count only microseconds.
+        let is_alike =
+            || (self.duration_ns, &self.processes) == (other.duration_ns, &other.processes);
+        let ranks = |it: &Self| Vec::from_iter(it.processes.iter().map(|it| it.rank));
+        let is_cut_copy =
+            || (self.is_truncated || other.is_truncated) && ranks(self) == ranks(other);
+        self.start_ns != 0
+            && (self.start_ns, &self.host) == (other.start_ns, &other.host)
+            && (is_ours(&self.source) || is_alike() || is_cut_copy())
     }
 }
 
@@ -189,7 +216,6 @@ fn is_false(flag: &bool) -> bool {
     !flag
 }
 
-/// A file can hold any numbers.
-pub(crate) fn add(sum: &mut u64, more: u64) {
-    *sum = sum.saturating_add(more);
+fn is_ours(source: &Source) -> bool {
+    *source == Source::Nvkit
 }

@@ -1,4 +1,6 @@
-//! Reading a trace from a file.
+//! Reading a trace from a file of either format.
+
+mod unpack;
 
 use std::fs::File;
 use std::io::Read;
@@ -6,10 +8,10 @@ use std::iter::FusedIterator;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use crate::perfetto::Reader;
-use crate::{Analysis, Error, Event, Result, Summary};
+use self::unpack::{Rewound, Unpacked, peek};
+use crate::{Analysis, Error, Event, Result, Summary, kineto, perfetto};
 
-/// The events of a file, in the order that they were recorded in. It holds only a chunk at a time.
+/// The events of a file, in the order that they were recorded in. It holds only a few at a time.
 ///
 /// ```no_run
 /// use nvkit_trace::{Event, Events};
@@ -25,9 +27,18 @@ use crate::{Analysis, Error, Event, Result, Summary};
 /// The file may be compressed with gzip, or hold several traces one after another, each from its
 /// own [`Event::Start`]. A trace that is cut or damaged is read up to there, and ends with
 /// [`Event::Truncated`]. Nothing comes after an error.
+///
+/// It may also be the JSON of `torch.profiler`. That has its events in no order, so it is read to
+/// its end before the first is given, and they come in the order of their times. Those of a large
+/// file wait in a temporary one.
 pub struct Events<R = File> {
     path: PathBuf,
-    reader: Reader<R>,
+    reader: Reader<Rewound<Unpacked<R>>>,
+}
+
+enum Reader<R> {
+    Perfetto(Box<perfetto::Reader<R>>),
+    Kineto(Box<kineto::Reader<R>>),
 }
 
 impl Events {
@@ -41,7 +52,14 @@ impl<R: Read> Events<R> {
     /// As [`open`](Self::open), from any reader. `name` stands for the file in an error.
     pub fn new(input: R, name: impl AsRef<Path>) -> Result<Self> {
         let path = name.as_ref();
-        let reader = Reader::new(input).map_err(|cause| unreadable(path, cause))?;
+        let open = || {
+            let (start, input) = peek(Unpacked::new(input)?, 64)?;
+            Ok(match kineto::is_json(&start) {
+                true => Reader::Kineto(kineto::Reader::new(input)?.into()),
+                false => Reader::Perfetto(perfetto::Reader::new(input)?.into()),
+            })
+        };
+        let reader = open().map_err(|cause| unreadable(path, cause))?;
         Ok(Self {
             path: path.into(),
             reader,
@@ -53,11 +71,12 @@ impl<R: Read> Iterator for Events<R> {
     type Item = Result<Event>;
 
     fn next(&mut self) -> Option<Result<Event>> {
-        (self
-            .reader
-            .next()
-            .map_err(|cause| unreadable(&self.path, cause)))
-        .transpose()
+        let next = match &mut self.reader {
+            Reader::Perfetto(reader) => reader.next(),
+            Reader::Kineto(reader) => reader.next(),
+        };
+        next.map_err(|cause| unreadable(&self.path, cause))
+            .transpose()
     }
 }
 
@@ -70,8 +89,8 @@ impl<R> fmt::Debug for Events<R> {
 }
 
 impl Summary {
-    /// Reads a file, which may be compressed with gzip, or hold several traces one after another.
-    /// One that is cut or damaged is read up to there, and
+    /// Reads a file of ours or of `torch.profiler`'s, which may be compressed with gzip, or hold
+    /// several traces one after another. One that is cut or damaged is read up to there, and
     /// [is marked](crate::summary::Trace::is_truncated).
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let runs = Self::read_each(open(path.as_ref())?, path)?;

@@ -1,6 +1,7 @@
 //! Times, sizes and shares, as a summary writes them.
 
-pub(super) fn percent(part: f64, whole: f64) -> String {
+/// `part` as a percentage of `whole`, such as `12.5%`, or a dash if that is zero.
+pub fn percent(part: f64, whole: f64) -> String {
     if whole > 0.0 {
         format!("{:.1}%", 100.0 * part / whole)
     } else {
@@ -8,11 +9,13 @@ pub(super) fn percent(part: f64, whole: f64) -> String {
     }
 }
 
-pub(super) fn time(nanoseconds: u64) -> String {
+/// A time with three digits, such as `41.2 ms`.
+pub fn time(nanoseconds: u64) -> String {
     scaled(nanoseconds as f64, &["ns", "µs", "ms", "s"])
 }
 
-pub(super) fn bytes(count: f64) -> String {
+/// A size with three digits, such as `6.44 GB`.
+pub fn bytes(count: f64) -> String {
     scaled(count, &["B", "kB", "MB", "GB", "TB"])
 }
 

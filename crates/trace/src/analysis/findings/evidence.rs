@@ -1,0 +1,86 @@
+//! The steady states of several GPUs, added up.
+
+use crate::event::Source;
+use crate::summary::ledger::{Count, Ledger};
+use crate::summary::{FindingKind, Gpu, SlowSteps, Throttling, Total, Trace, add};
+
+/// What tracing adds to a launch or a wait, in nanoseconds, as `docs/benchmarks.md` measures it.
+const NVKIT_COST: f64 = 1500.0;
+const TORCH_PROFILER_COST: f64 = 5000.0;
+
+#[derive(Default)]
+pub(super) struct Evidence {
+    pub(super) ledger: Ledger,
+    pub(super) steps: u64,
+    pub(super) kernels: Vec<Total>,
+    pub(super) copies: Vec<Total>,
+    /// Those of the GPU that lost the most to them.
+    pub(super) slow_steps: Option<SlowSteps>,
+    pub(super) throttling: Throttling,
+    pub(super) source: Source,
+}
+
+impl Evidence {
+    pub(super) fn of<'a>(gpus: impl Iterator<Item = &'a (&'a Trace, &'a Gpu)>) -> Self {
+        let mut all = Self::default();
+        for (trace, Gpu { steady, .. }) in gpus {
+            all.source = trace.source;
+            all.ledger += &steady.ledger;
+            add(&mut all.steps, steady.steps);
+            all.kernels.extend_from_slice(&steady.kernels);
+            all.copies.extend_from_slice(&steady.copies);
+            let excess = |it: &Option<SlowSteps>| it.as_ref().map(|it| it.excess_ns);
+            if excess(&steady.slow_steps) > excess(&all.slow_steps) {
+                all.slow_steps.clone_from(&steady.slow_steps);
+            }
+            let Throttling { time, cost, .. } = all.throttling;
+            if steady.throttling.time > time / 2 {
+                all.throttling = steady.throttling;
+            }
+            all.throttling.time = time.saturating_add(steady.throttling.time);
+            all.throttling.cost = cost.saturating_add(steady.throttling.cost);
+        }
+        Self {
+            kernels: Total::merge(all.kernels),
+            copies: Total::merge(all.copies),
+            ..all
+        }
+    }
+
+    pub(super) fn share(&self, time: u64) -> f64 {
+        time as f64 / self.ledger.duration().max(1) as f64
+    }
+
+    pub(super) fn tracer_cost(&self) -> f64 {
+        match self.source {
+            Source::Nvkit => NVKIT_COST,
+            Source::TorchProfiler => TORCH_PROFILER_COST,
+        }
+    }
+
+    /// The part of a finding's `share` that is the tracer's, if that is half a point or more.
+    pub(super) fn tracer_share(&self, kind: FindingKind, share: f64) -> Option<f64> {
+        let calls = match kind {
+            FindingKind::LaunchBound => self.ledger[Count::Launches],
+            // The wait, and the launch that ends the gap.
+            FindingKind::Synchronization => self.ledger[Count::Waits].saturating_mul(2),
+            _ => return None,
+        };
+        Some((self.share(calls) * self.tracer_cost()).min(share)).filter(|it| *it >= 0.005)
+    }
+
+    /// The median time of a kernel, where each has the mean of its name.
+    pub(super) fn median_kernel(&self) -> Option<u64> {
+        let mut means = Vec::from_iter(
+            self.kernels
+                .iter()
+                .map(|it| (it.time_ns / it.count, it.count)),
+        );
+        means.sort_unstable();
+        let (half, mut seen) = (means.iter().map(|it| it.1 / 2).sum::<u64>(), 0);
+        means.into_iter().find_map(|(mean, count)| {
+            seen += count;
+            (seen > half).then_some(mean)
+        })
+    }
+}

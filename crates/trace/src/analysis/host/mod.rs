@@ -1,0 +1,7 @@
+//! What each process's threads did, as far as it can explain a GPU's gaps and steps.
+
+mod log;
+mod names;
+
+pub(super) use self::log::{Cursor, Entry, Log, Transfer};
+pub(super) use self::names::{Action, Function, RangeName, StepRange};

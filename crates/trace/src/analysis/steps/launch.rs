@@ -1,0 +1,89 @@
+//! A launch, as the search for steps sees it.
+
+use super::weight::Weight;
+use crate::analysis::host::StepRange;
+
+/// What is launched. Equal symbols are the same kernel, copy or graph of one process.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(in crate::analysis) struct Symbol {
+    pub(in crate::analysis) process: u32,
+    pub(in crate::analysis) is_graph: bool,
+    /// The graph's number, or that of the work's name.
+    pub(in crate::analysis) number: u32,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(in crate::analysis) struct Launch {
+    /// When its first work began, and the sums of all the work before that.
+    pub(in crate::analysis) at: Weight,
+    /// How many its process had made before it.
+    pub(in crate::analysis) ordinal: u64,
+    pub(in crate::analysis) symbol: Symbol,
+    /// That of its process's launch before it.
+    pub(in crate::analysis) previous: Symbol,
+    /// How long after that one the host made it.
+    pub(in crate::analysis) delay: u64,
+    /// It stands for the waits, allocations and ranges since that one, and is 0 for none.
+    pub(in crate::analysis) context: u32,
+    pub(in crate::analysis) thread: u32,
+    /// The step that has begun since that one.
+    pub(in crate::analysis) step: Option<StepRange>,
+    /// The [bits](Self::step_bit) of the steps that have ended since that one.
+    pub(in crate::analysis) ended_steps: u32,
+    pub(in crate::analysis) is_kernel: bool,
+    /// Whether it is a copy from the host.
+    pub(in crate::analysis) is_input: bool,
+    pub(in crate::analysis) follows_wait: bool,
+    /// Whether the GPU had been idle for long.
+    pub(in crate::analysis) follows_pause: bool,
+}
+
+/// Something about a launch that can recur once a step.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Anchor {
+    /// Of one process.
+    Step(u32, StepRange),
+    Symbol(Symbol),
+    After(Symbol, Symbol),
+    InContext(u32, Symbol),
+    AfterPause(Symbol),
+}
+
+impl Launch {
+    pub(in crate::analysis) fn step_bit(tag: u32) -> u32 {
+        1 << (tag % u32::BITS)
+    }
+
+    pub(super) fn anchors(&self) -> impl Iterator<Item = Anchor> {
+        let symbol = self.symbol;
+        let all = [
+            self.step.map(|step| Anchor::Step(symbol.process, step)),
+            Some(Anchor::Symbol(symbol)),
+            Some(Anchor::After(self.previous, symbol)),
+            (self.context != 0).then_some(Anchor::InContext(self.context, symbol)),
+            self.follows_pause.then_some(Anchor::AfterPause(symbol)),
+        ];
+        all.into_iter().flatten()
+    }
+
+    pub(super) fn has(&self, anchor: Anchor) -> bool {
+        match anchor {
+            Anchor::Step(process, step) => {
+                (self.symbol.process, self.step) == (process, Some(step))
+            }
+            Anchor::Symbol(symbol) => self.symbol == symbol,
+            Anchor::After(previous, symbol) => self.symbol == symbol && self.previous == previous,
+            Anchor::InContext(context, symbol) => self.symbol == symbol && self.context == context,
+            Anchor::AfterPause(symbol) => self.symbol == symbol && self.follows_pause,
+        }
+    }
+}
+
+impl Anchor {
+    pub(super) fn step(self) -> Option<StepRange> {
+        match self {
+            Self::Step(_, step) => Some(step),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Which of two nested loops is the step.
+//!
+//! Layers within a step, and steps between checkpoints, are the same shape: some turns of an inner
+//! loop, and then something else. So the choice weighs signs on both sides.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use super::launch::{Launch, Symbol};
+use super::recurrence::{Recurrence, length};
+
+/// Few steps are shorter than the first, and few layers that wait are longer than the second.
+const SHORT_STEP: u64 = 100_000;
+const LONG_LAYER: u64 = 1_000_000;
+
+/// Whether `inner` is the step, and `outer` only what happens once in so many.
+pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[Launch]) -> bool {
+    let (one, whole) = (Turn::of(inner, all), Turn::of(outer, all));
+
+    // A pass over a model is a graph, or loops over layers, or has a backward pass in it.
+    let loops = one.kernel_symbols.len() >= 5 && one.kernels >= 4 * one.kernel_symbols.len();
+    let is_whole_pass = one.has_graph || loops || one.threads > 1;
+    let meets_host = one.has_wait || one.has_input;
+    let is_substantial = one.kernel_symbols.len() >= 3 && inner.rhythm.duration >= LONG_LAYER;
+    let for_inner =
+        3 * u8::from(is_whole_pass) + u8::from(meets_host) + u8::from(meets_host && is_substantial);
+
+    let turns = all[whole.range.clone()]
+        .iter()
+        .filter(|it| it.has(inner.rhythm.anchor))
+        .count();
+    let rest = whole.kernels.saturating_sub(turns * one.kernels);
+    let has_own_work =
+        !whole.kernel_symbols.is_subset(&one.kernel_symbols) || whole.has_input && !one.has_input;
+    // As an optimizer's is, after a few batches whose gradients are added up.
+    let is_rest_large = 10 * rest >= whole.kernels && turns <= 16;
+    let repeats = outer.places.len();
+    let for_outer = u8::from(has_own_work)
+        + u8::from(inner.rhythm.duration < SHORT_STEP)
+        + u8::from(repeats >= turns.min(10))
+        + u8::from(repeats >= turns)
+        + 2 * u8::from(is_rest_large);
+
+    2 * rest <= whole.kernels && for_inner >= for_outer
+}
+
+/// A typical turn of a loop.
+struct Turn {
+    range: Range<usize>,
+    kernels: usize,
+    kernel_symbols: FxHashSet<Symbol>,
+    /// Those that launch kernels.
+    threads: usize,
+    has_graph: bool,
+    has_wait: bool,
+    has_input: bool,
+}
+
+impl Turn {
+    fn of(recurrence: &Recurrence, all: &[Launch]) -> Self {
+        // One of the median length has no part of an outer loop's rest in it.
+        let (early, late) = recurrence.steps.split_at(recurrence.steps.len() / 2);
+        let excess = |it: &&Range<usize>| length(it, all).abs_diff(recurrence.rhythm.period);
+        let range = late
+            .iter()
+            .chain(early)
+            .min_by_key(excess)
+            .cloned()
+            .unwrap_or_default();
+        let process = all[range.start].symbol.process;
+        let own = || {
+            all[range.clone()]
+                .iter()
+                .filter(|it| it.symbol.process == process)
+        };
+        let kernels = || own().filter(|it| it.is_kernel);
+        Self {
+            kernels: kernels().count(),
+            kernel_symbols: kernels().map(|it| it.symbol).collect(),
+            threads: FxHashSet::from_iter(kernels().map(|it| it.thread)).len(),
+            has_graph: own().any(|it| it.symbol.is_graph),
+            has_wait: own().any(|it| it.follows_wait),
+            has_input: own().any(|it| it.is_input),
+            range,
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Following one rhythm through a run.
+//!
+//! What comes after the latest ordinary step may be a checkpoint, or may be the shut-down. So it
+//! counts only once another ordinary step has followed it.
+
+use std::ops::{AddAssign, Range};
+
+use super::durations::Durations;
+use super::launch::Launch;
+use super::recurrence::Rhythm;
+use super::weight::Weight;
+use super::work::{DeferredSums, WorkSums};
+use crate::analysis::history::History;
+use crate::analysis::host::StepRange;
+use crate::summary::Steady;
+use crate::summary::ledger::{Class, Count, Ledger};
+
+/// Of the steps that do not count yet, the most whose times are kept.
+const MOST_UNCONFIRMED: usize = 1 << 12;
+
+pub(in crate::analysis) struct Phase {
+    pub(super) rhythm: Rhythm,
+    /// That of its regular steps.
+    pub(super) weight: Weight,
+    /// The steps of the warm-up.
+    skipped: u64,
+    /// The start of its first step, and the end of the last that counts.
+    pub(in crate::analysis) first: Moment,
+    pub(in crate::analysis) last: Moment,
+    pub(in crate::analysis) steps: u64,
+    /// The step under way, unless the last has ended.
+    open: Option<OpenStep>,
+    /// The ordinal of the latest launch that had the anchor.
+    latest_anchor: u64,
+    /// The steps that have ended, and the duration of the latest if it was regular.
+    ended: u64,
+    latest_duration: u64,
+    unconfirmed: Vec<Step>,
+    durations: Durations,
+    pub(in crate::analysis) history: History<StepSums>,
+    pub(super) work: DeferredSums,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(in crate::analysis) struct Moment {
+    pub(in crate::analysis) time: u64,
+    /// Of all the time before it.
+    pub(in crate::analysis) ledger: Ledger,
+}
+
+#[derive(Clone, Copy)]
+struct OpenStep {
+    start: u64,
+    ordinal: u64,
+    /// Those before it.
+    busy: u64,
+    compute: u64,
+    pieces: u64,
+}
+
+struct Step {
+    number: u64,
+    span: Range<u64>,
+    busy: u64,
+    compute: u64,
+    pieces: u64,
+    is_regular: bool,
+}
+
+/// Of regular steps.
+#[derive(Clone, Copy, Default)]
+pub(in crate::analysis) struct StepSums {
+    pub(in crate::analysis) count: u64,
+    pub(in crate::analysis) duration: u64,
+    pub(in crate::analysis) compute: u64,
+}
+
+impl AddAssign for StepSums {
+    fn add_assign(&mut self, other: Self) {
+        self.count += other.count;
+        self.duration += other.duration;
+        self.compute += other.compute;
+    }
+}
+
+impl Phase {
+    /// Its first step begins with `launch`.
+    pub(super) fn new(rhythm: Rhythm, skipped: u64, launch: &Launch, ledger: &Ledger) -> Self {
+        let first = Moment {
+            time: launch.at.time,
+            ledger: *ledger,
+        };
+        Self {
+            rhythm,
+            weight: Weight::default(),
+            skipped,
+            first,
+            last: first,
+            steps: 0,
+            open: Some(OpenStep::new(launch, ledger)),
+            latest_anchor: launch.ordinal,
+            ended: 0,
+            latest_duration: 0,
+            unconfirmed: Vec::new(),
+            durations: Durations::default(),
+            history: History::default(),
+            work: DeferredSums::default(),
+        }
+    }
+
+    /// `launch` has the anchor. `draw` is given the number and the span of each step that now counts.
+    pub(super) fn meet_anchor(
+        &mut self,
+        launch: &Launch,
+        ledger: &Ledger,
+        draw: impl FnMut(u64, Range<u64>),
+    ) {
+        let Some(open) = self.open else { return };
+        let distance = launch.ordinal - std::mem::replace(&mut self.latest_anchor, launch.ordinal);
+        // Other code, such as an evaluation, uses the same kernels.
+        if self.rhythm.anchor.step().is_none() && 2 * distance < self.rhythm.period {
+            return;
+        }
+        let is_regular = self.rhythm.is_regular(launch.ordinal - open.ordinal);
+        self.end_step(launch.at.time, is_regular, ledger, draw);
+        self.open = Some(OpenStep::new(launch, ledger));
+    }
+
+    pub(super) fn end_step(
+        &mut self,
+        end: u64,
+        is_regular: bool,
+        ledger: &Ledger,
+        mut draw: impl FnMut(u64, Range<u64>),
+    ) {
+        let Some(open) = self.open.take() else { return };
+        self.ended += 1;
+        let duration = end - open.start;
+        self.unconfirmed.truncate(MOST_UNCONFIRMED);
+        self.unconfirmed.push(Step {
+            number: self.skipped + self.ended,
+            span: open.start..end,
+            busy: ledger.busy() - open.busy,
+            compute: ledger[Class::Compute] - open.compute,
+            pieces: ledger[Count::Pieces] - open.pieces,
+            is_regular,
+        });
+        // Two slow ones in a row are the job's new pace.
+        let usual = self.rhythm.duration.max(self.latest_duration);
+        self.latest_duration = if is_regular { duration } else { 0 };
+        if !is_regular || self.rhythm.anchor.step().is_none() && duration / 2 > usual {
+            return;
+        }
+        (self.steps, self.last) = (
+            self.ended,
+            Moment {
+                time: end,
+                ledger: *ledger,
+            },
+        );
+        self.work.confirm();
+        for Step {
+            number,
+            span,
+            busy,
+            compute,
+            pieces,
+            is_regular,
+        } in self.unconfirmed.drain(..)
+        {
+            let duration = span.end - span.start;
+            self.durations.add(number, span.start, duration, busy);
+            if is_regular {
+                self.weight += self.rhythm.capped(Weight {
+                    time: duration,
+                    busy,
+                    pieces,
+                });
+                self.history.add(
+                    span.clone(),
+                    StepSums {
+                        count: 1,
+                        duration,
+                        compute,
+                    },
+                );
+            }
+            draw(number, span);
+        }
+    }
+
+    pub(in crate::analysis) fn step_range(&self) -> Option<StepRange> {
+        self.rhythm.anchor.step()
+    }
+
+    /// That of its steps.
+    pub(in crate::analysis) fn work(&self) -> &WorkSums {
+        &self.work.confirmed
+    }
+
+    /// Fills in what is about the steps' times. `origin` is what offsets count from.
+    pub(in crate::analysis) fn describe(&self, steady: &mut Steady, origin: u64) {
+        let percentile = |percent| self.durations.percentile(percent);
+        steady.steps = self.steps;
+        steady.step_ns = percentile(50);
+        steady.step_spread_ns = percentile(10).zip(percentile(90)).map(Into::into);
+        steady.slow_steps = self.durations.slow_steps(origin);
+    }
+}
+
+impl OpenStep {
+    fn new(launch: &Launch, ledger: &Ledger) -> Self {
+        Self {
+            start: launch.at.time,
+            ordinal: launch.ordinal,
+            busy: ledger.busy(),
+            compute: ledger[Class::Compute],
+            pieces: ledger[Count::Pieces],
+        }
+    }
+}

@@ -1,0 +1,190 @@
+//! Looking up the call behind each piece of work, and what its process did before that.
+
+use rustc_hash::FxHashMap;
+
+use super::work::Piece;
+use crate::analysis::host::{Action, Cursor, Log, StepRange};
+use crate::analysis::steps::{Launch, Symbol, Weight};
+use crate::summary::ledger::Class;
+
+/// A gap of this length may be the one between two steps.
+const PAUSE: u64 = 500_000;
+
+/// Work in order, of which the time has yet to be added up.
+#[derive(Default)]
+pub(super) struct Block {
+    pub(super) work: Vec<Traced>,
+    /// One for each piece of work that is the first of its launch.
+    pub(super) launches: Vec<Launch>,
+    processes: FxHashMap<u32, ProcessState>,
+    /// The end of all the work so far, and for how long any of it ran.
+    end: u64,
+    busy: u64,
+    /// How much work has left it.
+    passed: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Traced {
+    pub(super) piece: Piece,
+    /// When its call ended, and in which thread.
+    pub(super) call: Option<(u64, u32)>,
+    pub(super) is_first: bool,
+    /// Whether it is a readback that the host waited for without a call of CUDA's.
+    pub(super) is_awaited_unseen: bool,
+}
+
+#[derive(Default)]
+struct ProcessState {
+    cursor: Cursor,
+    latest: Option<Latest>,
+    /// A small copy to the host that may be waited for, by its place among all the work.
+    readback: Option<usize>,
+    /// Whether the call of the latest launch held its thread up until the work had ended.
+    has_blocked: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Latest {
+    number: Option<u32>,
+    ordinal: u64,
+    symbol: Symbol,
+    called: u64,
+}
+
+impl Block {
+    pub(super) fn add(&mut self, mut piece: Piece, log: &mut Log) {
+        let state = self.processes.entry(piece.process).or_default();
+        let call = piece
+            .launch
+            .and_then(|number| log.launch(number))
+            .map(|call| {
+                let before = *call;
+                call.has_work = true;
+                before
+            });
+        let is_first = match call {
+            Some(call) => !call.has_work,
+            None => {
+                piece.launch.is_none() || state.latest.is_none_or(|it| it.number != piece.launch)
+            }
+        };
+        if is_first {
+            let called = call.map_or(piece.start, |it| it.start);
+            let graph = piece.graph.filter(|_| piece.launch.is_some());
+            let symbol = Symbol {
+                process: piece.process,
+                is_graph: graph.is_some(),
+                number: graph.filter(|&it| it != 0).unwrap_or(piece.name.0),
+            };
+            let mut launch = Launch {
+                at: Weight {
+                    time: piece.start,
+                    busy: self.busy,
+                    pieces: (self.passed + self.work.len()) as u64,
+                },
+                ordinal: state.latest.map_or(0, |it| it.ordinal + 1),
+                symbol,
+                previous: state.latest.map(|it| it.symbol).unwrap_or_default(),
+                delay: state
+                    .latest
+                    .map_or(0, |it| called.saturating_sub(it.called)),
+                thread: call.map_or(0, |it| it.thread),
+                is_kernel: piece.name.is_kernel() || symbol.is_graph,
+                is_input: piece.is_input,
+                follows_pause: piece.start.saturating_sub(self.end) > PAUSE,
+                ..Launch::default()
+            };
+            let was_blocked = std::mem::take(&mut state.has_blocked);
+            if call.is_some() {
+                state.read_up_to(called, log, &mut launch);
+            }
+            let place = state
+                .readback
+                .take()
+                .and_then(|it| it.checked_sub(self.passed));
+            if let Some(readback) = place.and_then(|it| self.work.get_mut(it)) {
+                let is_seen = launch.follows_wait || was_blocked;
+                readback.is_awaited_unseen =
+                    !is_seen && call.is_some() && called >= readback.piece.end;
+                launch.follows_wait = is_seen || readback.is_awaited_unseen;
+                if !launch.follows_wait {
+                    readback.piece.class = Class::SmallCopy;
+                }
+            }
+            let ordinal = launch.ordinal;
+            state.latest = Some(Latest {
+                number: piece.launch,
+                ordinal,
+                symbol,
+                called,
+            });
+            self.launches.push(launch);
+        }
+        if piece.class == Class::Readback {
+            match call.filter(|_| piece.graph.is_none()) {
+                Some(call) => {
+                    state.readback = Some(self.passed + self.work.len());
+                    state.has_blocked = call.end >= piece.end;
+                }
+                None => piece.class = Class::SmallCopy,
+            }
+        }
+        self.busy += piece.end.saturating_sub(piece.start.max(self.end));
+        self.end = self.end.max(piece.end);
+        let call = call.map(|it| (it.end, it.thread));
+        self.work.push(Traced {
+            piece,
+            call,
+            is_first,
+            is_awaited_unseen: false,
+        });
+    }
+
+    pub(super) fn remove_first(&mut self, work: usize, launches: usize) {
+        self.work.drain(..work);
+        self.launches.drain(..launches);
+        self.passed += work;
+    }
+
+    /// The time from which it has yet to read each process's log.
+    pub(super) fn cursors(&self) -> impl Iterator<Item = (u32, Cursor)> {
+        self.processes
+            .iter()
+            .map(|(process, state)| (*process, state.cursor))
+    }
+}
+
+impl ProcessState {
+    fn read_up_to(&mut self, called: u64, log: &Log, launch: &mut Launch) {
+        let (mut latest, mut empty_step) = (None, None);
+        for entry in log.read(&mut self.cursor, called.saturating_add(1)) {
+            // A range that is announced comes twice.
+            if latest.replace(entry) == Some(entry) {
+                continue;
+            }
+            match entry.action {
+                Action::StepStart { is_profilers } => {
+                    // The outermost counts, unless another is the profiler's.
+                    let outer = launch.step.filter(|it| it.is_profilers || !is_profilers);
+                    if outer.is_none() {
+                        empty_step = Some(entry.tag);
+                    }
+                    launch.step = outer.or(Some(StepRange {
+                        tag: entry.tag,
+                        is_profilers,
+                    }));
+                }
+                // A range in which nothing is launched is no step.
+                Action::StepEnd if empty_step == Some(entry.tag) => launch.step = None,
+                Action::StepEnd => launch.ended_steps |= Launch::step_bit(entry.tag),
+                Action::Wait | Action::Allocate | Action::RangeStart => {
+                    launch.context = launch.context.wrapping_add(entry.tag);
+                    launch.follows_wait |= entry.action == Action::Wait;
+                }
+                Action::Launch | Action::Copy { .. } => empty_step = None,
+                Action::Callback | Action::Load => {}
+            }
+        }
+    }
+}

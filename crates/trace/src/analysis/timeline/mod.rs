@@ -1,0 +1,15 @@
+//! One GPU's work in the order of time, with every nanosecond accounted for.
+//!
+//! Work waits in `order` until nothing earlier can come. Then `launches` looks up the call behind
+//! each piece, a block of those is searched for steps, and `sweep` adds up the time.
+
+mod causes;
+mod drawing;
+mod late;
+mod launches;
+mod order;
+mod sweep;
+mod work;
+
+pub(super) use self::order::{Logs, Outcome, Timeline};
+pub(super) use self::work::{CopyName, Piece, WorkName};

@@ -1,0 +1,139 @@
+//! Adding up the time of work that comes in order.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::causes::{Causes, Gap};
+use super::drawing::Drawing;
+use super::launches::Traced;
+use crate::analysis::host::Log;
+use crate::analysis::steps::{Launch, Phases};
+use crate::summary::ledger::{Class, Count, Ledger};
+use crate::summary::{Cause, add};
+
+/// How many of the longest gaps a summary lists.
+const LONGEST_GAPS: usize = 5;
+
+#[derive(Default)]
+pub(super) struct Sweep {
+    /// What the ledger is of.
+    pub(super) span: Option<Range<u64>>,
+    pub(super) ledger: Ledger,
+    /// The end of the work so far of each class, and of all.
+    ends: [u64; Class::ALL.len()],
+    pub(super) end: u64,
+    /// Longest first.
+    pub(super) gaps: Vec<Range<u64>>,
+    pub(super) causes: FxHashMap<u32, Causes>,
+    pub(super) phases: Phases,
+    pub(super) drawing: Drawing,
+    /// The latest work's process, and whether it was a readback whose wait has no call.
+    pub(super) process: u32,
+    has_unseen_wait: bool,
+}
+
+impl Sweep {
+    /// `launch` is there, with its index in the block, if the work is its first.
+    pub(super) fn add(&mut self, work: &Traced, launch: Option<(usize, &Launch)>, log: &Log) {
+        let piece = &work.piece;
+        self.span.get_or_insert(piece.start..piece.start);
+        self.run_until(piece.start, launch.map(|it| it.0));
+        self.process = piece.process;
+        let is_readback = piece.class == Class::Readback;
+        let waits = self.ledger[Count::Waits];
+        self.idle_until(piece.start, log, |causes, span, has_unseen_wait| {
+            if let (Some((_, thread)), true) = (work.call, work.is_first) {
+                causes.add_launcher(thread);
+            }
+            Gap {
+                span,
+                launched: work.call.map(|it| it.0),
+                precedes_readback: is_readback,
+                has_unseen_wait: has_unseen_wait || work.is_awaited_unseen,
+            }
+        });
+        if let Some((index, launch)) = launch {
+            // The gap may have counted it.
+            self.ledger[Count::Waits] =
+                self.ledger[Count::Waits].max(waits + u64::from(launch.follows_wait));
+            let draw = |number, span| self.drawing.step(number, span);
+            self.phases.pass(index, launch, &self.ledger, draw);
+            self.ledger[Count::Launches] += 1;
+            self.ledger[Count::GraphLaunches] += u64::from(launch.symbol.is_graph);
+        }
+        self.ledger[Count::Pieces] += 1;
+        if is_readback {
+            self.ledger[Count::Readbacks] += 1;
+            add(&mut self.ledger[Count::ReadbackBytes], piece.bytes);
+        }
+        self.has_unseen_wait = work.is_awaited_unseen;
+        let own_end = &mut self.ends[piece.class as usize];
+        *own_end = piece.end.max(*own_end);
+        self.end = self.end.max(piece.end);
+        self.phases.add_work(piece.name.0 as usize, piece.sums());
+    }
+
+    /// Adds the time of the work so far, up to `limit`. `next` is the index of the next launch.
+    pub(super) fn run_until(&mut self, limit: u64, next: Option<usize>) {
+        let Some(Range { end: position, .. }) = &mut self.span else {
+            return;
+        };
+        let limit = limit.min(self.end);
+        for (class, end) in Class::ALL.into_iter().zip(self.ends) {
+            if *position >= limit {
+                break;
+            }
+            let time = end.min(limit).saturating_sub(*position);
+            self.ledger[class] += time;
+            *position += time;
+        }
+        if let Some(index) = next {
+            let draw = |number, span| self.drawing.step(number, span);
+            self.phases.end_before(index, *position, &self.ledger, draw);
+        }
+    }
+
+    /// Adds the time from the last work to the end of a window.
+    pub(super) fn idle_at_end(&mut self, end: u64, has_calls: bool, log: &Log) {
+        self.idle_until(end, log, |_, span, has_unseen_wait| Gap {
+            span,
+            launched: has_calls.then_some(end),
+            precedes_readback: false,
+            has_unseen_wait,
+        });
+    }
+
+    fn idle_until(
+        &mut self,
+        end: u64,
+        log: &Log,
+        describe: impl FnOnce(&mut Causes, Range<u64>, bool) -> Gap,
+    ) {
+        let Some(Range { end: position, .. }) = &mut self.span else {
+            return;
+        };
+        let span = std::mem::replace(position, end)..end;
+        let causes = self.causes.entry(self.process).or_default();
+        let gap = describe(causes, span.clone(), self.has_unseen_wait);
+        let shares = causes.explain(&gap, log, &mut self.ledger);
+        if span.is_empty() {
+            return;
+        }
+        let mut main = (Cause::Unknown, 0);
+        for (cause, time) in Cause::ALL.into_iter().zip(shares.0) {
+            self.ledger[cause] += time;
+            if time > main.1 {
+                main = (cause, time);
+            }
+        }
+        self.drawing.gap(span.clone(), main.0);
+        let length = |gap: &Range<u64>| gap.end - gap.start;
+        if (self.gaps.get(LONGEST_GAPS - 1)).is_none_or(|least| length(&span) > length(least)) {
+            self.gaps.push(span);
+            self.gaps.sort_by_key(|gap| Reverse(length(gap)));
+            self.gaps.truncate(LONGEST_GAPS);
+        }
+    }
+}

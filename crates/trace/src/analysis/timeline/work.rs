@@ -1,0 +1,88 @@
+//! A piece of work, as a timeline keeps it.
+
+use crate::summary::ledger::Class;
+
+/// Up to this size a copy's time is nearly all latency, and the driver does not hold up a thread
+/// that sends one.
+const SMALL_COPY: u64 = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub(in crate::analysis) struct Piece {
+    pub(in crate::analysis) start: u64,
+    pub(in crate::analysis) end: u64,
+    pub(in crate::analysis) bytes: u64,
+    pub(in crate::analysis) process: u32,
+    pub(in crate::analysis) stream: u32,
+    pub(in crate::analysis) launch: Option<u32>,
+    /// It is 0 if the trace does not say which graph.
+    pub(in crate::analysis) graph: Option<u32>,
+    pub(in crate::analysis) name: WorkName,
+    /// A small copy to the host is a readback until it is known that nothing waits for it.
+    pub(in crate::analysis) class: Class,
+    pub(in crate::analysis) is_input: bool,
+}
+
+impl Piece {
+    /// Its count, time and bytes.
+    pub(super) fn sums(&self) -> [u64; 3] {
+        [1, self.end - self.start, self.bytes]
+    }
+
+    /// It does not depend on the order of arrival.
+    pub(super) fn order(&self) -> impl Ord + use<> {
+        (
+            self.start,
+            self.end,
+            self.process,
+            self.stream,
+            self.launch,
+            self.class,
+        )
+    }
+}
+
+/// A place in the tally of kernels, or in that of copies and sets.
+#[derive(Clone, Copy)]
+pub(in crate::analysis) struct WorkName(pub(in crate::analysis) u32);
+
+impl WorkName {
+    pub(in crate::analysis) fn new(place: usize, is_kernel: bool) -> Self {
+        Self(2 * place as u32 + u32::from(is_kernel))
+    }
+
+    pub(in crate::analysis) fn place(self) -> usize {
+        self.0 as usize / 2
+    }
+
+    pub(in crate::analysis) fn is_kernel(self) -> bool {
+        self.0 % 2 == 1
+    }
+}
+
+/// What a name such as `copy device to host (pageable)` says.
+#[derive(Clone, Copy)]
+pub(in crate::analysis) struct CopyName {
+    pub(in crate::analysis) is_from_host: bool,
+    is_to_host: bool,
+    pub(in crate::analysis) is_pageable: bool,
+}
+
+impl CopyName {
+    pub(in crate::analysis) fn of(name: &str) -> Self {
+        Self {
+            is_from_host: name.contains("host to"),
+            is_to_host: name.contains("to host"),
+            is_pageable: name.contains("pageable"),
+        }
+    }
+
+    pub(in crate::analysis) fn class(self, bytes: u64) -> Class {
+        match bytes {
+            ..=SMALL_COPY if self.is_to_host => Class::Readback,
+            ..=SMALL_COPY => Class::SmallCopy,
+            _ if self.is_pageable => Class::PageableCopy,
+            _ if self.is_to_host || self.is_from_host => Class::PinnedCopy,
+            _ => Class::DeviceCopy,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The totals of each kind of event, and what their names say.
+
+use rustc_hash::FxHashMap;
+
+use super::host::{Function, RangeName, StepRange};
+use super::steps::WorkSums;
+use super::tally::{Meanings, Tally};
+use super::timeline::{CopyName, Piece, WorkName};
+use crate::event::{Call, Work, WorkKind};
+use crate::summary::Total;
+use crate::summary::ledger::Class;
+
+#[derive(Default)]
+pub(super) struct Totals {
+    pub(super) kernels: Tally,
+    /// Sets too.
+    pub(super) copies: Tally,
+    pub(super) calls: Tally,
+    pub(super) ranges: Tally,
+    kernel_classes: Meanings<Class>,
+    copy_names: Meanings<CopyName>,
+    functions: Meanings<Function>,
+    range_names: Meanings<RangeName>,
+    /// By their tags.
+    step_names: FxHashMap<u32, String>,
+}
+
+impl Totals {
+    /// With what its name says, if it is a copy. It must not end before it starts.
+    pub(super) fn add_work(&mut self, work: &Work) -> (Piece, Option<CopyName>) {
+        let (tally, bytes) = match work.kind {
+            WorkKind::Kernel(_) => (&mut self.kernels, None),
+            WorkKind::Copy(bytes) | WorkKind::Set(bytes) => (&mut self.copies, Some(bytes)),
+        };
+        let place = tally.place(&work.name);
+        tally.add(place, 1, work.span.end - work.span.start, bytes);
+        let (class, copy) = match work.kind {
+            WorkKind::Kernel(_) => (
+                self.kernel_classes.get(place, || class_of(&work.name)),
+                None,
+            ),
+            WorkKind::Set(_) => (Class::Compute, None),
+            WorkKind::Copy(bytes) => {
+                let name = self.copy_names.get(place, || CopyName::of(&work.name));
+                (name.class(bytes), Some(name))
+            }
+        };
+        let piece = Piece {
+            start: work.span.start,
+            end: work.span.end,
+            bytes: bytes.unwrap_or(0),
+            process: work.stream.process,
+            stream: work.stream.id,
+            launch: work.launch,
+            graph: work.graph,
+            name: WorkName::new(place, bytes.is_none()),
+            class,
+            is_input: copy.is_some_and(|it| it.is_from_host),
+        };
+        (piece, copy)
+    }
+
+    /// It must not end before it starts.
+    pub(super) fn add_call(&mut self, call: &Call) -> Function {
+        let place = self.calls.place(&call.name);
+        self.calls
+            .add(place, 1, call.span.end - call.span.start, call.bytes);
+        self.functions.get(place, || Function::of(&call.name))
+    }
+
+    pub(super) fn range_name(&mut self, place: usize) -> RangeName {
+        self.range_names.get(place, || {
+            let (name, step) = RangeName::of(self.ranges.name(place));
+            self.step_names.extend(step.map(|step| (name.tag, step)));
+            name
+        })
+    }
+
+    pub(super) fn step_name(&self, step: StepRange) -> &str {
+        self.step_names.get(&step.tag).map_or("", String::as_str)
+    }
+
+    /// The kernels, and the copies and sets.
+    pub(super) fn name_work(&self, work: &WorkSums) -> [Vec<Total>; 2] {
+        let [mut kernels, mut copies] = [Vec::new(), Vec::new()];
+        for (number, &[count, time_ns, bytes]) in work.0.iter().enumerate().filter(|it| it.1[0] > 0)
+        {
+            let name = WorkName(number as u32);
+            let (list, tally, bytes) = match name.is_kernel() {
+                true => (&mut kernels, &self.kernels, None),
+                false => (&mut copies, &self.copies, Some(bytes)),
+            };
+            list.push(Total {
+                count,
+                time_ns,
+                bytes,
+                ..Total::named(tally.name(name.place()))
+            });
+        }
+        [kernels, copies].map(Total::merge)
+    }
+}
+
+/// Only a kernel's own name counts, and not the types of its parameters.
+pub(super) fn class_of(kernel: &str) -> Class {
+    let own = kernel.replace("(anonymous namespace)", "");
+    match own
+        .split(['<', '('])
+        .next()
+        .is_some_and(|it| it.to_lowercase().contains("nccl"))
+    {
+        true => Class::Communication,
+        false => Class::Compute,
+    }
+}
