@@ -18,6 +18,8 @@ pub mod recorded;
 pub mod records;
 pub mod reference;
 pub mod served;
+#[cfg(feature = "programs")]
+pub mod timeline;
 pub mod trace_file;
 #[cfg(feature = "programs")]
 pub mod traced;
@@ -38,6 +40,7 @@ pub mod workload;
 #[doc = include_str!("../../docs/cupti.md")]
 #[doc = include_str!("../../docs/migration.md")]
 #[doc = include_str!("../../docs/nvml.md")]
+#[doc = include_str!("../../docs/report.md")]
 #[doc = include_str!("../../docs/running-jobs.md")]
 #[doc = include_str!("../../docs/safety.md")]
 #[doc = include_str!("../../docs/simulator.md")]

@@ -116,10 +116,24 @@ fn the_samples_of_version_1_have_their_stored_reports() {
             .output();
         let stored = std::fs::read(format!("{samples}/{name}.json")).unwrap();
         let [now, then] = [output.unwrap().stdout, stored];
-        assert_eq!(
-            serde_json::from_slice::<Value>(&now).unwrap(),
-            serde_json::from_slice::<Value>(&then).unwrap()
-        );
+        let [now, then] = [now, then].map(|it| serde_json::from_slice(&it).unwrap());
+        assert_eq!(with_fields_of(&now, &then), then);
+        assert!(now["findings"][0]["share"].as_f64() > Some(0.0), "{now}");
+    }
+}
+
+/// `now`, without the fields that have been added since `then`.
+fn with_fields_of(now: &Value, then: &Value) -> Value {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => (now.iter())
+            .filter_map(|(key, value)| Some((key.clone(), with_fields_of(value, then.get(key)?))))
+            .collect(),
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => now
+            .iter()
+            .zip(then)
+            .map(|(now, then)| with_fields_of(now, then))
+            .collect(),
+        _ => now.clone(),
     }
 }
 

@@ -3,8 +3,10 @@
 mod access;
 mod attach;
 mod descendants;
+mod diff;
 mod failures;
 mod files;
+mod findings;
 mod gpus;
 mod output;
 mod perfetto;

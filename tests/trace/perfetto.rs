@@ -119,6 +119,41 @@ fn the_recorded_program_has_its_tracks_details_and_arrows() {
 
 #[test]
 #[ignore = "needs Perfetto's Python package"]
+fn steps_and_the_causes_of_idleness_are_tracks() {
+    let step = |number: u32| {
+        let (start, launch) = (number * 5000, number + 1);
+        format!(
+            ", call 1 {start} {} {launch}, kernel k {} {} {launch}",
+            start + 5,
+            start + 10,
+            start + 1010
+        )
+    };
+    let timeline = Timeline::of(
+        &trace("", &format!("init{}", String::from_iter((0..6).map(step))))
+            .0
+            .file(),
+    );
+    let on = |track: &str| {
+        let slices = timeline.slices.iter().filter(|it| it.track == track);
+        Vec::from_iter(slices.map(|it| (&*it.name, it.duration / 1000, it.args.clone())))
+    };
+    let steps = (1..=6).map(|it| {
+        (
+            "step",
+            if it < 6 { 5000 } else { 1000 },
+            json!({"number": it}),
+        )
+    });
+    assert_eq!(on("steps of cuda:0"), Vec::from_iter(steps));
+    assert_eq!(
+        on("idle time of cuda:0"),
+        vec![("host work", 4000, json!({"idle_ns": 4_000_000})); 5]
+    );
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
 fn api_picks_the_calls() {
     for (flags, script, expected) in [
         ("--api none", "init", &[][..]),
@@ -149,8 +184,14 @@ fn slices_that_overlap_each_keep_their_length() {
                   start 1 22 4 2, end 1 24 4, end 1 26 3, end 1 42 2, start 1 50 5 9, \
                   call 1 55 70 9, end 2 59 5, call 1 60 75 10, mark 1 80 6 0";
     let timeline = Timeline::of(&trace("", script).0.file());
-    assert_eq!(timeline.slices.len(), 13);
-    for slice in &timeline.slices {
+    let recorded = || {
+        timeline
+            .slices
+            .iter()
+            .filter(|it| !it.track.contains(" of cuda:"))
+    };
+    assert_eq!(recorded().count(), 13);
+    for slice in recorded() {
         assert_eq!(
             slice.duration,
             1000 * slice.name.parse().unwrap_or(15),

@@ -161,6 +161,7 @@ impl Analysis {
         if let (Some(copy), Some(launch), None) = (copy, work.launch, work.graph) {
             let transfer = Transfer {
                 start: piece.start,
+                end: piece.end,
                 class: piece.class,
                 is_pageable: copy.is_pageable,
             };

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::host::{Function, RangeName, StepRange};
-use super::steps::WorkSums;
+use super::steps::{Role, WorkSums};
 use super::tally::{Meanings, Tally};
-use super::timeline::{CopyName, Piece, WorkName};
+use super::timeline::{CopyName, KernelName, Piece, WorkName};
 use crate::event::{Call, Work, WorkKind};
 use crate::summary::Total;
 use crate::summary::ledger::Class;
@@ -17,7 +17,7 @@ pub(super) struct Totals {
     pub(super) copies: Tally,
     pub(super) calls: Tally,
     pub(super) ranges: Tally,
-    kernel_classes: Meanings<Class>,
+    kernel_names: Meanings<KernelName>,
     copy_names: Meanings<CopyName>,
     functions: Meanings<Function>,
     range_names: Meanings<RangeName>,
@@ -34,15 +34,15 @@ impl Totals {
         };
         let place = tally.place(&work.name);
         tally.add(place, 1, work.span.end - work.span.start, bytes);
-        let (class, copy) = match work.kind {
-            WorkKind::Kernel(_) => (
-                self.kernel_classes.get(place, || class_of(&work.name)),
-                None,
-            ),
-            WorkKind::Set(_) => (Class::Compute, None),
+        let (class, role, copy) = match work.kind {
+            WorkKind::Kernel(_) => {
+                let name = self.kernel_names.get(place, || KernelName::of(&work.name));
+                (name.class, name.role, None)
+            }
+            WorkKind::Set(_) => (Class::Compute, Role::Other, None),
             WorkKind::Copy(bytes) => {
                 let name = self.copy_names.get(place, || CopyName::of(&work.name));
-                (name.class(bytes), Some(name))
+                (name.class(bytes), name.role(), Some(name))
             }
         };
         let piece = Piece {
@@ -55,7 +55,7 @@ impl Totals {
             graph: work.graph,
             name: WorkName::new(place, bytes.is_none()),
             class,
-            is_input: copy.is_some_and(|it| it.is_from_host),
+            role,
         };
         (piece, copy)
     }
@@ -98,18 +98,5 @@ impl Totals {
             });
         }
         [kernels, copies].map(Total::merge)
-    }
-}
-
-/// Only a kernel's own name counts, and not the types of its parameters.
-pub(super) fn class_of(kernel: &str) -> Class {
-    let own = kernel.replace("(anonymous namespace)", "");
-    match own
-        .split(['<', '('])
-        .next()
-        .is_some_and(|it| it.to_lowercase().contains("nccl"))
-    {
-        true => Class::Communication,
-        false => Class::Compute,
     }
 }

@@ -1,8 +1,10 @@
 //! From packets to events.
 
 use std::collections::{HashMap, VecDeque};
+use std::mem;
 use std::ops::Range;
 
+use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::note::{Fact, Note};
@@ -28,8 +30,9 @@ struct TraceState {
     /// The latest of each, since a track repeats it.
     thread_names: HashMap<(u32, u32), (String, Option<u32>)>,
     stream_names: HashMap<Stream, String>,
-    /// A slice's two packets are always next to each other.
-    begun: Option<(u64, TrackEvent)>,
+    /// A slice's two packets are always next to each other. These are the first's time and event.
+    begun: Option<u64>,
+    beginning: TrackEvent,
     /// A problem's mark comes just before its note.
     marked: u64,
 }
@@ -49,7 +52,8 @@ enum Track {
 }
 
 impl Decoder {
-    pub(super) fn add(&mut self, mut packet: TracePacket) {
+    /// It leaves `packet` ready for the next to be merged into it.
+    pub(super) fn add(&mut self, packet: &mut TracePacket) {
         let fact = packet.note.as_ref().and_then(|note| note.fact.as_ref());
         if let Some(Fact::Header(_)) = fact {
             self.end_trace(false);
@@ -67,15 +71,20 @@ impl Decoder {
                 .shapes
                 .extend(shapes.map(|it| (it.iid, shape(&it.name))));
         }
-        if let Some(track) = &packet.track_descriptor {
+        if let Some(track) = packet.track_descriptor.take() {
             self.events
-                .extend(trace.describe(track, packet.note.as_deref()));
+                .extend(trace.describe(&track, packet.note.as_deref()));
         }
-        self.events
-            .extend(packet.note.and_then(|note| trace.note(*note)));
-        if let (Some(event), Some(time)) = (packet.track_event, packet.timestamp) {
-            self.events.extend(trace.track_event(event, time));
+        if let Some(note) = packet.note.take() {
+            self.events.extend(trace.note(*note));
         }
+        if let (time, Some(event)) = (packet.timestamp.take(), &mut packet.track_event) {
+            if let Some(event) = time.and_then(|time| trace.track_event(event, time)) {
+                self.events.push_back(event);
+            }
+            event.clear();
+        }
+        packet.clock_snapshot = None;
     }
 
     /// `is_damaged` says that something which is no packet came after the last one.
@@ -190,7 +199,7 @@ impl TraceState {
                 let old = self.thread_names.entry((process, thread)).or_default();
                 let name = track.thread.as_ref().map_or(&old.0, |it| &it.thread_name);
                 let (name, works_for) = (name.clone(), works_for.or(old.1));
-                let old = std::mem::replace(old, (name.clone(), works_for));
+                let old = mem::replace(old, (name.clone(), works_for));
                 ((&old.0, old.1) != (&name, works_for)).then_some(Event::ThreadName(ThreadName {
                     process,
                     thread,
@@ -202,16 +211,17 @@ impl TraceState {
         }
     }
 
-    fn track_event(&mut self, event: TrackEvent, time: u64) -> Option<Event> {
-        let (begun, track) = (self.begun.take(), self.tracks.get(&event.track_uuid));
-        match (event.r#type(), track) {
-            (EventType::SliceBegin, _) => self.begun = Some((time, event)),
-            (EventType::SliceEnd, Some(track)) => {
-                let is_its_end = |(start, it): &(u64, TrackEvent)| {
-                    it.track_uuid == event.track_uuid && *start <= time
-                };
-                let (start, begun) = begun.filter(is_its_end)?;
-                return self.slice(track, &begun, start..time);
+    fn track_event(&mut self, event: &mut TrackEvent, time: u64) -> Option<Event> {
+        let begun = self.begun.take();
+        if event.r#type() == EventType::SliceBegin {
+            self.begun = Some(time);
+            mem::swap(&mut self.beginning, event);
+            return None;
+        }
+        match (event.r#type(), self.tracks.get(&event.track_uuid)) {
+            (EventType::SliceEnd, Some(track)) if self.beginning.track_uuid == event.track_uuid => {
+                let start = begun.filter(|&start| start <= time)?;
+                return self.slice(track, &self.beginning, start..time);
             }
             (
                 EventType::Instant,
@@ -219,7 +229,7 @@ impl TraceState {
                     process, thread, ..
                 }),
             ) => {
-                let name = self.name(&event);
+                let name = self.name(event);
                 return Some(Event::Mark(Mark {
                     process,
                     thread,

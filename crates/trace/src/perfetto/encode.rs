@@ -69,7 +69,7 @@ impl Encoder {
                 ("steps", Category::Step, "step", Key::Number.number(number))
             }
             OverlayKind::Idle(cause, time) => (
-                "idle",
+                "idle time",
                 Category::Idle,
                 cause.as_str(),
                 Key::IdleTime.number(time),

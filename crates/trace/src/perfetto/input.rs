@@ -59,36 +59,37 @@ impl<R: Read> Input<R> {
         Ok((input, header))
     }
 
-    /// It must not be called again after `None` or an error.
-    pub(super) fn next(&mut self) -> io::Result<Option<TracePacket>> {
+    /// Merges the next into `packet`, and returns whether there was one. It must not be called again
+    /// after the last, or after an error.
+    pub(super) fn next(&mut self, packet: &mut TracePacket) -> io::Result<bool> {
         while self.position == self.chunk.len() {
             if self.is_damaged {
-                return Ok(None);
+                return Ok(false);
             }
             let length = match next(&mut self.source, &mut self.bytes) {
-                Ok(Next::End) => return Ok(None),
+                Ok(Next::End) => return Ok(false),
                 Ok(Next::Packet { length }) if length > LARGEST_CHUNK => return Err(too_large()),
                 Ok(Next::Packet { length }) => length,
                 Err(error) if !is_damage(&error) => return Err(error),
                 Ok(Next::Other) | Err(_) => {
                     self.is_damaged = true;
-                    return Ok(None);
+                    return Ok(false);
                 }
             };
             if self.bytes.starts_with(HEADER_START)
                 && let Some(header) = header_packet(&self.bytes)
             {
-                return check_version(header).map(Some);
+                *packet = check_version(header)?;
+                return Ok(true);
             }
             self.inflate(length)?;
         }
         let mut rest = &self.chunk[self.position + 1..];
         let has_key = self.chunk[self.position] == PACKET_KEY;
-        let packet = has_key.then(|| TracePacket::decode_length_delimited(&mut rest).ok());
-        let packet = packet.flatten();
+        let is_valid = has_key && packet.merge_length_delimited(&mut rest).is_ok();
         self.position = self.chunk.len() - rest.len();
-        self.is_damaged |= packet.is_none();
-        Ok(packet)
+        self.is_damaged |= !is_valid;
+        Ok(is_valid)
     }
 
     /// Whether anything came after the last packet.

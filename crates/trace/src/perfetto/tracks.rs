@@ -17,7 +17,7 @@ pub(super) struct ProcessTracks {
     threads: FxHashMap<u32, ThreadTracks>,
     /// With the program's name for each.
     streams: FxHashMap<Stream, (Option<String>, Lanes)>,
-    /// By the device's number and the end of the track's name.
+    /// By the device's number and the start of the track's name.
     overlays: FxHashMap<(u32, &'static str), u64>,
 }
 
@@ -87,7 +87,8 @@ impl ProcessTracks {
         title: &'static str,
         packets: &mut Packets,
     ) -> u64 {
-        let new = || packets.new_track(child(self.track, format!("cuda:{device} {title}")), None);
+        let new =
+            || packets.new_track(child(self.track, format!("{title} of cuda:{device}")), None);
         *self.overlays.entry((device, title)).or_insert_with(new)
     }
 

@@ -13,9 +13,9 @@ pub(crate) enum Class {
     Communication,
     /// A large copy from or to pageable memory.
     PageableCopy,
-    /// Any other large copy from or to the host.
+    /// Any other large copy from or to the host, or one between two GPUs.
     PinnedCopy,
-    /// A large copy within a GPU, or between two.
+    /// A large copy within a GPU.
     DeviceCopy,
     /// A small copy to the host, which that waits for.
     Readback,
@@ -123,11 +123,11 @@ impl Ledger {
         }
     }
 
-    /// Adds work of `class` that ran for `time`, at moments that are not known.
-    pub(crate) fn cover(&mut self, class: Class, time: u64) {
-        let (duration, mut gained) = (self.duration(), 0);
+    /// Adds work of `class` that ran for `time`, somewhere in `open` of this time.
+    pub(crate) fn cover(&mut self, class: Class, time: u64, open: u64) {
+        let mut gained = 0;
         for part in &mut self.0[class as usize + 1..COUNTS] {
-            let lost = scale(*part, time.min(duration), duration);
+            let lost = scale(*part, time.min(open), open);
             *part -= lost;
             gained += lost;
         }

@@ -4,7 +4,9 @@ use nvkit_tests::trace_file::{SAMPLE, chunk, parts};
 use nvkit_tests::traced::{count, total};
 use nvkit_trace::{Error, Summary};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{TestRunner, contextualize_config};
+
+use crate::{assert_consistent, config};
 
 fn read(bytes: &[u8]) -> Result<Summary, Error> {
     Ok(Summary::read_each(bytes, "file")?.remove(0))
@@ -47,7 +49,6 @@ fn what_is_no_trace_or_inflates_too_far_is_refused() {
     let noise = Vec::from_iter((0..5_u32 << 20).map(|at| (at.wrapping_mul(at) >> 13) as u8 & 3));
     for (bytes, why) in [
         (vec![], "it is empty"),
-        (b"{\"traceEvents\": []}".to_vec(), "does not begin as"),
         (b"\n\nplain text\n".to_vec(), "does not begin as"),
         (packets, "does not begin as"),
         (newer, "version 2, and this nvkit reads up to 1"),
@@ -73,22 +74,11 @@ fn what_is_no_trace_or_inflates_too_far_is_refused() {
 fn no_packets_make_the_reader_panic() {
     let (header, packets) = parts(SAMPLE);
     let edits = prop::collection::vec((0..packets.len(), prop_oneof![0..16_u8, any::<u8>()]), 1..8);
-    let config = Config {
-        rng_seed: RngSeed::Fixed(5),
-        cases: 3000,
-        failure_persistence: None,
-        ..Config::default()
-    };
-    let outcome = TestRunner::new(config).run(&edits, |edits| {
+    let outcome = TestRunner::new(contextualize_config(config(3000))).run(&edits, |edits| {
         let mut packets = packets.clone();
         edits.into_iter().for_each(|(at, byte)| packets[at] = byte);
         let summary = read(&[header, &chunk(&packets)].concat()).unwrap();
-        prop_assert!(
-            summary.traces[0]
-                .gpus
-                .iter()
-                .all(|gpu| gpu.busy_ns <= gpu.span_ns)
-        );
+        assert_consistent(&summary);
         Ok(())
     });
     outcome.unwrap();

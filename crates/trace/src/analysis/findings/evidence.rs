@@ -1,12 +1,15 @@
 //! The steady states of several GPUs, added up.
 
 use crate::event::Source;
-use crate::summary::ledger::{Count, Ledger};
+use crate::summary::ledger::{Class, Count, Ledger};
 use crate::summary::{FindingKind, Gpu, SlowSteps, Throttling, Total, Trace, add};
 
 /// What tracing adds to a launch or a wait, in nanoseconds, as `docs/benchmarks.md` measures it.
 const NVKIT_COST: f64 = 1500.0;
 const TORCH_PROFILER_COST: f64 = 5000.0;
+
+/// Copies within a GPU are work like a kernel's, unless they take this share of the time.
+const LEAST_ON_DEVICE: f64 = 0.25;
 
 #[derive(Default)]
 pub(super) struct Evidence {
@@ -49,6 +52,16 @@ impl Evidence {
 
     pub(super) fn share(&self, time: u64) -> f64 {
         time as f64 / self.ledger.duration().max(1) as f64
+    }
+
+    /// The time that a class of copies costs.
+    pub(super) fn exposed(&self, class: Class) -> u64 {
+        let time = self.ledger[class];
+        if class == Class::DeviceCopy && self.share(time) < LEAST_ON_DEVICE {
+            0
+        } else {
+            time
+        }
     }
 
     pub(super) fn tracer_cost(&self) -> f64 {

@@ -34,7 +34,8 @@ pub(super) fn judge(summary: &mut Summary) {
         .iter()
         .map(|it| it.wait_ns)
         .fold(0, u64::saturating_add);
-    let copies = [Class::PageableCopy, Class::PinnedCopy, Class::DeviceCopy].map(|it| ledger[it]);
+    let copies =
+        [Class::PageableCopy, Class::PinnedCopy, Class::DeviceCopy].map(|it| evidence.exposed(it));
     let costs: [(_, &[u64]); 8] = [
         (FindingKind::LaunchBound, &[ledger[Cause::Launches]]),
         (

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::totals::class_of;
+use crate::analysis::timeline::KernelName;
 use crate::summary::ledger::{Class, Ledger};
 use crate::summary::{Cause, Gpu, Rank, Straggler, Total, Trace, add};
 use crate::text::{percent, short_kernel_names, time};
@@ -85,7 +85,7 @@ fn members(gpus: &[(&Trace, &Gpu)]) -> Vec<Member> {
         .iter()
         .filter(|it| is_one_file || !it.1.ranks.is_empty())
     {
-        let is_collective = |it: &Total| class_of(&it.name) == Class::Communication;
+        let is_collective = |it: &Total| KernelName::is_collective(&it.name);
         if !gpu.steady.kernels.iter().any(is_collective) {
             continue;
         }

@@ -1,7 +1,7 @@
 //! The evidence and the advice of each kind of finding.
 
 use super::evidence::Evidence;
-use crate::analysis::totals::class_of;
+use crate::analysis::timeline::{CopyName, KernelName};
 use crate::event::Source;
 use crate::summary::ledger::{Class, Count};
 use crate::summary::{Cause, FindingKind, SlowSteps, Straggler, Total};
@@ -133,11 +133,9 @@ fn synchronization(evidence: &Evidence) -> Vec<String> {
 
 fn copy(evidence: &Evidence) -> Vec<String> {
     let classes = [Class::DeviceCopy, Class::PinnedCopy, Class::PageableCopy];
-    let class = classes.into_iter().max_by_key(|&it| evidence.ledger[it]);
-    let is_of_class = |it: &&Total| match class {
-        Some(Class::PageableCopy) => it.name.contains("pageable"),
-        Some(Class::PinnedCopy) => it.name.contains("host") && !it.name.contains("pageable"),
-        _ => it.name.starts_with("copy") && !it.name.contains("host"),
+    let class = classes.into_iter().max_by_key(|&it| evidence.exposed(it));
+    let is_of_class = |it: &&Total| {
+        it.name.starts_with("copy") && Some(CopyName::of(&it.name).class(u64::MAX)) == class
     };
     let mut text = vec!["No kernel runs while data is copied.".into()];
     text.extend(evidence.copies.iter().find(is_of_class).map(|it| {
@@ -214,7 +212,7 @@ fn communication(evidence: &Evidence) -> Vec<String> {
     let collectives = evidence
         .kernels
         .iter()
-        .filter(|it| class_of(&it.name) == Class::Communication);
+        .filter(|it| KernelName::is_collective(&it.name));
     let mut text = vec![format!(
         "Collectives run with no compute beside them, for {exposed}."
     )];

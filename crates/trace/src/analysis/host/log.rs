@@ -24,6 +24,7 @@ pub(in crate::analysis) struct Entry {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::analysis) struct Transfer {
     pub(in crate::analysis) start: u64,
+    pub(in crate::analysis) end: u64,
     pub(in crate::analysis) class: Class,
     pub(in crate::analysis) is_pageable: bool,
 }

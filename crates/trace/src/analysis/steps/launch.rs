@@ -12,6 +12,16 @@ pub(in crate::analysis) struct Symbol {
     pub(in crate::analysis) number: u32,
 }
 
+/// Work that a step has once, and a part of a step does not.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(in crate::analysis) enum Role {
+    /// A copy from the host.
+    Input,
+    Optimizer,
+    #[default]
+    Other,
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub(in crate::analysis) struct Launch {
     /// When its first work began, and the sums of all the work before that.
@@ -31,8 +41,7 @@ pub(in crate::analysis) struct Launch {
     /// The [bits](Self::step_bit) of the steps that have ended since that one.
     pub(in crate::analysis) ended_steps: u32,
     pub(in crate::analysis) is_kernel: bool,
-    /// Whether it is a copy from the host.
-    pub(in crate::analysis) is_input: bool,
+    pub(in crate::analysis) role: Role,
     pub(in crate::analysis) follows_wait: bool,
     /// Whether the GPU had been idle for long.
     pub(in crate::analysis) follows_pause: bool,

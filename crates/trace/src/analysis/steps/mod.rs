@@ -10,7 +10,7 @@ mod recurrence;
 mod weight;
 mod work;
 
-pub(super) use self::launch::{Launch, Symbol};
+pub(super) use self::launch::{Launch, Role, Symbol};
 pub(super) use self::phase::{Phase, StepSums};
 pub(super) use self::phases::{Ending, Phases};
 pub(super) use self::weight::Weight;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::launch::{Launch, Symbol};
+use super::launch::{Launch, Role, Symbol};
 use super::recurrence::{Recurrence, length};
 
 /// Few steps are shorter than the first, and few layers that wait are longer than the second.
@@ -33,7 +33,6 @@ pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[L
     let rest = whole.kernels.saturating_sub(turns * one.kernels);
     let has_own_work =
         !whole.kernel_symbols.is_subset(&one.kernel_symbols) || whole.has_input && !one.has_input;
-    // As an optimizer's is, after a few batches whose gradients are added up.
     let is_rest_large = 10 * rest >= whole.kernels && turns <= 16;
     let repeats = outer.places.len();
     let for_outer = u8::from(has_own_work)
@@ -42,7 +41,9 @@ pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[L
         + u8::from(repeats >= turns)
         + 2 * u8::from(is_rest_large);
 
-    2 * rest <= whole.kernels && for_inner >= for_outer
+    // A step may add up the gradients of several batches.
+    let lacks_optimizer = whole.has_optimizer && !one.has_optimizer;
+    !lacks_optimizer && 2 * rest <= whole.kernels && for_inner >= for_outer
 }
 
 /// A typical turn of a loop.
@@ -55,6 +56,7 @@ struct Turn {
     has_graph: bool,
     has_wait: bool,
     has_input: bool,
+    has_optimizer: bool,
 }
 
 impl Turn {
@@ -81,7 +83,8 @@ impl Turn {
             threads: FxHashSet::from_iter(kernels().map(|it| it.thread)).len(),
             has_graph: own().any(|it| it.symbol.is_graph),
             has_wait: own().any(|it| it.follows_wait),
-            has_input: own().any(|it| it.is_input),
+            has_input: own().any(|it| it.role == Role::Input),
+            has_optimizer: own().any(|it| it.role == Role::Optimizer),
             range,
         }
     }

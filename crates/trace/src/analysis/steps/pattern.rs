@@ -65,7 +65,7 @@ fn repetition(mut all: Vec<Recurrence>, launches: &[Launch], ends_run: bool) -> 
             step = Some(inner);
         }
     }
-    step
+    step.map(|it| it.with_first_step(launches))
 }
 
 /// Of the anchors of one loop, that which is nearest to the start of its body.

@@ -10,14 +10,14 @@ use rustc_hash::FxHashSet;
 use super::launch::Launch;
 use super::pattern;
 use super::phase::Phase;
-use super::recurrence::{Recurrence, Rhythm};
+use super::recurrence::{Recurrence, Rhythm, between, length};
 use super::weight::Weight;
 use crate::summary::ledger::{Count, Ledger};
 
 const MOST_PHASES: usize = 4;
 
-/// A loop with less of a [share](Weight::share_of) of a run is a part of start-up, before work that
-/// does not repeat.
+/// A loop with less of a [share](Weight::share_of) of the rest of a run is a part of start-up, before
+/// work that does not repeat.
 const LEAST_SHARE: u64 = 200_000;
 
 #[derive(Default)]
@@ -70,8 +70,11 @@ impl Phases {
                     && own > 0
             };
             if !known.iter().any(is_it) {
-                let skipped = pattern::warm_up(&found, block);
-                self.beginning = Some((found.places[skipped], found.rhythm, skipped as u64));
+                let first = pattern::warm_up(&found, block);
+                // Start-up runs the same kernels outside any step.
+                let is_step = |it: &Range<usize>| 2 * length(it, block) >= found.rhythm.period;
+                let skipped = between(&found.places[..=first]).filter(is_step).count();
+                self.beginning = Some((found.places[first], found.rhythm, skipped as u64));
                 new = Some(found);
             }
         }
@@ -138,8 +141,10 @@ impl Phases {
     /// `ledger` is that of the whole run.
     pub(in crate::analysis) fn main(self, ledger: &Ledger) -> Option<Phase> {
         let whole = weight_of(ledger);
-        let matters =
-            |it: &Phase| it.step_range().is_some() || it.weight.share_of(whole) >= LEAST_SHARE;
+        let matters = |it: &Phase| {
+            let rest = whole.since(weight_of(&it.first.ledger));
+            it.step_range().is_some() || it.weight.share_of(rest) >= LEAST_SHARE
+        };
         let phases = self
             .phases
             .into_iter()

@@ -39,7 +39,7 @@ impl Rhythm {
 
     /// The claim of steps of this weight to be the job's. Copies alone are likely to be start-up.
     pub(super) fn score(&self, weight: Weight, whole: Weight) -> u64 {
-        weight.share_of(whole) / if self.has_kernels { 1 } else { 3 }
+        weight.share_of(whole) / if self.has_kernels { 1 } else { 20 }
     }
 }
 
@@ -120,6 +120,21 @@ impl Recurrence {
         };
         let is_regular = 3 * it.steps.len() >= 2 * (it.places.len() - 1);
         (is_marked || is_regular && 2 * repeats() >= it.steps.len()).then_some(it)
+    }
+
+    /// An anchor that depends on the step before it is missing from the first.
+    pub(super) fn with_first_step(mut self, launches: &[Launch]) -> Self {
+        let symbols = |it: Range<usize>| launches[it].iter().map(|it| it.symbol);
+        if let Some(next) = self.steps.first().cloned()
+            && let Some(start) = next.start.checked_sub(next.len())
+            && symbols(start..next.start).eq(symbols(next.clone()))
+        {
+            self.places.retain(|it| !(start..next.start).contains(it));
+            self.places
+                .insert(self.places.partition_point(|&it| it < start), start);
+            self.steps.insert(0, start..next.start);
+        }
+        self
     }
 
     pub(super) fn score(&self, launches: &[Launch]) -> u64 {

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::work::overlap;
 use crate::analysis::host::{Action, Cursor, Entry, Log};
 use crate::summary::Cause;
 use crate::summary::ledger::{Class, Count, Ledger};
@@ -27,8 +28,8 @@ const ABSENCE_LIMITS: Range<u64> = 100_000..500_000;
 /// within this range of times.
 const WAKING: Range<u64> = 100_000..1_000_000;
 
-/// So much of the time before a blocking call is the cost of making it.
-const CALL_OVERHEAD: u64 = 10_000;
+/// A host returns from a wait, uses its result and launches again within this time.
+const RESTART: u64 = 50_000;
 
 /// A queue holds about this many launches, so a host can be no further ahead.
 const QUEUE_DEPTH: u32 = 1024;
@@ -46,6 +47,10 @@ pub(super) struct Causes {
     busy_until: u64,
     current: Cause,
     has_asked_for_callback: bool,
+    /// When the latest blocking copy ran.
+    copy: Range<u64>,
+    /// Whether some of the gap in hand was spent in a wait.
+    has_waited: bool,
     /// The newer and the older, and the launches since they changed places.
     backlogs: [[u64; BLOCKING.len()]; 2],
     launches: u32,
@@ -95,6 +100,7 @@ impl Causes {
         if is_woken_late {
             queued = start;
         }
+        self.has_waited = false;
         self.follow(start..queued, log, ledger, &mut shares);
         self.follow(end..end, log, ledger, &mut shares);
         let is_brief = end - queued <= LONGEST_SCHEDULING;
@@ -104,10 +110,16 @@ impl Causes {
             () => Cause::Dependency,
         };
         *shares.of(cause) += end - queued;
+        let late = *shares.of(Cause::Launches);
         self.use_backlogs(&mut shares);
-        if gap.precedes_readback {
-            *shares.of(Cause::Synchronization) += std::mem::take(shares.of(Cause::Launches));
-        }
+        // The gaps on both sides of a wait are that wait's, however short it was itself.
+        let rest = match *shares.of(Cause::Launches) {
+            rest if gap.precedes_readback => rest,
+            rest if self.has_waited => rest.min(RESTART.saturating_sub(late - rest)),
+            _ => 0,
+        };
+        *shares.of(Cause::Launches) -= rest;
+        *shares.of(Cause::Synchronization) += rest;
         ledger[Count::Absences] += u64::from(*shares.of(Cause::HostWork) > 0);
         shares
     }
@@ -122,6 +134,9 @@ impl Causes {
             let outside = call.start.saturating_sub(self.busy_until);
             self.outside_cuda(self.busy_until..call.start, &idle, ledger, shares);
             self.count(call, outside, ledger);
+            if let (Cause::Copies, Action::Copy { .. }) = (cause, call.action) {
+                self.copy = log.transfer(call).map_or(0..0, |it| it.start..it.end);
+            }
             // Where threads' calls overlap, the first has the time.
             let own = call.start.max(self.busy_until)..call.end;
             if own.start > own.end {
@@ -130,7 +145,8 @@ impl Causes {
             (self.busy_until, self.current) = (own.end, cause);
             self.has_asked_for_callback = call.action == Action::Callback;
             if let Some(at) = BLOCKING.iter().position(|it| *it == cause) {
-                let time = (own.end - own.start).saturating_add(outside.min(CALL_OVERHEAD));
+                // Without the copy, the GPU would not have had its time to spend either.
+                let time = own.end - own.start - overlap(&own, &self.copy);
                 self.backlogs[0][at] = self.backlogs[0][at].saturating_add(time);
             }
             self.in_call(own, &idle, shares);
@@ -176,6 +192,7 @@ impl Causes {
     fn in_call(&mut self, call: Range<u64>, idle: &Range<u64>, shares: &mut Shares) {
         let time = overlap(&call, idle);
         *shares.of(self.current) += time;
+        self.has_waited |= time > 0 && self.current == Cause::Synchronization;
         if let Some(at) = BLOCKING.iter().position(|it| *it == self.current) {
             self.take_backlog(at, time);
         }
@@ -208,6 +225,8 @@ impl Causes {
 
     fn use_backlogs(&mut self, shares: &mut Shares) {
         for (at, cause) in BLOCKING.into_iter().enumerate() {
+            // An absence would have cost the host its lead too, and stays the cause of its gap.
+            self.take_backlog(at, *shares.of(Cause::HostWork));
             let time = self.take_backlog(at, *shares.of(Cause::Launches));
             *shares.of(Cause::Launches) -= time;
             *shares.of(cause) += time;
@@ -222,8 +241,4 @@ impl Causes {
             taken + more
         })
     }
-}
-
-fn overlap(a: &Range<u64>, b: &Range<u64>) -> u64 {
-    a.end.min(b.end).saturating_sub(a.start.max(b.start))
 }

@@ -4,58 +4,67 @@
 
 use std::ops::Range;
 
+use super::work::overlap;
 use crate::summary::add;
 use crate::summary::ledger::{Class, Ledger, scale};
 
 #[derive(Default)]
-pub(super) struct Late([Option<(Range<u64>, u64)>; Class::ALL.len()]);
+pub(super) struct Late([Option<Extent>; Class::ALL.len()]);
+
+/// The late work of one class.
+pub(super) struct Extent {
+    /// It ran for `time` of `span`.
+    pub(super) span: Range<u64>,
+    pub(super) time: u64,
+    /// It went on until then, and that part was in time.
+    pub(super) end: u64,
+}
+
+impl Extent {
+    fn during(&self, span: &Range<u64>) -> u64 {
+        let length = self.span.end - self.span.start;
+        scale(overlap(&self.span, span), length.min(self.time), length)
+    }
+}
 
 impl Late {
-    /// Work of `class` ran for `time` of `span`.
-    pub(super) fn add(&mut self, class: Class, span: Range<u64>, time: u64) {
-        let (all, sum) = self.0[class as usize].get_or_insert((span.clone(), 0));
-        *all = all.start.min(span.start)..all.end.max(span.end);
-        add(sum, time);
+    pub(super) fn add(&mut self, class: Class, more: Extent) {
+        match &mut self.0[class as usize] {
+            Some(all) => {
+                all.span = all.span.start.min(more.span.start)..all.span.end.max(more.span.end);
+                all.end = all.end.max(more.end);
+                add(&mut all.time, more.time);
+            }
+            none => *none = Some(more),
+        }
     }
 
     pub(super) fn merge(&mut self, other: Self) {
         for (class, late) in Class::ALL.into_iter().zip(other.0) {
-            late.into_iter()
-                .for_each(|(span, time)| self.add(class, span, time));
+            late.into_iter().for_each(|it| self.add(class, it));
         }
     }
 
     /// `span`, with all of it.
     pub(super) fn widen(&self, span: Range<u64>) -> Range<u64> {
-        (self.0.iter().flatten()).fold(span, |all, (it, _)| {
-            all.start.min(it.start)..all.end.max(it.end)
-        })
-    }
-
-    /// For how much of `span` each class ran.
-    fn during(&self, span: &Range<u64>) -> impl Iterator<Item = (Class, u64)> {
-        Class::ALL
-            .into_iter()
-            .zip(&self.0)
-            .filter_map(|(class, late)| {
-                let (all, sum) = late.as_ref()?;
-                let shared = all
-                    .end
-                    .min(span.end)
-                    .saturating_sub(all.start.max(span.start));
-                let length = all.end - all.start;
-                Some((class, scale(shared, length.min(*sum), length)))
-            })
+        let spans = self.0.iter().flatten().map(|it| &it.span);
+        spans.fold(span, |all, it| all.start.min(it.start)..all.end.max(it.end))
     }
 
     /// Adds it to the ledger of `span`.
     pub(super) fn cover(&self, span: &Range<u64>, ledger: &mut Ledger) {
-        self.during(span)
-            .for_each(|(class, time)| ledger.cover(class, time));
+        for (class, late) in Class::ALL.into_iter().zip(&self.0) {
+            if let Some(late) = late {
+                let covered = overlap(&(late.span.end..late.end), span);
+                ledger.cover(class, late.during(span), span.end - span.start - covered);
+            }
+        }
     }
 
     pub(super) fn fills_most_of(&self, gap: &Range<u64>) -> bool {
-        self.during(gap)
-            .any(|(_, time)| time > (gap.end - gap.start) / 2)
+        self.0
+            .iter()
+            .flatten()
+            .any(|it| it.during(gap) > (gap.end - gap.start) / 2)
     }
 }

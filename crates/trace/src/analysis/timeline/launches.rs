@@ -91,7 +91,7 @@ impl Block {
                     .map_or(0, |it| called.saturating_sub(it.called)),
                 thread: call.map_or(0, |it| it.thread),
                 is_kernel: piece.name.is_kernel() || symbol.is_graph,
-                is_input: piece.is_input,
+                role: piece.role,
                 follows_pause: piece.start.saturating_sub(self.end) > PAUSE,
                 ..Launch::default()
             };

@@ -12,4 +12,4 @@ mod sweep;
 mod work;
 
 pub(super) use self::order::{Logs, Outcome, Timeline};
-pub(super) use self::work::{CopyName, Piece, WorkName};
+pub(super) use self::work::{CopyName, KernelName, Piece, WorkName};

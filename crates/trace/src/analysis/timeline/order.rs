@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::late::Late;
+use super::late::{Extent, Late};
 use super::launches::Block;
 use super::sweep::Sweep;
 use super::work::Piece;
@@ -75,9 +75,16 @@ impl Timeline {
 
     fn hold(&mut self, mut piece: Piece) {
         if piece.start < self.settled {
-            let end = piece.end.min(self.settled);
-            self.late
-                .add(piece.class, piece.start..end, end - piece.start);
+            let span = piece.start..piece.end.min(self.settled);
+            let time = span.end - span.start;
+            self.late.add(
+                piece.class,
+                Extent {
+                    span,
+                    time,
+                    end: piece.end,
+                },
+            );
             piece.start = self.settled;
         }
         self.waiting
@@ -96,7 +103,14 @@ impl Timeline {
         if let Some(span) = other.sweep.span {
             let ledger = other.sweep.ledger;
             for class in Class::ALL.into_iter().filter(|&it| ledger[it] > 0) {
-                self.late.add(class, span.clone(), ledger[class]);
+                self.late.add(
+                    class,
+                    Extent {
+                        span: span.clone(),
+                        time: ledger[class],
+                        end: span.end,
+                    },
+                );
             }
         }
         self.late.merge(other.late);

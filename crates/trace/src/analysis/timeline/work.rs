@@ -1,5 +1,8 @@
 //! A piece of work, as a timeline keeps it.
 
+use std::ops::Range;
+
+use crate::analysis::steps::Role;
 use crate::summary::ledger::Class;
 
 /// Up to this size a copy's time is nearly all latency, and the driver does not hold up a thread
@@ -19,7 +22,7 @@ pub(in crate::analysis) struct Piece {
     pub(in crate::analysis) name: WorkName,
     /// A small copy to the host is a readback until it is known that nothing waits for it.
     pub(in crate::analysis) class: Class,
-    pub(in crate::analysis) is_input: bool,
+    pub(in crate::analysis) role: Role,
 }
 
 impl Piece {
@@ -59,11 +62,46 @@ impl WorkName {
     }
 }
 
+/// What a kernel's name says.
+#[derive(Clone, Copy)]
+pub(in crate::analysis) struct KernelName {
+    pub(in crate::analysis) class: Class,
+    pub(in crate::analysis) role: Role,
+}
+
+impl KernelName {
+    pub(in crate::analysis) fn of(name: &str) -> Self {
+        let name = name.replace("(anonymous namespace)", "").to_lowercase();
+        // The types of its parameters do not count.
+        let own = name.split(['<', '(']).next().unwrap_or_default();
+        let is_optimizer = ["multi_tensor_apply", "adam", "sgd", "optimizer"]
+            .iter()
+            .any(|it| own.contains(it));
+        Self {
+            class: if own.contains("nccl") {
+                Class::Communication
+            } else {
+                Class::Compute
+            },
+            role: if is_optimizer && !name.contains("norm") {
+                Role::Optimizer
+            } else {
+                Role::Other
+            },
+        }
+    }
+
+    pub(in crate::analysis) fn is_collective(name: &str) -> bool {
+        Self::of(name).class == Class::Communication
+    }
+}
+
 /// What a name such as `copy device to host (pageable)` says.
 #[derive(Clone, Copy)]
 pub(in crate::analysis) struct CopyName {
-    pub(in crate::analysis) is_from_host: bool,
+    is_from_host: bool,
     is_to_host: bool,
+    is_between_gpus: bool,
     pub(in crate::analysis) is_pageable: bool,
 }
 
@@ -72,7 +110,16 @@ impl CopyName {
         Self {
             is_from_host: name.contains("host to"),
             is_to_host: name.contains("to host"),
+            is_between_gpus: name.contains("peer"),
             is_pageable: name.contains("pageable"),
+        }
+    }
+
+    pub(in crate::analysis) fn role(self) -> Role {
+        if self.is_from_host {
+            Role::Input
+        } else {
+            Role::Other
         }
     }
 
@@ -81,8 +128,12 @@ impl CopyName {
             ..=SMALL_COPY if self.is_to_host => Class::Readback,
             ..=SMALL_COPY => Class::SmallCopy,
             _ if self.is_pageable => Class::PageableCopy,
-            _ if self.is_to_host || self.is_from_host => Class::PinnedCopy,
+            _ if self.is_to_host || self.is_from_host || self.is_between_gpus => Class::PinnedCopy,
             _ => Class::DeviceCopy,
         }
     }
+}
+
+pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> u64 {
+    a.end.min(b.end).saturating_sub(a.start.max(b.start))
 }
