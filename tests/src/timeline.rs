@@ -25,6 +25,8 @@ pub struct Timeline {
     pub thread: u32,
     /// The same.
     pub stream: u32,
+    /// The number of the next graphs, or 0 for a file that has none.
+    pub graph: u32,
     /// Its rank.
     pub rank: Option<u32>,
     /// When each stream's work ends.
@@ -39,6 +41,7 @@ impl Default for Timeline {
             now: 1_700_000_000_000_000,
             thread: 100,
             stream: 7,
+            graph: 0,
             rank: None,
             ends: HashMap::new(),
             correlation: 0,
@@ -97,9 +100,11 @@ impl Timeline {
     /// The same, as one graph.
     pub fn graph(&mut self, names: &str, time: u64) -> &mut Self {
         self.call("cudaGraphLaunch", CALL);
-        names
-            .split(' ')
-            .fold(self, |it, name| it.work("kernel", name, time, 0))
+        for name in names.split(' ') {
+            self.work("kernel", name, time, 0);
+            self.events.last_mut().unwrap()["args"]["graph id"] = self.graph.into();
+        }
+        self
     }
 
     /// Copies. With pageable memory the call lasts until that has ended.

@@ -7,9 +7,10 @@ use std::ops::Range;
 use nvkit_core::text::cut;
 use rustc_hash::FxHashMap;
 
+use super::host::Log;
 use super::readings::Readings;
 use super::throttling::throttling;
-use super::timeline::{Logs, Outcome, Piece, Timeline};
+use super::timeline::{Logs, Outcome, Piece, Slices, Timeline};
 use super::totals::Totals;
 use crate::event::{Device, GpuInfo};
 use crate::overlay::Overlay;
@@ -83,23 +84,33 @@ impl Gpus {
 
     pub(super) fn work(&mut self, device: DeviceKey, piece: Piece, logs: &mut Logs) {
         let place = self.place(device);
-        if !self.used[place].1.add(piece) {
+        let timeline = &mut self.used[place].1;
+        let is_due = timeline.add(piece);
+        // With many calls or ranges for each launch, a log would be full before a block is.
+        let is_crowded = logs.get_mut(&device.0).is_some_and(Log::has_become_crowded);
+        if !is_due && !is_crowded {
             return;
         }
-        self.used[place].1.settle(logs);
-        self.draw(place);
+        timeline.settle(logs);
+        if is_crowded {
+            timeline.search_block(logs);
+        }
+        let slices = timeline.take_slices();
+        self.draw(place, slices);
         for &process in self.used[place].1.processes() {
             let needed = self.used.iter().filter_map(|it| it.1.needs(process)).min();
             logs.entry(process).or_default().forget(needed.unwrap_or(0));
         }
     }
 
-    fn draw(&mut self, place: usize) {
-        let (gpu, timeline) = &mut self.used[place];
-        let device = (gpu.process, gpu.ordinal);
-        let overlay = |(span, kind)| Overlay { device, span, kind };
+    fn draw(&mut self, place: usize, slices: Slices) {
+        let device = (self.used[place].0.process, self.used[place].0.ordinal);
         if let Some(overlays) = &mut self.overlays {
-            overlays.extend(timeline.take_slices().into_iter().map(overlay));
+            overlays.extend(
+                slices
+                    .into_iter()
+                    .map(|(span, kind)| Overlay { device, span, kind }),
+            );
         }
     }
 
@@ -132,9 +143,12 @@ impl Gpus {
         let mut outcomes = Vec::new();
         for place in 0..self.used.len() {
             let (gpu, timeline) = &mut self.used[place];
-            let outcome = timeline.finish(stop, is_missing, has_calls, logs);
-            outcomes.extend(outcome.map(|it| (gpu.clone(), it)));
-            self.draw(place);
+            if let Some((outcome, slices)) =
+                mem::take(timeline).finish(stop, is_missing, has_calls, logs)
+            {
+                outcomes.push((gpu.clone(), outcome));
+                self.draw(place, slices);
+            }
         }
         self.outcomes = Some(outcomes);
     }

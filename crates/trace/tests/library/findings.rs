@@ -180,6 +180,19 @@ fn threads_that_take_turns_are_not_away() {
 }
 
 #[test]
+fn a_stall_at_the_end_of_a_window_is_no_shut_down() {
+    let mut job = Timeline::default();
+    (0..20).for_each(|_| _ = job.kernels("a b", 5000).wait());
+    let window = |after: u64| {
+        let mut events = job.events();
+        events.insert(events.len() - 1, Event::Stop(1000 * (job.now + after)));
+        analyse(&events)
+    };
+    assert!((first_finding(&window(600_000), "away from CUDA").share - 0.75).abs() < 0.01);
+    first_finding(&window(9000), "GPU-bound");
+}
+
+#[test]
 fn with_no_calls_no_cause_is_made_up() {
     let mut events =
         Timeline::of_steps(20, |it, _| _ = it.away(5000).kernels("a b", 1000)).events();

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use nvkit_tests::timeline::{ALL_REDUCE, Timeline, steady};
-use nvkit_trace::Event;
 use nvkit_trace::event::{Call, Work, WorkKind};
+use nvkit_trace::summary::Cause;
+use nvkit_trace::{Analysis, Event};
 use proptest::prelude::*;
 
 use crate::{analyse, assert_consistent, config};
@@ -134,6 +135,32 @@ fn a_long_run_has_all_its_steps_in_any_order_within_the_horizon() {
     // As threads' buffers do, runs of events come late together.
     let delay = |index: usize| (index as u64 / 50 * 7919 % 1000) * 1_000_000;
     assert_eq!(analyse(delayed(&LONG_RUN, delay)), summary);
+}
+
+#[test]
+fn a_dozen_ranges_for_each_launch_cost_no_gap_its_cause() {
+    let ranges = Timeline::default().range("operator", |_| {}).events();
+    let Some(Event::Range(mut range)) = ranges.into_iter().find(|it| start_of(it).is_some()) else {
+        panic!("it has a range");
+    };
+    let mut analysis = Analysis::default();
+    for event in LONG_RUN.iter().take(500_000) {
+        if let Event::Call(call) = event {
+            range.span = call.span.clone();
+            let range = Event::Range(range.clone());
+            (0..12).for_each(|_| analysis.add(&range));
+        }
+        analysis.add(event);
+    }
+    let summary = analysis.finish("model");
+    assert!(
+        steady(&summary)
+            .parts
+            .idle
+            .iter()
+            .all(|it| it.cause != Cause::Unknown)
+    );
+    assert!(steady(&summary).steps.abs_diff(500_000 / 86) <= 1);
 }
 
 #[test]

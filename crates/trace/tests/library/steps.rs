@@ -99,6 +99,20 @@ fn what_comes_once_in_many_steps_is_not_the_step() {
 }
 
 #[test]
+fn a_graph_is_a_step_even_if_built_anew_but_not_if_it_is_a_layers() {
+    assert_steps(20, |it, number| {
+        it.graph = number as u32;
+        it.graph("a b c", 50).kernel("sample", 9).item();
+    });
+    assert_steps(20, |it, _| {
+        for layer in 1..=8 {
+            it.graph = layer;
+            it.graph("norm qkv", 100).kernel("attention", 50);
+        }
+    });
+}
+
+#[test]
 fn a_token_is_a_step_and_a_request_is_not() {
     assert_steps(90, |it, number| {
         _ = (number % 30 == 1)

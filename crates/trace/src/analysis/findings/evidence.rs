@@ -21,6 +21,8 @@ pub(super) struct Evidence {
     pub(super) slow_steps: Option<SlowSteps>,
     pub(super) throttling: Throttling,
     pub(super) source: Source,
+    /// Whether there are several ranks to compare.
+    pub(super) has_ranks: bool,
 }
 
 impl Evidence {

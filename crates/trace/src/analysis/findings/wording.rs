@@ -217,10 +217,10 @@ fn communication(evidence: &Evidence) -> Vec<String> {
         "Collectives run with no compute beside them, for {exposed}."
     )];
     text.extend(largest(collectives, evidence).map(|it| format!("The most time goes to {it}.")));
-    text.push(
-        "Overlap them with compute, send less, or compare all the ranks' files for a straggler."
-            .into(),
-    );
+    text.push("Overlap them with compute, or send less.".into());
+    if !evidence.has_ranks {
+        text.push("Give the files of all the ranks to see whether they wait for one.".into());
+    }
     text
 }
 

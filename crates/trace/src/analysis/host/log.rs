@@ -48,6 +48,8 @@ pub(in crate::analysis) struct Log {
     sorted: (usize, usize),
     found: usize,
     transfers: FxHashMap<u32, Transfer>,
+    /// The entries that have come since it was last found crowded.
+    added: usize,
     /// It changes when entries move.
     revision: u64,
     /// Entries before this were dropped unread.
@@ -66,11 +68,21 @@ pub(in crate::analysis) struct Cursor {
 impl Log {
     pub(in crate::analysis) fn add(&mut self, entry: Entry) {
         self.entries.push(entry);
+        self.added += 1;
         if self.entries.len() > MOST_ENTRIES {
             self.sort();
             self.known_from = self.entries[MOST_ENTRIES / 4].start.saturating_add(1);
             self.forget(self.known_from);
         }
+    }
+
+    /// Whether its readers should catch up. It says so only now and then, since they may be unable.
+    pub(in crate::analysis) fn has_become_crowded(&mut self) -> bool {
+        let is_so = self.entries.len() > MOST_ENTRIES / 4 * 3 && self.added > MOST_ENTRIES / 8;
+        if is_so {
+            self.added = 0;
+        }
+        is_so
     }
 
     /// Call this for an entry that starts work, before adding it.

@@ -8,7 +8,7 @@ use crate::analysis::host::StepRange;
 pub(in crate::analysis) struct Symbol {
     pub(in crate::analysis) process: u32,
     pub(in crate::analysis) is_graph: bool,
-    /// The graph's number, or that of the work's name.
+    /// That of its name, or of the name of a graph's first node.
     pub(in crate::analysis) number: u32,
 }
 
@@ -29,6 +29,8 @@ pub(in crate::analysis) struct Launch {
     /// How many its process had made before it.
     pub(in crate::analysis) ordinal: u64,
     pub(in crate::analysis) symbol: Symbol,
+    /// The graph's own number, or 0. A program may build the same graph anew for each step.
+    pub(in crate::analysis) graph: u32,
     /// That of its process's launch before it.
     pub(in crate::analysis) previous: Symbol,
     /// How long after that one the host made it.
@@ -53,6 +55,7 @@ pub(super) enum Anchor {
     /// Of one process.
     Step(u32, StepRange),
     Symbol(Symbol),
+    Graph(u32, Symbol),
     After(Symbol, Symbol),
     InContext(u32, Symbol),
     AfterPause(Symbol),
@@ -68,6 +71,7 @@ impl Launch {
         let all = [
             self.step.map(|step| Anchor::Step(symbol.process, step)),
             Some(Anchor::Symbol(symbol)),
+            (self.graph != 0).then_some(Anchor::Graph(self.graph, symbol)),
             Some(Anchor::After(self.previous, symbol)),
             (self.context != 0).then_some(Anchor::InContext(self.context, symbol)),
             self.follows_pause.then_some(Anchor::AfterPause(symbol)),
@@ -81,6 +85,7 @@ impl Launch {
                 (self.symbol.process, self.step) == (process, Some(step))
             }
             Anchor::Symbol(symbol) => self.symbol == symbol,
+            Anchor::Graph(graph, symbol) => self.symbol == symbol && self.graph == graph,
             Anchor::After(previous, symbol) => self.symbol == symbol && self.previous == previous,
             Anchor::InContext(context, symbol) => self.symbol == symbol && self.context == context,
             Anchor::AfterPause(symbol) => self.symbol == symbol && self.follows_pause,

@@ -18,18 +18,21 @@ const LONG_LAYER: u64 = 1_000_000;
 pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[Launch]) -> bool {
     let (one, whole) = (Turn::of(inner, all), Turn::of(outer, all));
 
+    let turns = all[whole.range.clone()]
+        .iter()
+        .filter(|it| it.has(inner.rhythm.anchor))
+        .count();
+
     // A pass over a model is a graph, or loops over layers, or has a backward pass in it.
     let loops = one.kernel_symbols.len() >= 5 && one.kernels >= 4 * one.kernel_symbols.len();
-    let is_whole_pass = one.has_graph || loops || one.threads > 1;
+    // Layers have a graph each.
+    let replays = !one.graphs.is_empty() && whole.graphs.len() < turns * one.graphs.len();
+    let is_whole_pass = replays || loops || one.threads > 1;
     let meets_host = one.has_wait || one.has_input;
     let is_substantial = one.kernel_symbols.len() >= 3 && inner.rhythm.duration >= LONG_LAYER;
     let for_inner =
         3 * u8::from(is_whole_pass) + u8::from(meets_host) + u8::from(meets_host && is_substantial);
 
-    let turns = all[whole.range.clone()]
-        .iter()
-        .filter(|it| it.has(inner.rhythm.anchor))
-        .count();
     let rest = whole.kernels.saturating_sub(turns * one.kernels);
     let has_own_work =
         !whole.kernel_symbols.is_subset(&one.kernel_symbols) || whole.has_input && !one.has_input;
@@ -53,7 +56,7 @@ struct Turn {
     kernel_symbols: FxHashSet<Symbol>,
     /// Those that launch kernels.
     threads: usize,
-    has_graph: bool,
+    graphs: FxHashSet<u32>,
     has_wait: bool,
     has_input: bool,
     has_optimizer: bool,
@@ -81,7 +84,10 @@ impl Turn {
             kernels: kernels().count(),
             kernel_symbols: kernels().map(|it| it.symbol).collect(),
             threads: FxHashSet::from_iter(kernels().map(|it| it.thread)).len(),
-            has_graph: own().any(|it| it.symbol.is_graph),
+            graphs: own()
+                .filter(|it| it.symbol.is_graph)
+                .map(|it| it.graph)
+                .collect(),
             has_wait: own().any(|it| it.follows_wait),
             has_input: own().any(|it| it.role == Role::Input),
             has_optimizer: own().any(|it| it.role == Role::Optimizer),

@@ -11,10 +11,12 @@ const SHORTEST: u64 = 20_000;
 /// Gaps of one cause are one slice if no more than this lies between them.
 const NEAR: u64 = 50_000;
 
+pub(in crate::analysis) type Slices = Vec<(Range<u64>, OverlayKind)>;
+
 #[derive(Default)]
 pub(super) struct Drawing {
     pub(super) is_on: bool,
-    pub(super) slices: Vec<(Range<u64>, OverlayKind)>,
+    pub(super) slices: Slices,
     /// The gaps that a next one may join, and the idle time in them.
     gaps: Option<(Range<u64>, Cause, u64)>,
     steps_end: u64,

@@ -10,6 +10,8 @@ use crate::summary::ledger::Class;
 /// A gap of this length may be the one between two steps.
 const PAUSE: u64 = 500_000;
 
+const MOST_GRAPHS: usize = 1 << 16;
+
 /// Work in order, of which the time has yet to be added up.
 #[derive(Default)]
 pub(super) struct Block {
@@ -42,6 +44,8 @@ struct ProcessState {
     readback: Option<usize>,
     /// Whether the call of the latest launch held its thread up until the work had ended.
     has_blocked: bool,
+    /// The name that each graph goes by.
+    graph_names: FxHashMap<u32, u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +79,7 @@ impl Block {
             let symbol = Symbol {
                 process: piece.process,
                 is_graph: graph.is_some(),
-                number: graph.filter(|&it| it != 0).unwrap_or(piece.name.0),
+                number: state.name_of(graph.unwrap_or(0), piece.name.0),
             };
             let mut launch = Launch {
                 at: Weight {
@@ -85,6 +89,7 @@ impl Block {
                 },
                 ordinal: state.latest.map_or(0, |it| it.ordinal + 1),
                 symbol,
+                graph: graph.unwrap_or(0),
                 previous: state.latest.map(|it| it.symbol).unwrap_or_default(),
                 delay: state
                     .latest
@@ -156,6 +161,17 @@ impl Block {
 }
 
 impl ProcessState {
+    /// A graph keeps its first name, since any of its branches may begin first.
+    fn name_of(&mut self, graph: u32, name: u32) -> u32 {
+        if graph == 0 {
+            return name;
+        }
+        if self.graph_names.len() > MOST_GRAPHS {
+            self.graph_names.clear();
+        }
+        *self.graph_names.entry(graph).or_insert(name)
+    }
+
     fn read_up_to(&mut self, called: u64, log: &Log, launch: &mut Launch) {
         let (mut latest, mut empty_step) = (None, None);
         for entry in log.read(&mut self.cursor, called.saturating_add(1)) {

@@ -8,8 +8,11 @@ mod drawing;
 mod late;
 mod launches;
 mod order;
+mod outcome;
 mod sweep;
 mod work;
 
-pub(super) use self::order::{Logs, Outcome, Timeline};
+pub(super) use self::drawing::Slices;
+pub(super) use self::order::{Logs, Timeline};
+pub(super) use self::outcome::Outcome;
 pub(super) use self::work::{CopyName, KernelName, Piece, WorkName};

@@ -1,19 +1,18 @@
 //! Holding work back until it can be put in order.
 
 use std::mem;
-use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::drawing::Slices;
 use super::late::{Extent, Late};
 use super::launches::Block;
+use super::outcome::Outcome;
 use super::sweep::Sweep;
 use super::work::Piece;
 use crate::analysis::host::{Action, Log};
-use crate::analysis::steps::{Ending, Launch, Phase, WorkSums};
-use crate::overlay::OverlayKind;
-use crate::summary::Cause;
-use crate::summary::ledger::{Class, Ledger};
+use crate::analysis::steps::{Ending, Launch, WorkSums};
+use crate::summary::ledger::Class;
 
 /// Work waits until some that starts this much later has come, or this many pieces have. Threads'
 /// records are a flush or two apart, and the end of a trace has all that waits still to do.
@@ -38,18 +37,6 @@ pub(in crate::analysis) struct Timeline {
     sweep: Sweep,
     late: Late,
     work: WorkSums,
-}
-
-/// What a timeline comes to.
-pub(in crate::analysis) struct Outcome {
-    pub(in crate::analysis) span: Range<u64>,
-    pub(in crate::analysis) ends_with_window: bool,
-    pub(in crate::analysis) ledger: Ledger,
-    pub(in crate::analysis) gaps: Vec<Range<u64>>,
-    pub(in crate::analysis) work: WorkSums,
-    /// The steady state, and its ledger.
-    pub(in crate::analysis) steady: Option<(Phase, Ledger)>,
-    pub(in crate::analysis) processes: Vec<u32>,
 }
 
 impl Timeline {
@@ -155,7 +142,7 @@ impl Timeline {
         &self.processes
     }
 
-    pub(in crate::analysis) fn take_slices(&mut self) -> Vec<(Range<u64>, OverlayKind)> {
+    pub(in crate::analysis) fn take_slices(&mut self) -> Slices {
         mem::take(&mut self.sweep.drawing.slices)
     }
 
@@ -174,16 +161,19 @@ impl Timeline {
             self.block
                 .add(piece, logs.entry(piece.process).or_default());
             if self.block.work.len() == BLOCK {
-                let launches = self.sweep.phases.survey(&self.block.launches, None);
-                // However the work is spread over the launches, each search pays for some.
-                let least = self.block.work[..BLOCK / 4]
-                    .iter()
-                    .filter(|it| it.is_first)
-                    .count();
-                self.sweep_block(launches.max(least), logs);
+                self.search_block(logs);
             }
         }
         (self.left, self.waiting) = (waiting.len(), waiting);
+    }
+
+    /// Searches the block for steps, and sweeps as much of it as that allows.
+    pub(in crate::analysis) fn search_block(&mut self, logs: &mut Logs) {
+        let launches = self.sweep.phases.survey(&self.block.launches, None);
+        // However the work is spread over the launches, each search pays for some.
+        let quarter = &self.block.work[..self.block.work.len() / 4];
+        let least = quarter.iter().filter(|it| it.is_first).count();
+        self.sweep_block(launches.max(least), logs);
     }
 
     /// Sweeps the work that comes before the launch of this index.
@@ -207,12 +197,12 @@ impl Timeline {
     /// `stop` is the end of a window that the program outlasted. Work that was launched after that
     /// has no records, so no later time is judged. Nor is the time up to it, if work `is_missing`.
     pub(in crate::analysis) fn finish(
-        &mut self,
+        mut self,
         stop: Option<u64>,
         is_missing: bool,
         has_calls: bool,
         logs: &mut Logs,
-    ) -> Option<Outcome> {
+    ) -> Option<(Outcome, Slices)> {
         let is_mid_run = stop.is_some();
         self.sort(logs);
         let swept = self.sweep.span.clone().map(|it| it.start..self.sweep.end);
@@ -246,8 +236,15 @@ impl Timeline {
             self.sweep.idle_at_end(stop, has_calls, log);
         }
         self.sweep.drawing.finish();
-        (self.waiting, self.block) = Default::default();
-        self.outcome(stop.is_some())
+        let slices = self.take_slices();
+        let outcome = Outcome::of(
+            self.sweep,
+            &self.late,
+            stop.is_some(),
+            self.work,
+            self.processes,
+        )?;
+        Some((outcome, slices))
     }
 
     fn ended_steps(&self, logs: &mut Logs) -> u32 {
@@ -262,44 +259,5 @@ impl Timeline {
             ends.for_each(|it| bits |= Launch::step_bit(it.tag));
         }
         bits
-    }
-
-    fn outcome(&mut self, ends_with_window: bool) -> Option<Outcome> {
-        let (swept, all) = (self.sweep.span.clone()?, self.sweep.ledger);
-        let mut span = self.late.widen(swept.clone());
-        if ends_with_window {
-            span.end = swept.end;
-        }
-        let phase = mem::take(&mut self.sweep.phases).main(&all);
-        let (first, last) = match &phase {
-            Some(it) => (
-                (it.first.time, it.first.ledger),
-                (it.last.time, it.last.ledger),
-            ),
-            None => ((swept.start, Ledger::default()), (swept.end, all)),
-        };
-        let mut stretches = [
-            (span.start..first.0, first.1),
-            (first.0..last.0, &last.1 - &first.1),
-            (last.0..span.end, &all - &last.1),
-        ];
-        stretches[0].1[Cause::Unknown] += swept.start - span.start;
-        stretches[2].1[Cause::Unknown] += span.end - swept.end;
-        let mut ledger = Ledger::default();
-        for (span, own) in &mut stretches {
-            self.late.cover(span, own);
-            ledger += own;
-        }
-        let mut gaps = mem::take(&mut self.sweep.gaps);
-        gaps.retain(|gap| !self.late.fills_most_of(gap));
-        Some(Outcome {
-            span,
-            ends_with_window,
-            ledger,
-            gaps,
-            work: mem::take(&mut self.work),
-            steady: phase.map(|phase| (phase, stretches[1].1)),
-            processes: self.processes.clone(),
-        })
     }
 }
