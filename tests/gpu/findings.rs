@@ -148,10 +148,12 @@ fn a_file_of_torch_profilers_has_the_finding_of_our_own() {
     python
         .current_dir(run.path(""))
         .arg(script)
-        .args(["tokens_waits", "profile"]);
+        .args(["graphs_waits", "profile"]);
     assert!(python.status().unwrap().success());
     let summary = Summary::read(run.path("profile.json")).unwrap();
     println!("{:#?}", summary.findings);
     assert_eq!(summary.findings[0].kind, Synchronization);
-    assert!(steady(&summary).steps.abs_diff(300) <= 15 && summary.traces[0].problems.is_empty());
+    assert!(
+        steady(&summary).steps.abs_diff(10_000) <= 500 && summary.traces[0].problems.is_empty()
+    );
 }

@@ -156,7 +156,7 @@ class Decoder:
         ]
         self.token = torch.zeros(batch, dtype=torch.long, device="cuda")
 
-    def step(self, after_layer=lambda _: None):
+    def step(self, check=lambda _: None):
         from torch.nn import functional
 
         state = self.embedding[self.token]
@@ -164,8 +164,9 @@ class Decoder:
             heads = (state @ query).view(len(state), 16, 1, -1)
             attended = functional.scaled_dot_product_attention(heads, keys, values)
             state = functional.layer_norm(state + attended.view_as(state), state.shape[1:])
+            check(state)
             state = state + functional.gelu(state @ up) @ down
-            after_layer(state)
+            check(state)
         self.token.copy_((state @ self.embedding.T).argmax(-1))
 
 
@@ -182,8 +183,8 @@ def tokens_launches():
 
 
 def tokens_waits():
-    """It checks each layer's output for NaNs."""
-    decoder = Decoder(4096, 64)
+    """It looks for NaNs twice in each layer."""
+    decoder = Decoder(4096, 192)
 
     def check(state):
         is_bad = state.isnan().any()

@@ -81,7 +81,7 @@ impl Analysis {
             Event::Start(start) => {
                 trace.host.clone_from(&start.host);
                 trace.label.clone_from(&start.label);
-                trace.source = start.source;
+                (trace.source, trace.call_cost) = (start.source, start.call_cost);
                 (trace.start_ns, trace.has_calls) = (start.time, start.has_calls);
                 (trace.is_mid_run, trace.window) = (start.is_mid_run, start.window);
             }

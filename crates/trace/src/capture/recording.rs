@@ -97,6 +97,7 @@ impl<'a> Recording<'a> {
         let start = Start {
             time,
             source: Source::Nvkit,
+            call_cost: Start::OWN_CALL_COST,
             host: nix::unistd::gethostname()
                 .unwrap_or_default()
                 .to_string_lossy()

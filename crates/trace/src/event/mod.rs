@@ -82,6 +82,8 @@ contents! {
         pub time: u64,
         /// What recorded it.
         pub source: Source,
+        /// About what that adds to a launch or a wait, in nanoseconds.
+        pub(crate) call_cost: u64,
         /// The machine's name.
         pub host: String,
         /// Its [label](crate::Options::label).
@@ -331,6 +333,11 @@ impl Event {
             _ => None,
         }
     }
+}
+
+impl Start {
+    /// [That](Self::call_cost) of our own tracer, as `docs/benchmarks.md` measures it.
+    pub(crate) const OWN_CALL_COST: u64 = 1500;
 }
 
 impl ProcessStart {

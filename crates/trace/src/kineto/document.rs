@@ -35,6 +35,9 @@ pub(super) struct Document {
     pub(super) autograd_threads: BTreeSet<u32>,
     pub(super) device_names: BTreeMap<u32, String>,
     pub(super) has_calls: bool,
+    /// The calls that start work, and the operators and Python functions that were recorded.
+    pub(super) launches: u64,
+    pub(super) operators: u64,
     pub(super) untimed: u64,
     /// The events that are not JSON. Kineto does not escape every name, and writes `inf`.
     pub(super) invalid: u64,
@@ -141,8 +144,9 @@ impl Collector {
             ("X", "cuda_runtime" | "cuda_driver" | "Runtime") => Kind::Call,
             ("X", "user_annotation") => Kind::Range,
             ("X", "cpu_op" | "Operator") if event.name.starts_with("ProfilerStep#") => Kind::Range,
-            ("X", "cpu_op") => {
-                document.pid = document.pid.or_else(|| id(event.pid));
+            ("X", "cpu_op" | "Operator" | "python_function") => {
+                document.operators += 1;
+                document.pid = document.pid.or_else(|| id(event.pid).filter(|&it| it != 0));
                 if event.name.starts_with("autograd::engine::") {
                     document.autograd_threads.extend(id(event.tid));
                 }
@@ -172,6 +176,7 @@ impl Collector {
         if matches!(kind, Kind::Call | Kind::Range) {
             document.pid = document.pid.or(id(event.pid));
             document.has_calls |= kind == Kind::Call;
+            document.launches += u64::from(kind == Kind::Call && starts_work(&event.name));
         } else {
             activity.device = id(arguments.device.or(event.pid)).unwrap_or(0);
             activity.track = id(arguments.stream).unwrap_or(activity.track);
@@ -230,6 +235,13 @@ impl Document {
             _ => {}
         }
     }
+}
+
+pub(super) fn starts_work(function: &str) -> bool {
+    ["Launch", "Memcpy", "Memset"]
+        .iter()
+        .any(|it| function.contains(it))
+        && !function.contains("Node")
 }
 
 fn parse<T: serde::de::DeserializeOwned>(value: Option<&RawValue>) -> Option<T> {

@@ -16,6 +16,10 @@ const PROCESS: u32 = 1;
 /// times all lie beyond this, as those of a real clock do.
 const FAR_FROM_ZERO: u64 = 10_000_000_000;
 
+/// What the profiler adds to a launch and to an operator, as `docs/benchmarks.md` measures it.
+const CALL_COST: u64 = 5000;
+const OPERATOR_COST: u64 = 2000;
+
 /// More graph launches than this are not queued at once.
 const MOST_GRAPH_LAUNCHES: usize = 1 << 12;
 
@@ -81,14 +85,12 @@ impl<R: Read> Reader<R> {
             document.base_time = 0;
         }
         self.events.extend(opening(&document, start));
-        let starts_work = |name: &Name| {
-            ["Launch", "Memcpy", "Memset"]
-                .iter()
-                .any(|it| name.contains(it))
-                && !name.contains("Node")
-        };
         self.trace = Some(OpenTrace {
-            starts_work: document.names.iter().map(starts_work).collect(),
+            starts_work: document
+                .names
+                .iter()
+                .map(|it| document::starts_work(it))
+                .collect(),
             document,
             activities,
             start,
@@ -152,6 +154,7 @@ fn opening(document: &Document, start: u64) -> Vec<Event> {
         Event::Start(Start {
             time: document.base_time + start,
             source: Source::TorchProfiler,
+            call_cost: CALL_COST + OPERATOR_COST * document.operators / document.launches.max(1),
             host: document.host.clone(),
             label: None,
             has_calls: document.has_calls,

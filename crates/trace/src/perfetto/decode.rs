@@ -105,6 +105,7 @@ impl TraceState {
             Fact::Header(it) => Event::Start(Start {
                 time: it.start,
                 source: Source::Nvkit,
+                call_cost: Start::OWN_CALL_COST,
                 host: it.host,
                 label: Some(it.label).filter(|label| !label.is_empty()),
                 has_calls: !it.lacks_calls,

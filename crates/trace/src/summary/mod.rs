@@ -52,6 +52,8 @@ outputs! {
         /// What recorded it.
         #[serde(skip_serializing_if = "is_ours")]
         pub source: Source,
+        #[serde(skip)]
+        pub(crate) call_cost: u64,
         /// The machine's name. A file of `torch.profiler`'s may have none.
         pub host: String,
         /// Its [label](crate::Options::label).

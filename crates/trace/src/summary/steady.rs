@@ -39,7 +39,7 @@ outputs! {
         pub(crate) throttling: Throttling,
     }
 
-    /// The steps that took over twice as long as the median.
+    /// The steps that took over twice as long as the median, and a millisecond longer.
     pub struct SlowSteps {
         /// How many there are.
         pub count: u64,

@@ -68,6 +68,15 @@ fn slow_launches_are_found_and_the_tracers_part_is_told() {
 }
 
 #[test]
+fn a_host_that_is_slow_at_every_launch_is_not_away() {
+    let job = Timeline::of_steps(20, |it, _| {
+        (0..20).for_each(|_| _ = it.away(150).kernel("small", 3));
+        it.away(800).kernel("last", 3);
+    });
+    assert!(first_finding(&job.summary(), "Launches arrive").share > 0.9);
+}
+
+#[test]
 fn a_wait_at_the_end_of_a_step_does_not_hide_slow_launches() {
     let job = Timeline::of_steps(20, |it, _| {
         (0..100).for_each(|_| _ = it.away(20).kernel("small", 3));

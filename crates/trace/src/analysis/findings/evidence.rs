@@ -4,10 +4,6 @@ use crate::event::Source;
 use crate::summary::ledger::{Class, Count, Ledger};
 use crate::summary::{FindingKind, Gpu, SlowSteps, Throttling, Total, Trace, add};
 
-/// What tracing adds to a launch or a wait, in nanoseconds, as `docs/benchmarks.md` measures it.
-const NVKIT_COST: f64 = 1500.0;
-const TORCH_PROFILER_COST: f64 = 5000.0;
-
 /// Copies within a GPU are work like a kernel's, unless they take this share of the time.
 const LEAST_ON_DEVICE: f64 = 0.25;
 
@@ -21,6 +17,7 @@ pub(super) struct Evidence {
     pub(super) slow_steps: Option<SlowSteps>,
     pub(super) throttling: Throttling,
     pub(super) source: Source,
+    pub(super) call_cost: u64,
     /// Whether there are several ranks to compare.
     pub(super) has_ranks: bool,
 }
@@ -29,7 +26,7 @@ impl Evidence {
     pub(super) fn of<'a>(gpus: impl Iterator<Item = &'a (&'a Trace, &'a Gpu)>) -> Self {
         let mut all = Self::default();
         for (trace, Gpu { steady, .. }) in gpus {
-            all.source = trace.source;
+            (all.source, all.call_cost) = (trace.source, trace.call_cost);
             all.ledger += &steady.ledger;
             add(&mut all.steps, steady.steps);
             all.kernels.extend_from_slice(&steady.kernels);
@@ -66,13 +63,6 @@ impl Evidence {
         }
     }
 
-    pub(super) fn tracer_cost(&self) -> f64 {
-        match self.source {
-            Source::Nvkit => NVKIT_COST,
-            Source::TorchProfiler => TORCH_PROFILER_COST,
-        }
-    }
-
     /// The part of a finding's `share` that is the tracer's, if that is half a point or more.
     pub(super) fn tracer_share(&self, kind: FindingKind, share: f64) -> Option<f64> {
         let calls = match kind {
@@ -81,7 +71,7 @@ impl Evidence {
             FindingKind::Synchronization => self.ledger[Count::Waits].saturating_mul(2),
             _ => return None,
         };
-        Some((self.share(calls) * self.tracer_cost()).min(share)).filter(|it| *it >= 0.005)
+        Some((self.share(calls) * self.call_cost as f64).min(share)).filter(|it| *it >= 0.005)
     }
 
     /// The median time of a kernel, where each has the mean of its name.

@@ -30,8 +30,8 @@ pub(super) fn text(
             Source::TorchProfiler => "torch.profiler",
         };
         format!(
-            "{tracer} adds about {:.1} µs to each call, and so about {:.0} of these percentage points.",
-            evidence.tracer_cost() / 1e3,
+            "{tracer} adds about {} to each launch, and so about {:.0} of these percentage points.",
+            time(evidence.call_cost),
             (100.0 * share).max(1.0),
         )
     }));
@@ -110,7 +110,7 @@ fn launch_bound(evidence: &Evidence) -> Vec<String> {
     };
     let median = median.unwrap_or_default();
     vec![
-        format!("Launches arrive more slowly than kernels finish: there are {count}{median}."),
+        format!("Launches arrive more slowly than kernels finish: {count}{median}."),
         advice.into(),
     ]
 }

@@ -7,6 +7,9 @@ use crate::summary::{SlowStep, SlowSteps, add};
 /// Times that agree in this many leading bits are counted together.
 const BITS: u32 = 8;
 
+/// A step that is slow by less has only met the system's scheduler.
+const LEAST_EXCESS: u64 = 1_000_000;
+
 /// How many of the slowest are kept, and how many of those a summary lists.
 const KEPT: usize = 64;
 const LISTED: usize = 5;
@@ -61,7 +64,7 @@ impl Durations {
     /// `origin` is what offsets count from.
     pub(super) fn slow_steps(&self, origin: u64) -> Option<SlowSteps> {
         let median = self.percentile(50)?;
-        let is_slow = |duration: u64| duration / 2 > median;
+        let is_slow = |duration: u64| duration / 2 > median && duration - median >= LEAST_EXCESS;
         let slow = || {
             self.buckets
                 .values()

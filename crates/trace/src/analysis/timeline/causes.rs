@@ -22,7 +22,7 @@ const LONGEST_SCHEDULING: u64 = 50_000;
 /// A time between two calls is host work if it is this many times the usual time between launches.
 /// It never is below the range, and always is above, since no framework takes so long to dispatch.
 const ABSENCE_FACTOR: u64 = 30;
-const ABSENCE_LIMITS: Range<u64> = 100_000..500_000;
+const ABSENCE_LIMITS: Range<u64> = 100_000..1_000_000;
 
 /// A thread that waits without a call of CUDA's is woken by other threads, and is launching again
 /// within this range of times.
@@ -180,8 +180,11 @@ impl Causes {
         ledger[Count::Allocations] += u64::from(call.action == Action::Allocate);
         self.outside = self.outside.saturating_add(outside);
         if call.action == Action::Launch {
-            let outside = std::mem::take(&mut self.outside).min(ABSENCE_LIMITS.end);
-            self.usual_outside = (63 * self.usual_outside + outside) / 64;
+            let outside = std::mem::take(&mut self.outside);
+            // Absences must not pass for the usual pace.
+            if outside < ABSENCE_LIMITS.end / 2 {
+                self.usual_outside = (63 * self.usual_outside + outside) / 64;
+            }
             self.launches = (self.launches + 1) % QUEUE_DEPTH;
             if self.launches == 0 {
                 self.backlogs = [Default::default(), self.backlogs[0]];
