@@ -8,11 +8,10 @@ use cupti::activity::record::Direction;
 use nvkit_agent::protocol::LONGEST_KERNEL_NAME;
 use nvkit_core::text::cut;
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use super::activity::{Activity, Kind};
 use super::json::{Fault, Json};
-use super::schema::{Arguments, Number, TraceEvent};
+use super::schema::{Arguments, Number, TraceEvent, whole};
 use super::sorter::{Sorted, Sorter};
 use crate::error::invalid;
 use crate::event::Name;
@@ -130,7 +129,10 @@ impl Collector {
         let (document, arguments) = (&mut self.document, event.args.unwrap_or_default());
         let kind = match (&*event.ph, &*event.cat) {
             ("M", _) => {
-                let name = parse::<String>(arguments.name).map(|it| cut(&it, 256).to_owned());
+                let name = arguments
+                    .name
+                    .and_then(|it| serde_json::from_str::<String>(it.get()).ok())
+                    .map(|it| cut(&it, 256).to_owned());
                 match &*event.name {
                     "process_name" => document.process_names.extend(id(event.pid).zip(name)),
                     "thread_name" => document.thread_names.extend(id(event.tid).zip(name)),
@@ -218,9 +220,9 @@ impl Collector {
 
 impl Document {
     fn describe(&mut self, key: &str, value: &Value) {
-        let number = |value: &Value| u32::try_from(value.as_u64()?).ok();
+        let number = |value: &Value| u32::try_from(whole(&value.to_string())?).ok();
         match key {
-            "baseTimeNanoseconds" => self.base_time = value.as_u64().unwrap_or(0),
+            "baseTimeNanoseconds" => self.base_time = whole(&value.to_string()).unwrap_or(0),
             "distributedInfo" => self.rank = number(&value["rank"]),
             "host_name" => self.host = cut(value.as_str().unwrap_or_default(), 256).into(),
             "deviceProperties" => {
@@ -244,17 +246,21 @@ pub(super) fn starts_work(function: &str) -> bool {
         && !function.contains("Node")
 }
 
-fn parse<T: serde::de::DeserializeOwned>(value: Option<&RawValue>) -> Option<T> {
-    serde_json::from_str(value?.get()).ok()
-}
-
 fn describe_work(work: &mut Activity, arguments: &Arguments<'_>) {
     let number = |number: Option<Number<'_>>| number.and_then(Number::whole).unwrap_or(0);
     work.bytes = number(arguments.bytes.or(arguments.shared_memory));
     work.graph = number(arguments.graph) as u32;
     work.registers = number(arguments.registers) as u16;
-    work.grid = parse(arguments.grid).unwrap_or_default();
-    work.block = parse(arguments.block).unwrap_or_default();
+    work.grid = arguments
+        .grid
+        .unwrap_or_default()
+        .map(number)
+        .map(|it| it as u32);
+    work.block = arguments
+        .block
+        .unwrap_or_default()
+        .map(number)
+        .map(|it| it as u16);
 }
 
 /// From such as `Memcpy HtoD (Pageable -> Device)`.

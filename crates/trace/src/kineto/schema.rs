@@ -38,8 +38,8 @@ pub(super) struct Arguments<'a> {
     pub(super) registers: Option<Number<'a>>,
     #[serde(rename = "shared memory")]
     pub(super) shared_memory: Option<Number<'a>>,
-    pub(super) grid: Option<&'a RawValue>,
-    pub(super) block: Option<&'a RawValue>,
+    pub(super) grid: Option<[Option<Number<'a>>; 3]>,
+    pub(super) block: Option<[Option<Number<'a>>; 3]>,
     /// Of a process or a thread.
     pub(super) name: Option<&'a RawValue>,
 }
@@ -54,10 +54,8 @@ impl Number<'_> {
         self.0.get().trim_matches('"')
     }
 
-    /// A negative id keeps its bits, and `stream 7` is 7.
     pub(super) fn whole(self) -> Option<u64> {
-        let text = self.text().rsplit(' ').next()?;
-        (text.parse().ok()).or_else(|| text.parse().ok().map(i64::cast_unsigned))
+        whole(self.text())
     }
 
     /// It is in microseconds. `None` if it is negative, or too large.
@@ -76,6 +74,19 @@ impl Number<'_> {
             .checked_mul(1000)?
             .checked_add(u64::from(tenths + 5) / 10)
     }
+}
+
+/// A negative id keeps its bits, `stream 7` is 7, and so is `7.0`.
+pub(super) fn whole(text: &str) -> Option<u64> {
+    let text = text.trim_matches('"').rsplit(' ').next()?;
+    let signed = || {
+        text.parse()
+            .ok()
+            .or_else(|| Some(text.parse::<f64>().ok()? as i64))
+    };
+    text.parse()
+        .ok()
+        .or_else(|| signed().map(i64::cast_unsigned))
 }
 
 #[cfg(test)]

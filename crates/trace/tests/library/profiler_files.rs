@@ -117,6 +117,10 @@ fn a_file_is_the_same_however_it_was_saved() {
         utf16(u16::to_be_bytes),
         FILE.replace('\n', "").into(),
         older.into(),
+        FILE.replace(": 3,", ": 3.0,")
+            .replace(": 5}", ": \"5\"}")
+            .replace("1790000000000000000", "1.79e18")
+            .into(),
     ] {
         assert_eq!(read(bytes).unwrap(), read(FILE).unwrap());
     }

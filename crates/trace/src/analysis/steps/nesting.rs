@@ -23,9 +23,9 @@ pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[L
         .filter(|it| it.has(inner.rhythm.anchor))
         .count();
 
-    // A pass over a model is a graph, or loops over layers, or has a backward pass in it.
+    // A pass over a model loops over layers, replays one graph and not one for each layer, or has a
+    // backward pass, which has a thread of its own.
     let loops = one.kernel_symbols.len() >= 5 && one.kernels >= 4 * one.kernel_symbols.len();
-    // Layers have a graph each.
     let replays = !one.graphs.is_empty() && whole.graphs.len() < turns * one.graphs.len();
     let is_whole_pass = replays || loops || one.threads > 1;
     let meets_host = one.has_wait || one.has_input;

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::backlog::{BLOCKING, Backlog};
 use super::work::overlap;
 use crate::analysis::host::{Action, Cursor, Entry, Log};
 use crate::summary::Cause;
@@ -31,13 +32,6 @@ const WAKING: Range<u64> = 100_000..1_000_000;
 /// A host returns from a wait, uses its result and launches again within this time.
 const RESTART: u64 = 50_000;
 
-/// A queue holds about this many launches, so a host can be no further ahead.
-const QUEUE_DEPTH: u32 = 1024;
-
-/// In the order that their backlogs are used up in. A wait at the end of a step absorbs what the
-/// others cost, so it is last.
-const BLOCKING: [Cause; 3] = [Cause::Allocation, Cause::Copies, Cause::Synchronization];
-
 #[derive(Default)]
 pub(super) struct Causes {
     pub(super) cursor: Cursor,
@@ -51,9 +45,7 @@ pub(super) struct Causes {
     copy: Range<u64>,
     /// Whether some of the gap in hand was spent in a wait.
     has_waited: bool,
-    /// The newer and the older, and the launches since they changed places.
-    backlogs: [[u64; BLOCKING.len()]; 2],
-    launches: u32,
+    backlog: Backlog,
     /// The time outside CUDA since the latest launch, and its moving average.
     outside: u64,
     usual_outside: u64,
@@ -104,22 +96,14 @@ impl Causes {
         self.follow(start..queued, log, ledger, &mut shares);
         self.follow(end..end, log, ledger, &mut shares);
         let is_brief = end - queued <= LONGEST_SCHEDULING;
-        let cause = match () {
-            () if is_woken_late || is_brief && gap.precedes_readback => Cause::Synchronization,
-            () if is_brief => Cause::Scheduling,
-            () => Cause::Dependency,
+        let cause = match is_brief {
+            _ if is_woken_late => Cause::Synchronization,
+            true if gap.precedes_readback => Cause::Synchronization,
+            true => Cause::Scheduling,
+            false => Cause::Dependency,
         };
         *shares.of(cause) += end - queued;
-        let late = *shares.of(Cause::Launches);
-        self.use_backlogs(&mut shares);
-        // The gaps on both sides of a wait are that wait's, however short it was itself.
-        let rest = match *shares.of(Cause::Launches) {
-            rest if gap.precedes_readback => rest,
-            rest if self.has_waited => rest.min(RESTART.saturating_sub(late - rest)),
-            _ => 0,
-        };
-        *shares.of(Cause::Launches) -= rest;
-        *shares.of(Cause::Synchronization) += rest;
+        self.blame_late_launches(gap, &mut shares);
         ledger[Count::Absences] += u64::from(*shares.of(Cause::HostWork) > 0);
         shares
     }
@@ -144,11 +128,9 @@ impl Causes {
             }
             (self.busy_until, self.current) = (own.end, cause);
             self.has_asked_for_callback = call.action == Action::Callback;
-            if let Some(at) = BLOCKING.iter().position(|it| *it == cause) {
-                // Without the copy, the GPU would not have had its time to spend either.
-                let time = own.end - own.start - overlap(&own, &self.copy);
-                self.backlogs[0][at] = self.backlogs[0][at].saturating_add(time);
-            }
+            // Without the copy, the GPU would not have had its time to spend either.
+            self.backlog
+                .add(cause, own.end - own.start - overlap(&own, &self.copy));
             self.in_call(own, &idle, shares);
         }
         self.outside_cuda(self.busy_until..idle.end, &idle, ledger, shares);
@@ -185,10 +167,7 @@ impl Causes {
             if outside < ABSENCE_LIMITS.end / 2 {
                 self.usual_outside = (63 * self.usual_outside + outside) / 64;
             }
-            self.launches = (self.launches + 1) % QUEUE_DEPTH;
-            if self.launches == 0 {
-                self.backlogs = [Default::default(), self.backlogs[0]];
-            }
+            self.backlog.count_launch();
         }
     }
 
@@ -196,9 +175,7 @@ impl Causes {
         let time = overlap(&call, idle);
         *shares.of(self.current) += time;
         self.has_waited |= time > 0 && self.current == Cause::Synchronization;
-        if let Some(at) = BLOCKING.iter().position(|it| *it == self.current) {
-            self.take_backlog(at, time);
-        }
+        self.backlog.take(self.current, time);
     }
 
     fn outside_cuda(
@@ -226,22 +203,24 @@ impl Causes {
         *shares.of(cause) += time;
     }
 
-    fn use_backlogs(&mut self, shares: &mut Shares) {
-        for (at, cause) in BLOCKING.into_iter().enumerate() {
+    /// Moves the time of late launches to the calls that made them late.
+    fn blame_late_launches(&mut self, gap: &Gap, shares: &mut Shares) {
+        let late = std::mem::take(shares.of(Cause::Launches));
+        let mut rest = late;
+        for cause in BLOCKING {
             // An absence would have cost the host its lead too, and stays the cause of its gap.
-            self.take_backlog(at, *shares.of(Cause::HostWork));
-            let time = self.take_backlog(at, *shares.of(Cause::Launches));
-            *shares.of(Cause::Launches) -= time;
+            self.backlog.take(cause, *shares.of(Cause::HostWork));
+            let time = self.backlog.take(cause, rest);
             *shares.of(cause) += time;
+            rest -= time;
         }
-    }
-
-    /// Returns how much of `wanted` there was.
-    fn take_backlog(&mut self, at: usize, wanted: u64) -> u64 {
-        self.backlogs.iter_mut().rev().fold(0, |taken, backlog| {
-            let more = backlog[at].min(wanted - taken);
-            backlog[at] -= more;
-            taken + more
-        })
+        // The gaps on both sides of a wait are that wait's, however short it was itself.
+        let beside_wait = match (gap.precedes_readback, self.has_waited) {
+            (true, _) => rest,
+            (_, true) => rest.min(RESTART.saturating_sub(late - rest)),
+            _ => 0,
+        };
+        *shares.of(Cause::Synchronization) += beside_wait;
+        *shares.of(Cause::Launches) = rest - beside_wait;
     }
 }

@@ -1,0 +1,46 @@
+//! How far ahead of its GPU a host would be, if no call had held it up.
+
+use crate::summary::{Cause, add};
+
+/// A queue holds about this many launches, so a host can be no further ahead.
+const QUEUE_DEPTH: u32 = 1024;
+
+/// In the order that they are blamed in. A wait at the end of a step absorbs what the others cost,
+/// so it is last.
+pub(super) const BLOCKING: [Cause; 3] = [Cause::Allocation, Cause::Copies, Cause::Synchronization];
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// By cause.
+    newer: [u64; Cause::ALL.len()],
+    older: [u64; Cause::ALL.len()],
+    /// Those since the newer were started.
+    launches: u32,
+}
+
+impl Backlog {
+    /// It counts only if `cause` is one that blocks.
+    pub(super) fn add(&mut self, cause: Cause, time: u64) {
+        if BLOCKING.contains(&cause) {
+            add(&mut self.newer[cause as usize], time);
+        }
+    }
+
+    /// Returns how much of `wanted` there was.
+    pub(super) fn take(&mut self, cause: Cause, wanted: u64) -> u64 {
+        [&mut self.older, &mut self.newer]
+            .into_iter()
+            .fold(0, |taken, times| {
+                let more = times[cause as usize].min(wanted - taken);
+                times[cause as usize] -= more;
+                taken + more
+            })
+    }
+
+    pub(super) fn count_launch(&mut self) {
+        self.launches = (self.launches + 1) % QUEUE_DEPTH;
+        if self.launches == 0 {
+            self.older = std::mem::take(&mut self.newer);
+        }
+    }
+}
