@@ -155,7 +155,9 @@ impl Timeline {
         let end = self.ends.entry(self.stream).or_default();
         let start = (self.now + LATENCY).max(*end + SCHEDULING);
         *end = start + time;
-        let arguments = json!({"device": 0, "stream": self.stream, "correlation": self.correlation, "bytes": bytes});
+        let arguments = json!({
+            "device": 0, "stream": self.stream, "correlation": self.correlation, "bytes": bytes,
+        });
         self.add(category, name, start, time, arguments);
         self
     }

@@ -45,7 +45,8 @@ fn a_regression_fails_the_gate_and_its_kernel_is_named() {
         (code, &*message),
         (
             1,
-            "nvkit: the GPU time has grown by 10.0%, most of all in attention<64>, and the limit is 5%\n"
+            "nvkit: the GPU time has grown by 10.0%, most of all in attention<64>, and the \
+             limit is 5%\n"
         )
     );
     assert!(shown.starts_with("The GPU time of a step goes from 10.0 ms to 11.0 ms (+10.0%)."));

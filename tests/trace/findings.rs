@@ -32,6 +32,7 @@ fn the_first_lines_say_why_a_job_is_slow() {
     assert!(shown.starts_with(start), "{shown}");
     for row in [
         "  Steps      20, found by repetition. The median is 10.0 ms",
+        "  Idle gaps  3.01 s at 0.0193 s (host work), 500 ms",
         "  fill<float>\n",
         "  fill<int>\n",
         "41  5.00 µs  cudaLaunchKernel\n",
@@ -102,8 +103,8 @@ fn a_straggler_among_traced_ranks_is_named() {
     let words = Vec::from_iter(text(&output)[1].split_whitespace()).join(" ");
     for part in [
         "The GPUs work 100% of the time.",
-        "40% The others wait 4.00 ms a step in collectives for rank 1. It computes for 90.0% of its \
-         time, against 50.0% of theirs, most of all in gemm.",
+        "40% The others wait 4.00 ms a step in collectives for rank 1. It computes for 90.0% of \
+         its time, against 50.0% of theirs, most of all in gemm.",
         "10% Collectives run with no compute beside them",
         "rank 1 90.0% 10.0% 0.0% 0.0% straggler rank 0 50.0% 50.0% 0.0% 0.0% 40.0 ms",
     ] {

@@ -16,11 +16,12 @@ use crate::{Result, traces};
 #[command(
     override_usage = "nvkit diff [OPTIONS] <OLD> <NEW>\n       \
                       nvkit diff [OPTIONS] --old <FILE>... --new <FILE>...",
-    after_help = "The exit code is 1 if the limit is exceeded, and 2 if the runs cannot be compared."
+    after_help = "The exit code is 1 if the limit is exceeded, and 2 if nothing can be compared."
 )]
 pub(crate) struct Args {
     /// A trace of the old version, or a folder of its runs or ranks
-    #[arg(value_name = "OLD", required_unless_present = "old", requires = "second", conflicts_with_all = ["old", "new"])]
+    #[arg(value_name = "OLD", required_unless_present = "old")]
+    #[arg(requires = "second", conflicts_with_all = ["old", "new"])]
     first: Option<PathBuf>,
     /// The same for the new version
     #[arg(value_name = "NEW")]

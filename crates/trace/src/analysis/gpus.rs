@@ -14,7 +14,7 @@ use super::timeline::{Logs, Outcome, Piece, Slices, Timeline};
 use super::totals::Totals;
 use crate::event::{Device, GpuInfo};
 use crate::overlay::Overlay;
-use crate::summary::{Gap, Gpu, Steady, Trace};
+use crate::summary::{Cause, Gap, Gpu, Steady, Trace};
 
 /// A process, and its CUDA's number for a GPU.
 type DeviceKey = (u32, u32);
@@ -178,7 +178,8 @@ impl Gpus {
             None => (self.indices.len() == 1).then_some(0),
         };
         let readings = index.and_then(|index| self.readings.get(&index));
-        let gap = |gap: &Range<u64>| Gap {
+        let gap = |(gap, cause): &(Range<u64>, Cause)| Gap {
+            cause: *cause,
             offset_ns: gap.start.saturating_sub(trace.start_ns),
             duration_ns: gap.end - gap.start,
         };

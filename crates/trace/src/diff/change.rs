@@ -16,8 +16,8 @@ outputs! {
         pub new_ns: f64,
         /// The second less the first.
         pub change_ns: f64,
-        /// The increase that the spread among runs of one side would cause one time in twenty. It is
-        /// unknown with one run of each.
+        /// The increase that the spread among runs of one side would cause one time in twenty. It
+        /// is unknown with one run of each.
         pub noise_ns: Option<f64>,
         /// How many there are in an old step and in a new one, if it is work.
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -46,7 +46,7 @@ outputs! {
 
 impl Diff {
     /// Compares runs of an old version with runs of a new one. Several runs of either show how
-    /// much identical ones differ. A run of several files is their [merged](Summary::merge) summary.
+    /// much identical ones differ. [Merge](Summary::merge) the files of one run first.
     ///
     /// It fails if a side has no run, if a run has no GPU work, or if only some have steps.
     pub fn new(old: &[Summary], new: &[Summary]) -> Result<Self> {

@@ -59,8 +59,8 @@ impl<R: Read> Input<R> {
         Ok((input, header))
     }
 
-    /// Merges the next into `packet`, and returns whether there was one. It must not be called again
-    /// after the last, or after an error.
+    /// Merges the next into `packet`, and returns whether there was one. It must not be called
+    /// again after the last, or after an error.
     pub(super) fn next(&mut self, packet: &mut TracePacket) -> io::Result<bool> {
         while self.position == self.chunk.len() {
             if self.is_damaged {

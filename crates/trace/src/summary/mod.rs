@@ -156,6 +156,8 @@ outputs! {
         pub offset_ns: u64,
         /// How long it lasted.
         pub duration_ns: u64,
+        /// What most of it was for.
+        pub cause: Cause,
     }
 
     /// Counts of records that could not be used.

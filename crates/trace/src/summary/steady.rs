@@ -6,7 +6,7 @@ use super::time::Parts;
 use super::total::Total;
 
 outputs! {
-    /// A GPU's time from its first step to its last. If the work has no steps, it is the whole span.
+    /// A GPU's time from its first step to its last. With no steps, it is the whole span.
     pub struct Steady {
         /// When it began, after the start of the trace.
         pub offset_ns: u64,

@@ -222,7 +222,7 @@ mod tests {
 
         #[test]
         fn different_names_stay_different(
-            names in prop::collection::btree_set("(aaaaaaaaaaaaaaaaaaaaé|b|::|[<>()_ ]){0,16}", 0..30),
+            names in prop::collection::btree_set("(a{20}é|b|::|[<>()_ ]){0,16}", 0..30),
         ) {
             let short = short_kernel_names(names.iter().map(String::as_str));
             prop_assert_eq!(HashSet::<_>::from_iter(&short).len(), names.len());

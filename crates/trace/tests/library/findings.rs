@@ -63,7 +63,7 @@ fn slow_launches_are_found_and_the_tracers_part_is_told() {
         step,
     );
     let summary = Timeline::of_steps(20, |it, _| step(it, true)).summary();
-    let finding = first_finding(&summary, "about 20 of these percentage points");
+    let finding = first_finding(&summary, "torch.profiler is about 20% of the time");
     assert!((finding.tracer_share.unwrap() - 0.2).abs() < 0.01);
 }
 

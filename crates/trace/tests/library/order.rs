@@ -82,12 +82,16 @@ proptest! {
         let (summary, mut expected) = (analyse(&events), [0; 3]);
         cells.into_values().for_each(|part| expected[part] += 1000);
         let parts = summary.traces[0].gpus.first().map(|it| it.parts.clone()).unwrap_or_default();
-        prop_assert_eq!([parts.compute_ns, parts.exposed_communication_ns, parts.exposed_copy_ns], expected);
+        let found = [parts.compute_ns, parts.exposed_communication_ns, parts.exposed_copy_ns];
+        prop_assert_eq!(found, expected);
         assert_consistent(&summary);
     }
 
     #[test]
-    fn any_order_gives_the_same_summary(job in any_job(), delays in prop::collection::vec(0..1_000_000_000_u64, 97)) {
+    fn any_order_gives_the_same_summary(
+        job in any_job(),
+        delays in prop::collection::vec(0..1_000_000_000_u64, 97),
+    ) {
         let events = job.events();
         prop_assert_eq!(analyse(delayed(&events, |at| delays[at % 97])), analyse(&events));
     }

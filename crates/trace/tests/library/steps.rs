@@ -1,6 +1,7 @@
 //! Finding the steps of modelled jobs.
 
 use nvkit_tests::timeline::{Timeline, first_finding, steady};
+use proptest::collection::vec;
 use proptest::prelude::*;
 
 use crate::config;
@@ -202,7 +203,7 @@ proptest! {
     #![proptest_config(config(12))]
 
     #[test]
-    fn work_that_does_not_repeat_is_judged_whole(kernels in prop::collection::vec(0..6_u8, 300..900)) {
+    fn work_that_does_not_repeat_is_judged_whole(kernels in vec(0..6_u8, 300..900)) {
         let job = Timeline::of_steps(1, |it, _| {
             kernels.iter().for_each(|name| _ = it.kernel(&name.to_string(), 100));
         });
@@ -212,7 +213,7 @@ proptest! {
     }
 
     #[test]
-    fn any_body_that_ends_in_a_wait_is_a_step(body in prop::collection::vec((0..4_u8, 5..300_u64), 1..40)) {
+    fn any_body_that_ends_in_a_wait_is_a_step(body in vec((0..4_u8, 5..300_u64), 1..40)) {
         let job = Timeline::of_steps(20, |it, _| {
             body.iter().for_each(|(name, time)| _ = it.kernel(&name.to_string(), *time));
             it.wait();

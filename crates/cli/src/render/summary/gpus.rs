@@ -16,7 +16,14 @@ pub(super) fn gpu(gpu: &Gpu, all: &[Gpu]) -> String {
     );
     let (busy, span) = (gpu.busy_ns, gpu.span_ns);
     let gaps = gpu.idle_gaps.iter().take(3);
-    let gaps = gaps.map(|gap| format!("{} at {}", time(gap.duration_ns), moment(gap.offset_ns)));
+    let gaps = gaps.map(|gap| {
+        format!(
+            "{} at {} ({})",
+            time(gap.duration_ns),
+            moment(gap.offset_ns),
+            gap.cause
+        )
+    });
     let gaps = Some(Vec::from_iter(gaps).join(", ")).filter(|gaps| !gaps.is_empty());
     let partial = gpu.partial_readings.as_ref();
     let energy = gpu.energy_joules.map(|joules| match partial {

@@ -74,7 +74,7 @@ pub(super) fn table(windows: &[Trace]) -> String {
     terminal::table(columns, &Vec::from_iter(windows.iter().map(row)))
 }
 
-/// With several GPUs it has their mean share, their total power and the longest step and throttling.
+/// With several GPUs it has the mean share, the total power, and the longest step and throttling.
 fn row(window: &Trace) -> [String; 8] {
     let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
     let sum = |of: fn(&Gpu) -> u64| window.gpus.iter().map(|gpu| of(gpu) as f64).sum::<f64>();

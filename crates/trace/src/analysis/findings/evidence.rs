@@ -17,14 +17,20 @@ pub(super) struct Evidence {
     pub(super) slow_steps: Option<SlowSteps>,
     pub(super) throttling: Throttling,
     pub(super) source: Source,
-    pub(super) call_cost: u64,
+    call_cost: u64,
     /// Whether there are several ranks to compare.
     pub(super) has_ranks: bool,
 }
 
 impl Evidence {
-    pub(super) fn of<'a>(gpus: impl Iterator<Item = &'a (&'a Trace, &'a Gpu)>) -> Self {
-        let mut all = Self::default();
+    pub(super) fn of<'a>(
+        gpus: impl Iterator<Item = &'a (&'a Trace, &'a Gpu)>,
+        has_ranks: bool,
+    ) -> Self {
+        let mut all = Self {
+            has_ranks,
+            ..Self::default()
+        };
         for (trace, Gpu { steady, .. }) in gpus {
             (all.source, all.call_cost) = (trace.source, trace.call_cost);
             all.ledger += &steady.ledger;

@@ -27,10 +27,7 @@ pub(super) fn judge(summary: &mut Summary) {
             .as_ref()
             .is_none_or(|slow| !ranks::is_of(&ranks[slow.index], it))
     };
-    let evidence = Evidence {
-        has_ranks: !ranks.is_empty(),
-        ..Evidence::of(judged.iter().filter(is_other))
-    };
+    let evidence = Evidence::of(judged.iter().filter(is_other), !ranks.is_empty());
     let ledger = &evidence.ledger;
 
     let waiting = ranks

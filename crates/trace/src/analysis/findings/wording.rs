@@ -26,13 +26,12 @@ pub(super) fn text(
     };
     sentences.extend(tracer_share.map(|share| {
         let tracer = match evidence.source {
-            Source::Nvkit => "Tracing",
+            Source::Nvkit => "tracing",
             Source::TorchProfiler => "torch.profiler",
         };
         format!(
-            "{tracer} adds about {} to each launch, and so about {:.0} of these percentage points.",
-            time(evidence.call_cost),
-            (100.0 * share).max(1.0),
+            "The cost of {tracer} is about {:.0}% of the time, and is a part of this.",
+            (100.0 * share).max(1.0)
         )
     }));
     sentences.join(" ")
@@ -184,8 +183,9 @@ fn host_work(evidence: &Evidence) -> Vec<String> {
     let is_in_slow_steps = |it: &&SlowSteps| it.excess_ns >= away / 2;
     let Some(slow) = evidence.slow_steps.as_ref().filter(is_in_slow_steps) else {
         let often = how_often(ledger[Count::Absences], evidence);
+        let idle = amount(away, evidence, time);
         return vec![
-            format!("The host is away from CUDA {often}, which leaves the GPU idle for {}.", amount(away, evidence, time)),
+            format!("The host is away from CUDA {often}, which leaves the GPU idle for {idle}."),
             "It may be loading data, collecting garbage or sleeping. Move that to other threads or \
              processes, and prefetch."
                 .into(),

@@ -9,41 +9,41 @@ use crate::summary::ledger::Class;
 const MOST_ENTRIES: usize = 1 << 21;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::analysis) struct Entry {
-    pub(in crate::analysis) start: u64,
-    pub(in crate::analysis) end: u64,
-    pub(in crate::analysis) action: Action,
-    pub(in crate::analysis) thread: u32,
+pub(crate) struct Entry {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) action: Action,
+    pub(crate) thread: u32,
     /// It stands for the name.
-    pub(in crate::analysis) tag: u32,
+    pub(crate) tag: u32,
     /// The number that its work has, if it is a launch or a copy.
-    pub(in crate::analysis) launch: u32,
+    pub(crate) launch: u32,
 }
 
 /// What a call to copy came to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::analysis) struct Transfer {
-    pub(in crate::analysis) start: u64,
-    pub(in crate::analysis) end: u64,
-    pub(in crate::analysis) class: Class,
-    pub(in crate::analysis) is_pageable: bool,
+pub(crate) struct Transfer {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) class: Class,
+    pub(crate) is_pageable: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::analysis) struct Launch {
+pub(crate) struct LaunchCall {
     number: u32,
-    pub(in crate::analysis) thread: u32,
-    pub(in crate::analysis) start: u64,
-    pub(in crate::analysis) end: u64,
+    pub(crate) thread: u32,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
     /// Whether any of its work has been read.
-    pub(in crate::analysis) has_work: bool,
+    pub(crate) has_work: bool,
 }
 
 #[derive(Default)]
-pub(in crate::analysis) struct Log {
+pub(crate) struct Log {
     entries: Vec<Entry>,
     /// By their numbers, which are nearly in the order of their starts.
-    launches: Vec<Launch>,
+    launches: Vec<LaunchCall>,
     /// How many of each are in order, and where the last launch was found.
     sorted: (usize, usize),
     found: usize,
@@ -53,20 +53,20 @@ pub(in crate::analysis) struct Log {
     /// It changes when entries move.
     revision: u64,
     /// Entries before this were dropped unread.
-    pub(in crate::analysis) known_from: u64,
+    pub(crate) known_from: u64,
 }
 
 /// A reader's place in a log. An entry that comes after its place was passed is never read.
 #[derive(Clone, Copy, Default)]
-pub(in crate::analysis) struct Cursor {
+pub(crate) struct Cursor {
     /// Everything that starts before this has been read.
-    pub(in crate::analysis) time: u64,
+    pub(crate) time: u64,
     index: usize,
     revision: u64,
 }
 
 impl Log {
-    pub(in crate::analysis) fn add(&mut self, entry: Entry) {
+    pub(crate) fn add(&mut self, entry: Entry) {
         self.entries.push(entry);
         self.added += 1;
         if self.entries.len() > MOST_ENTRIES {
@@ -77,7 +77,7 @@ impl Log {
     }
 
     /// Whether its readers should catch up. It says so only now and then, since they may be unable.
-    pub(in crate::analysis) fn has_become_crowded(&mut self) -> bool {
+    pub(crate) fn has_become_crowded(&mut self) -> bool {
         let is_so = self.entries.len() > MOST_ENTRIES / 4 * 3 && self.added > MOST_ENTRIES / 8;
         if is_so {
             self.added = 0;
@@ -86,7 +86,7 @@ impl Log {
     }
 
     /// Call this for an entry that starts work, before adding it.
-    pub(in crate::analysis) fn add_launch(&mut self, entry: &Entry) {
+    pub(crate) fn add_launch(&mut self, entry: &Entry) {
         let Entry {
             start,
             end,
@@ -94,7 +94,7 @@ impl Log {
             launch: number,
             ..
         } = *entry;
-        self.launches.push(Launch {
+        self.launches.push(LaunchCall {
             number,
             thread,
             start,
@@ -103,7 +103,7 @@ impl Log {
         });
     }
 
-    pub(in crate::analysis) fn add_transfer(&mut self, launch: u32, transfer: Transfer) {
+    pub(crate) fn add_transfer(&mut self, launch: u32, transfer: Transfer) {
         if self.transfers.len() < MOST_ENTRIES {
             let first = self.transfers.entry(launch).or_insert(transfer);
             *first = transfer.min(*first);
@@ -111,7 +111,7 @@ impl Log {
     }
 
     /// Call this before reading.
-    pub(in crate::analysis) fn sort(&mut self) {
+    pub(crate) fn sort(&mut self) {
         self.revision += 1;
         sort_tail(&mut self.entries, self.sorted.0, |it| *it);
         sort_tail(&mut self.launches, self.sorted.1, |it| {
@@ -121,7 +121,7 @@ impl Log {
     }
 
     /// Drops what started before `time`. The log must be sorted.
-    pub(in crate::analysis) fn forget(&mut self, time: u64) {
+    pub(crate) fn forget(&mut self, time: u64) {
         let old = self.entries.partition_point(|it| it.start < time);
         if old > self.entries.len() / 8 {
             self.revision += 1;
@@ -133,7 +133,7 @@ impl Log {
     }
 
     /// The entries that start before `time` and that `cursor` has not passed. It then has.
-    pub(in crate::analysis) fn read(&self, cursor: &mut Cursor, time: u64) -> &[Entry] {
+    pub(crate) fn read(&self, cursor: &mut Cursor, time: u64) -> &[Entry] {
         if cursor.revision != self.revision {
             cursor.revision = self.revision;
             cursor.index = self.entries.partition_point(|it| it.start < cursor.time);
@@ -144,18 +144,21 @@ impl Log {
         &rest[..count]
     }
 
-    pub(in crate::analysis) fn launch(&mut self, number: u32) -> Option<&mut Launch> {
+    /// The call of this number as it was. From now on it [has work](LaunchCall::has_work).
+    pub(crate) fn claim(&mut self, number: u32) -> Option<LaunchCall> {
         let is_it = |&at: &usize| self.launches.get(at).is_some_and(|it| it.number == number);
         let search = || Some(self.launches.partition_point(|it| it.number < number)).filter(is_it);
         self.found = [self.found, self.found + 1]
             .into_iter()
             .find(is_it)
             .or_else(search)?;
-        self.launches.get_mut(self.found)
+        let call = self.launches[self.found];
+        self.launches[self.found].has_work = true;
+        Some(call)
     }
 
     /// The work of a call to copy, unless that came long after, and so cannot have held it up.
-    pub(in crate::analysis) fn transfer(&self, call: &Entry) -> Option<Transfer> {
+    pub(crate) fn transfer(&self, call: &Entry) -> Option<Transfer> {
         const SOON: u64 = 100_000_000;
         let transfer = self.transfers.get(&call.launch).copied();
         transfer.filter(|it| it.start < call.end.saturating_add(SOON))

@@ -3,5 +3,5 @@
 mod log;
 mod names;
 
-pub(super) use self::log::{Cursor, Entry, Log, Transfer};
+pub(super) use self::log::{Cursor, Entry, LaunchCall, Log, Transfer};
 pub(super) use self::names::{Action, Function, RangeName, StepRange};

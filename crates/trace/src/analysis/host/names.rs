@@ -8,7 +8,7 @@ use crate::text::without_counters;
 
 /// What a thread does in an entry of its log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::analysis) enum Action {
+pub(crate) enum Action {
     StepEnd,
     StepStart {
         is_profilers: bool,
@@ -48,14 +48,14 @@ const ACTIONS: &[(&[&str], Option<Action>)] = &[
 ];
 
 #[derive(Clone, Copy)]
-pub(in crate::analysis) struct Function {
+pub(crate) struct Function {
     /// `None` for the many that only some traces have, so that those change no result.
-    pub(in crate::analysis) action: Option<Action>,
-    pub(in crate::analysis) tag: u32,
+    pub(crate) action: Option<Action>,
+    pub(crate) tag: u32,
 }
 
 impl Function {
-    pub(in crate::analysis) fn of(name: &str) -> Self {
+    pub(crate) fn of(name: &str) -> Self {
         let row = ACTIONS
             .iter()
             .find(|row| row.0.iter().any(|it| name.contains(it)));
@@ -77,22 +77,22 @@ const STEP_WORDS: [&str; 5] = ["step", "iter", "iteration", "batch", "token"];
 
 /// The range that marks a step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(in crate::analysis) struct StepRange {
-    pub(in crate::analysis) tag: u32,
+pub(crate) struct StepRange {
+    pub(crate) tag: u32,
     /// Whether it is `torch.profiler`'s own.
-    pub(in crate::analysis) is_profilers: bool,
+    pub(crate) is_profilers: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::analysis) struct RangeName {
-    pub(in crate::analysis) start: Action,
+pub(crate) struct RangeName {
+    pub(crate) start: Action,
     /// It is the same for names that differ only in a counter.
-    pub(in crate::analysis) tag: u32,
+    pub(crate) tag: u32,
 }
 
 impl RangeName {
     /// With the name that stands for it, if it marks steps.
-    pub(in crate::analysis) fn of(name: &str) -> (Self, Option<String>) {
+    pub(crate) fn of(name: &str) -> (Self, Option<String>) {
         let name = without_counters(name);
         // What follows a comma is `emit_nvtx`'s numbers.
         let stem = name.split(',').next().unwrap_or_default();

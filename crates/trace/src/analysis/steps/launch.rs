@@ -5,16 +5,16 @@ use crate::analysis::host::StepRange;
 
 /// What is launched. Equal symbols are the same kernel, copy or graph of one process.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(in crate::analysis) struct Symbol {
-    pub(in crate::analysis) process: u32,
-    pub(in crate::analysis) is_graph: bool,
+pub(crate) struct Symbol {
+    pub(crate) process: u32,
+    pub(crate) is_graph: bool,
     /// That of its name, or of the name of a graph's first node.
-    pub(in crate::analysis) number: u32,
+    pub(crate) number: u32,
 }
 
 /// Work that a step has once, and a part of a step does not.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(in crate::analysis) enum Role {
+pub(crate) enum Role {
     /// A copy from the host.
     Input,
     Optimizer,
@@ -23,30 +23,30 @@ pub(in crate::analysis) enum Role {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(in crate::analysis) struct Launch {
+pub(crate) struct Launch {
     /// When its first work began, and the sums of all the work before that.
-    pub(in crate::analysis) at: Weight,
+    pub(crate) at: Weight,
     /// How many its process had made before it.
-    pub(in crate::analysis) ordinal: u64,
-    pub(in crate::analysis) symbol: Symbol,
+    pub(crate) ordinal: u64,
+    pub(crate) symbol: Symbol,
     /// The graph's own number, or 0. A program may build the same graph anew for each step.
-    pub(in crate::analysis) graph: u32,
+    pub(crate) graph: u32,
     /// That of its process's launch before it.
-    pub(in crate::analysis) previous: Symbol,
+    pub(crate) previous: Symbol,
     /// How long after that one the host made it.
-    pub(in crate::analysis) delay: u64,
+    pub(crate) delay: u64,
     /// It stands for the waits, allocations and ranges since that one, and is 0 for none.
-    pub(in crate::analysis) context: u32,
-    pub(in crate::analysis) thread: u32,
+    pub(crate) context: u32,
+    pub(crate) thread: u32,
     /// The step that has begun since that one.
-    pub(in crate::analysis) step: Option<StepRange>,
+    pub(crate) step: Option<StepRange>,
     /// The [bits](Self::step_bit) of the steps that have ended since that one.
-    pub(in crate::analysis) ended_steps: u32,
-    pub(in crate::analysis) is_kernel: bool,
-    pub(in crate::analysis) role: Role,
-    pub(in crate::analysis) follows_wait: bool,
+    pub(crate) ended_steps: u32,
+    pub(crate) is_kernel: bool,
+    pub(crate) role: Role,
+    pub(crate) follows_wait: bool,
     /// Whether the GPU had been idle for long.
-    pub(in crate::analysis) follows_pause: bool,
+    pub(crate) follows_pause: bool,
 }
 
 /// Something about a launch that can recur once a step.
@@ -62,7 +62,7 @@ pub(super) enum Anchor {
 }
 
 impl Launch {
-    pub(in crate::analysis) fn step_bit(tag: u32) -> u32 {
+    pub(crate) fn step_bit(tag: u32) -> u32 {
         1 << (tag % u32::BITS)
     }
 

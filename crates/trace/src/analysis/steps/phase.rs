@@ -18,16 +18,16 @@ use crate::summary::ledger::{Class, Count, Ledger};
 /// Of the steps that do not count yet, the most whose times are kept.
 const MOST_UNCONFIRMED: usize = 1 << 12;
 
-pub(in crate::analysis) struct Phase {
+pub(crate) struct Phase {
     pub(super) rhythm: Rhythm,
     /// That of its regular steps.
     pub(super) weight: Weight,
     /// The steps of the warm-up.
     skipped: u64,
     /// The start of its first step, and the end of the last that counts.
-    pub(in crate::analysis) first: Moment,
-    pub(in crate::analysis) last: Moment,
-    pub(in crate::analysis) steps: u64,
+    pub(crate) first: Moment,
+    pub(crate) last: Moment,
+    pub(crate) steps: u64,
     /// The step under way, unless the last has ended.
     open: Option<OpenStep>,
     /// The ordinal of the latest launch that had the anchor.
@@ -37,15 +37,15 @@ pub(in crate::analysis) struct Phase {
     latest_duration: u64,
     unconfirmed: Vec<Step>,
     durations: Durations,
-    pub(in crate::analysis) history: History<StepSums>,
+    pub(crate) history: History<StepSums>,
     pub(super) work: DeferredSums,
 }
 
 #[derive(Clone, Copy, Default)]
-pub(in crate::analysis) struct Moment {
-    pub(in crate::analysis) time: u64,
+pub(crate) struct Moment {
+    pub(crate) time: u64,
     /// Of all the time before it.
-    pub(in crate::analysis) ledger: Ledger,
+    pub(crate) ledger: Ledger,
 }
 
 #[derive(Clone, Copy)]
@@ -69,10 +69,10 @@ struct Step {
 
 /// Of regular steps.
 #[derive(Clone, Copy, Default)]
-pub(in crate::analysis) struct StepSums {
-    pub(in crate::analysis) count: u64,
-    pub(in crate::analysis) duration: u64,
-    pub(in crate::analysis) compute: u64,
+pub(crate) struct StepSums {
+    pub(crate) count: u64,
+    pub(crate) duration: u64,
+    pub(crate) compute: u64,
 }
 
 impl AddAssign for StepSums {
@@ -108,7 +108,7 @@ impl Phase {
         }
     }
 
-    /// `launch` has the anchor. `draw` is given the number and the span of each step that now counts.
+    /// `launch` has the anchor. `draw` is given the number and span of each step that now counts.
     pub(super) fn meet_anchor(
         &mut self,
         launch: &Launch,
@@ -189,17 +189,17 @@ impl Phase {
         }
     }
 
-    pub(in crate::analysis) fn step_range(&self) -> Option<StepRange> {
+    pub(crate) fn step_range(&self) -> Option<StepRange> {
         self.rhythm.anchor.step()
     }
 
     /// That of its steps.
-    pub(in crate::analysis) fn work(&self) -> &WorkSums {
+    pub(crate) fn work(&self) -> &WorkSums {
         &self.work.confirmed
     }
 
     /// Fills in what is about the steps' times. `origin` is what offsets count from.
-    pub(in crate::analysis) fn describe(&self, steady: &mut Steady, origin: u64) {
+    pub(crate) fn describe(&self, steady: &mut Steady, origin: u64) {
         let percentile = |percent| self.durations.percentile(percent);
         steady.steps = self.steps;
         steady.step_ns = percentile(50);

@@ -16,12 +16,12 @@ use crate::summary::ledger::{Count, Ledger};
 
 const MOST_PHASES: usize = 4;
 
-/// A loop with less of a [share](Weight::share_of) of the rest of a run is a part of start-up, before
-/// work that does not repeat.
+/// A loop with less of a [share](Weight::share_of) of the rest of a run is a part of start-up,
+/// before work that does not repeat.
 const LEAST_SHARE: u64 = 200_000;
 
 #[derive(Default)]
-pub(in crate::analysis) struct Phases {
+pub(crate) struct Phases {
     phases: Vec<Phase>,
     /// The index in this block at which a new one begins, with the steps of its warm-up.
     beginning: Option<(usize, Rhythm, u64)>,
@@ -31,22 +31,18 @@ pub(in crate::analysis) struct Phases {
 
 /// How the last block ends.
 #[derive(Clone, Copy)]
-pub(in crate::analysis) struct Ending {
+pub(crate) struct Ending {
     /// Whether the program's loop may go on after it.
-    pub(in crate::analysis) is_mid_run: bool,
+    pub(crate) is_mid_run: bool,
     /// Whether work was left out at the window's end, so that the last step is not whole.
-    pub(in crate::analysis) is_clipped: bool,
+    pub(crate) is_clipped: bool,
     /// The [bits](Launch::step_bit) of the steps that ended after the last launch.
-    pub(in crate::analysis) ended_steps: u32,
+    pub(crate) ended_steps: u32,
 }
 
 impl Phases {
-    /// Looks ahead at a block. Returns how many of its launches at least to pass before the next look.
-    pub(in crate::analysis) fn survey(
-        &mut self,
-        block: &[Launch],
-        ending: Option<Ending>,
-    ) -> usize {
+    /// Looks ahead at a block. Returns the fewest of its launches to pass before the next look.
+    pub(crate) fn survey(&mut self, block: &[Launch], ending: Option<Ending>) -> usize {
         let known = Vec::from_iter(
             self.phases
                 .iter()
@@ -89,7 +85,7 @@ impl Phases {
     }
 
     /// Call this when the work before the launch at `index` has ended, which is at `time`.
-    pub(in crate::analysis) fn end_before(
+    pub(crate) fn end_before(
         &mut self,
         index: usize,
         time: u64,
@@ -108,7 +104,7 @@ impl Phases {
     }
 
     /// Call this when its work begins.
-    pub(in crate::analysis) fn pass(
+    pub(crate) fn pass(
         &mut self,
         index: usize,
         launch: &Launch,
@@ -132,14 +128,14 @@ impl Phases {
     }
 
     /// As [`WorkSums::add`](super::WorkSums::add).
-    pub(in crate::analysis) fn add_work(&mut self, name: usize, sums: [u64; 3]) {
+    pub(crate) fn add_work(&mut self, name: usize, sums: [u64; 3]) {
         self.phases
             .iter_mut()
             .for_each(|it| it.work.add(name, sums));
     }
 
     /// `ledger` is that of the whole run.
-    pub(in crate::analysis) fn main(self, ledger: &Ledger) -> Option<Phase> {
+    pub(crate) fn main(self, ledger: &Ledger) -> Option<Phase> {
         let whole = weight_of(ledger);
         let matters = |it: &Phase| {
             let rest = whole.since(weight_of(&it.first.ledger));

@@ -9,11 +9,11 @@ use crate::summary::add;
 use crate::summary::ledger::scale;
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(in crate::analysis) struct Weight {
-    pub(in crate::analysis) time: u64,
-    pub(in crate::analysis) busy: u64,
+pub(crate) struct Weight {
+    pub(crate) time: u64,
+    pub(crate) busy: u64,
     /// Kernels, copies and sets.
-    pub(in crate::analysis) pieces: u64,
+    pub(crate) pieces: u64,
 }
 
 impl AddAssign for Weight {

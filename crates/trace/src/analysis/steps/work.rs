@@ -2,10 +2,10 @@
 
 /// The count, the time and the bytes of the work of each name, by the name's number.
 #[derive(Clone, Default)]
-pub(in crate::analysis) struct WorkSums(pub(in crate::analysis) Vec<[u64; 3]>);
+pub(crate) struct WorkSums(pub(crate) Vec<[u64; 3]>);
 
 impl WorkSums {
-    pub(in crate::analysis) fn add(&mut self, name: usize, more: [u64; 3]) {
+    pub(crate) fn add(&mut self, name: usize, more: [u64; 3]) {
         if self.0.len() <= name {
             self.0.resize(name + 1, [0; 3]);
         }
@@ -14,7 +14,7 @@ impl WorkSums {
         }
     }
 
-    pub(in crate::analysis) fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         other
             .0
             .iter()

@@ -11,7 +11,7 @@ const SHORTEST: u64 = 20_000;
 /// Gaps of one cause are one slice if no more than this lies between them.
 const NEAR: u64 = 50_000;
 
-pub(in crate::analysis) type Slices = Vec<(Range<u64>, OverlayKind)>;
+pub(crate) type Slices = Vec<(Range<u64>, OverlayKind)>;
 
 #[derive(Default)]
 pub(super) struct Drawing {

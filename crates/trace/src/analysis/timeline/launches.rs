@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::work::Piece;
-use crate::analysis::host::{Action, Cursor, Log, StepRange};
+use crate::analysis::host::{Action, Cursor, LaunchCall, Log, StepRange};
 use crate::analysis::steps::{Launch, Symbol, Weight};
 use crate::summary::ledger::Class;
 
@@ -40,10 +40,9 @@ pub(super) struct Traced {
 struct ProcessState {
     cursor: Cursor,
     latest: Option<Latest>,
-    /// A small copy to the host that may be waited for, by its place among all the work.
-    readback: Option<usize>,
-    /// Whether the call of the latest launch held its thread up until the work had ended.
-    has_blocked: bool,
+    /// A small copy to the host that may be waited for: its place among all the work, and whether
+    /// its call lasted until it had ended.
+    readback: Option<(usize, bool)>,
     /// The name that each graph goes by.
     graph_names: FxHashMap<u32, u32>,
 }
@@ -58,92 +57,82 @@ struct Latest {
 
 impl Block {
     pub(super) fn add(&mut self, mut piece: Piece, log: &mut Log) {
-        let state = self.processes.entry(piece.process).or_default();
-        let call = piece
-            .launch
-            .and_then(|number| log.launch(number))
-            .map(|call| {
-                let before = *call;
-                call.has_work = true;
-                before
-            });
-        let is_first = match call {
-            Some(call) => !call.has_work,
-            None => {
-                piece.launch.is_none() || state.latest.is_none_or(|it| it.number != piece.launch)
-            }
+        let call = piece.launch.and_then(|number| log.claim(number));
+        let is_first = match (call, piece.launch) {
+            (Some(call), _) => !call.has_work,
+            (None, None) => true,
+            (None, number) => (self.processes.get(&piece.process).and_then(|it| it.latest))
+                .is_none_or(|it| it.number != number),
         };
         if is_first {
-            let called = call.map_or(piece.start, |it| it.start);
-            let graph = piece.graph.filter(|_| piece.launch.is_some());
-            let symbol = Symbol {
-                process: piece.process,
-                is_graph: graph.is_some(),
-                number: state.name_of(graph.unwrap_or(0), piece.name.0),
-            };
-            let mut launch = Launch {
-                at: Weight {
-                    time: piece.start,
-                    busy: self.busy,
-                    pieces: (self.passed + self.work.len()) as u64,
-                },
-                ordinal: state.latest.map_or(0, |it| it.ordinal + 1),
-                symbol,
-                graph: graph.unwrap_or(0),
-                previous: state.latest.map(|it| it.symbol).unwrap_or_default(),
-                delay: state
-                    .latest
-                    .map_or(0, |it| called.saturating_sub(it.called)),
-                thread: call.map_or(0, |it| it.thread),
-                is_kernel: piece.name.is_kernel() || symbol.is_graph,
-                role: piece.role,
-                follows_pause: piece.start.saturating_sub(self.end) > PAUSE,
-                ..Launch::default()
-            };
-            let was_blocked = std::mem::take(&mut state.has_blocked);
-            if call.is_some() {
-                state.read_up_to(called, log, &mut launch);
-            }
-            let place = state
-                .readback
-                .take()
-                .and_then(|it| it.checked_sub(self.passed));
-            if let Some(readback) = place.and_then(|it| self.work.get_mut(it)) {
-                let is_seen = launch.follows_wait || was_blocked;
-                readback.is_awaited_unseen =
-                    !is_seen && call.is_some() && called >= readback.piece.end;
-                launch.follows_wait = is_seen || readback.is_awaited_unseen;
-                if !launch.follows_wait {
-                    readback.piece.class = Class::SmallCopy;
-                }
-            }
-            let ordinal = launch.ordinal;
-            state.latest = Some(Latest {
-                number: piece.launch,
-                ordinal,
-                symbol,
-                called,
-            });
-            self.launches.push(launch);
+            self.add_launch(&piece, call, log);
         }
         if piece.class == Class::Readback {
             match call.filter(|_| piece.graph.is_none()) {
                 Some(call) => {
-                    state.readback = Some(self.passed + self.work.len());
-                    state.has_blocked = call.end >= piece.end;
+                    let state = self.processes.entry(piece.process).or_default();
+                    state.readback = Some((self.passed + self.work.len(), call.end >= piece.end));
                 }
                 None => piece.class = Class::SmallCopy,
             }
         }
         self.busy += piece.end.saturating_sub(piece.start.max(self.end));
         self.end = self.end.max(piece.end);
-        let call = call.map(|it| (it.end, it.thread));
         self.work.push(Traced {
             piece,
-            call,
+            call: call.map(|it| (it.end, it.thread)),
             is_first,
             is_awaited_unseen: false,
         });
+    }
+
+    fn add_launch(&mut self, piece: &Piece, call: Option<LaunchCall>, log: &Log) {
+        let state = self.processes.entry(piece.process).or_default();
+        let (latest, called) = (state.latest, call.map_or(piece.start, |it| it.start));
+        let graph = piece.graph.filter(|_| piece.launch.is_some());
+        let symbol = Symbol {
+            process: piece.process,
+            is_graph: graph.is_some(),
+            number: state.name_of(graph.unwrap_or(0), piece.name.0),
+        };
+        let mut launch = Launch {
+            at: Weight {
+                time: piece.start,
+                busy: self.busy,
+                pieces: (self.passed + self.work.len()) as u64,
+            },
+            ordinal: latest.map_or(0, |it| it.ordinal + 1),
+            symbol,
+            graph: graph.unwrap_or(0),
+            previous: latest.map(|it| it.symbol).unwrap_or_default(),
+            delay: latest.map_or(0, |it| called.saturating_sub(it.called)),
+            thread: call.map_or(0, |it| it.thread),
+            is_kernel: piece.name.is_kernel() || symbol.is_graph,
+            role: piece.role,
+            follows_pause: piece.start.saturating_sub(self.end) > PAUSE,
+            ..Launch::default()
+        };
+        state.latest = Some(Latest {
+            number: piece.launch,
+            ordinal: launch.ordinal,
+            symbol,
+            called,
+        });
+        if call.is_some() {
+            state.read_up_to(called, log, &mut launch);
+        }
+        // Only the next launch tells whether the host waited for a small copy.
+        if let Some((place, has_blocked)) = state.readback.take()
+            && let Some(copy) = place.checked_sub(self.passed).map(|it| &mut self.work[it])
+        {
+            let is_seen = launch.follows_wait || has_blocked;
+            copy.is_awaited_unseen = !is_seen && call.is_some() && called >= copy.piece.end;
+            launch.follows_wait = is_seen || copy.is_awaited_unseen;
+            if !launch.follows_wait {
+                copy.piece.class = Class::SmallCopy;
+            }
+        }
+        self.launches.push(launch);
     }
 
     pub(super) fn remove_first(&mut self, work: usize, launches: usize) {

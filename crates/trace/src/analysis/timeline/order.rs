@@ -23,10 +23,10 @@ const MOST_WAITING: usize = 1 << 19;
 const BLOCK: usize = 1 << 17;
 
 /// By process.
-pub(in crate::analysis) type Logs = FxHashMap<u32, Log>;
+pub(crate) type Logs = FxHashMap<u32, Log>;
 
 #[derive(Default)]
-pub(in crate::analysis) struct Timeline {
+pub(crate) struct Timeline {
     waiting: Vec<Piece>,
     /// How many were left when they were last settled, and the start of the last that was.
     left: usize,
@@ -40,18 +40,18 @@ pub(in crate::analysis) struct Timeline {
 }
 
 impl Timeline {
-    pub(in crate::analysis) fn new(is_drawn: bool) -> Self {
+    pub(crate) fn new(is_drawn: bool) -> Self {
         let mut timeline = Self::default();
         timeline.sweep.drawing.is_on = is_drawn;
         timeline
     }
 
-    pub(in crate::analysis) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.processes.is_empty()
     }
 
     /// Returns whether it is time to [settle](Self::settle).
-    pub(in crate::analysis) fn add(&mut self, piece: Piece) -> bool {
+    pub(crate) fn add(&mut self, piece: Piece) -> bool {
         if let Err(at) = self.processes.binary_search(&piece.process) {
             self.processes.insert(at, piece.process);
         }
@@ -79,7 +79,7 @@ impl Timeline {
     }
 
     /// Adds the work of another device that has turned out to be the same GPU.
-    pub(in crate::analysis) fn merge(&mut self, mut other: Self) {
+    pub(crate) fn merge(&mut self, mut other: Self) {
         if other.settled > self.settled {
             mem::swap(self, &mut other);
         }
@@ -108,7 +108,7 @@ impl Timeline {
     }
 
     /// Accounts for the work that nothing can come before any more.
-    pub(in crate::analysis) fn settle(&mut self, logs: &mut Logs) {
+    pub(crate) fn settle(&mut self, logs: &mut Logs) {
         self.sort(logs);
         let latest = self.waiting.last().map_or(0, |it| it.start);
         let old = self
@@ -121,7 +121,7 @@ impl Timeline {
     }
 
     /// The time from which it still needs the log of `process`, if it does.
-    pub(in crate::analysis) fn needs(&self, process: u32) -> Option<u64> {
+    pub(crate) fn needs(&self, process: u32) -> Option<u64> {
         self.processes.binary_search(&process).ok()?;
         let for_launches = self
             .block
@@ -138,11 +138,11 @@ impl Timeline {
         )
     }
 
-    pub(in crate::analysis) fn processes(&self) -> &[u32] {
+    pub(crate) fn processes(&self) -> &[u32] {
         &self.processes
     }
 
-    pub(in crate::analysis) fn take_slices(&mut self) -> Slices {
+    pub(crate) fn take_slices(&mut self) -> Slices {
         mem::take(&mut self.sweep.drawing.slices)
     }
 
@@ -168,7 +168,7 @@ impl Timeline {
     }
 
     /// Searches the block for steps, and sweeps as much of it as that allows.
-    pub(in crate::analysis) fn search_block(&mut self, logs: &mut Logs) {
+    pub(crate) fn search_block(&mut self, logs: &mut Logs) {
         let launches = self.sweep.phases.survey(&self.block.launches, None);
         // However the work is spread over the launches, each search pays for some.
         let quarter = &self.block.work[..self.block.work.len() / 4];
@@ -196,7 +196,7 @@ impl Timeline {
 
     /// `stop` is the end of a window that the program outlasted. Work that was launched after that
     /// has no records, so no later time is judged. Nor is the time up to it, if work `is_missing`.
-    pub(in crate::analysis) fn finish(
+    pub(crate) fn finish(
         mut self,
         stop: Option<u64>,
         is_missing: bool,

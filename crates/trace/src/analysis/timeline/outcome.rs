@@ -8,15 +8,15 @@ use crate::analysis::steps::{Phase, WorkSums};
 use crate::summary::Cause;
 use crate::summary::ledger::Ledger;
 
-pub(in crate::analysis) struct Outcome {
-    pub(in crate::analysis) span: Range<u64>,
-    pub(in crate::analysis) ends_with_window: bool,
-    pub(in crate::analysis) ledger: Ledger,
-    pub(in crate::analysis) gaps: Vec<Range<u64>>,
-    pub(in crate::analysis) work: WorkSums,
+pub(crate) struct Outcome {
+    pub(crate) span: Range<u64>,
+    pub(crate) ends_with_window: bool,
+    pub(crate) ledger: Ledger,
+    pub(crate) gaps: Vec<(Range<u64>, Cause)>,
+    pub(crate) work: WorkSums,
     /// The steady state, and its ledger.
-    pub(in crate::analysis) steady: Option<(Phase, Ledger)>,
-    pub(in crate::analysis) processes: Vec<u32>,
+    pub(crate) steady: Option<(Phase, Ledger)>,
+    pub(crate) processes: Vec<u32>,
 }
 
 impl Outcome {
@@ -61,7 +61,7 @@ impl Outcome {
             late.cover(span, own);
             ledger += own;
         }
-        gaps.retain(|gap| !late.fills_most_of(gap));
+        gaps.retain(|gap| !late.fills_most_of(&gap.0));
         let steady = phase.map(|phase| (phase, stretches[1].1));
         Some(Self {
             span,

@@ -24,8 +24,8 @@ pub(super) struct Sweep {
     /// The end of the work so far of each class, and of all.
     ends: [u64; Class::ALL.len()],
     pub(super) end: u64,
-    /// Longest first.
-    pub(super) gaps: Vec<Range<u64>>,
+    /// Longest first, each with its main cause.
+    pub(super) gaps: Vec<(Range<u64>, Cause)>,
     pub(super) causes: FxHashMap<u32, Causes>,
     pub(super) phases: Phases,
     pub(super) drawing: Drawing,
@@ -130,9 +130,9 @@ impl Sweep {
         }
         self.drawing.gap(span.clone(), main.0);
         let length = |gap: &Range<u64>| gap.end - gap.start;
-        if (self.gaps.get(LONGEST_GAPS - 1)).is_none_or(|least| length(&span) > length(least)) {
-            self.gaps.push(span);
-            self.gaps.sort_by_key(|gap| Reverse(length(gap)));
+        if (self.gaps.get(LONGEST_GAPS - 1)).is_none_or(|least| length(&span) > length(&least.0)) {
+            self.gaps.push((span, main.0));
+            self.gaps.sort_by_key(|gap| Reverse(length(&gap.0)));
             self.gaps.truncate(LONGEST_GAPS);
         }
     }

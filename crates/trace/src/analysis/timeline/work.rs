@@ -10,19 +10,19 @@ use crate::summary::ledger::Class;
 const SMALL_COPY: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
-pub(in crate::analysis) struct Piece {
-    pub(in crate::analysis) start: u64,
-    pub(in crate::analysis) end: u64,
-    pub(in crate::analysis) bytes: u64,
-    pub(in crate::analysis) process: u32,
-    pub(in crate::analysis) stream: u32,
-    pub(in crate::analysis) launch: Option<u32>,
+pub(crate) struct Piece {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) bytes: u64,
+    pub(crate) process: u32,
+    pub(crate) stream: u32,
+    pub(crate) launch: Option<u32>,
     /// It is 0 if the trace does not say which graph.
-    pub(in crate::analysis) graph: Option<u32>,
-    pub(in crate::analysis) name: WorkName,
+    pub(crate) graph: Option<u32>,
+    pub(crate) name: WorkName,
     /// A small copy to the host is a readback until it is known that nothing waits for it.
-    pub(in crate::analysis) class: Class,
-    pub(in crate::analysis) role: Role,
+    pub(crate) class: Class,
+    pub(crate) role: Role,
 }
 
 impl Piece {
@@ -46,31 +46,31 @@ impl Piece {
 
 /// A place in the tally of kernels, or in that of copies and sets.
 #[derive(Clone, Copy)]
-pub(in crate::analysis) struct WorkName(pub(in crate::analysis) u32);
+pub(crate) struct WorkName(pub(crate) u32);
 
 impl WorkName {
-    pub(in crate::analysis) fn new(place: usize, is_kernel: bool) -> Self {
+    pub(crate) fn new(place: usize, is_kernel: bool) -> Self {
         Self(2 * place as u32 + u32::from(is_kernel))
     }
 
-    pub(in crate::analysis) fn place(self) -> usize {
+    pub(crate) fn place(self) -> usize {
         self.0 as usize / 2
     }
 
-    pub(in crate::analysis) fn is_kernel(self) -> bool {
+    pub(crate) fn is_kernel(self) -> bool {
         self.0 % 2 == 1
     }
 }
 
 /// What a kernel's name says.
 #[derive(Clone, Copy)]
-pub(in crate::analysis) struct KernelName {
-    pub(in crate::analysis) class: Class,
-    pub(in crate::analysis) role: Role,
+pub(crate) struct KernelName {
+    pub(crate) class: Class,
+    pub(crate) role: Role,
 }
 
 impl KernelName {
-    pub(in crate::analysis) fn of(name: &str) -> Self {
+    pub(crate) fn of(name: &str) -> Self {
         let name = name.replace("(anonymous namespace)", "").to_lowercase();
         // The types of its parameters do not count.
         let own = name.split(['<', '(']).next().unwrap_or_default();
@@ -91,22 +91,22 @@ impl KernelName {
         }
     }
 
-    pub(in crate::analysis) fn is_collective(name: &str) -> bool {
+    pub(crate) fn is_collective(name: &str) -> bool {
         Self::of(name).class == Class::Communication
     }
 }
 
 /// What a name such as `copy device to host (pageable)` says.
 #[derive(Clone, Copy)]
-pub(in crate::analysis) struct CopyName {
+pub(crate) struct CopyName {
     is_from_host: bool,
     is_to_host: bool,
     is_between_gpus: bool,
-    pub(in crate::analysis) is_pageable: bool,
+    pub(crate) is_pageable: bool,
 }
 
 impl CopyName {
-    pub(in crate::analysis) fn of(name: &str) -> Self {
+    pub(crate) fn of(name: &str) -> Self {
         Self {
             is_from_host: name.contains("host to"),
             is_to_host: name.contains("to host"),
@@ -115,7 +115,7 @@ impl CopyName {
         }
     }
 
-    pub(in crate::analysis) fn role(self) -> Role {
+    pub(crate) fn role(self) -> Role {
         if self.is_from_host {
             Role::Input
         } else {
@@ -123,7 +123,7 @@ impl CopyName {
         }
     }
 
-    pub(in crate::analysis) fn class(self, bytes: u64) -> Class {
+    pub(crate) fn class(self, bytes: u64) -> Class {
         match bytes {
             ..=SMALL_COPY if self.is_to_host => Class::Readback,
             ..=SMALL_COPY => Class::SmallCopy,
