@@ -13,7 +13,7 @@ use crate::identity;
 use crate::link::Link;
 use crate::protocol::{
     Call, Detail, Frame, LONGEST_KERNEL_NAME, LONGEST_TEXT, Marker, Message, Step, Stream, Times,
-    Work,
+    Work, copy_name,
 };
 
 pub(super) struct Encoder {
@@ -181,8 +181,7 @@ impl Encoder {
         if let Some(&number) = self.copies.get(&(direction, is_pageable)) {
             return number;
         }
-        let suffix = if is_pageable { " (pageable)" } else { "" };
-        let number = self.name(&format!("copy {direction}{suffix}"));
+        let number = self.name(&copy_name(direction, is_pageable));
         self.copies.insert((direction, is_pageable), number);
         number
     }

@@ -6,15 +6,13 @@ use cupti::activity::{Kind, Session};
 use cupti::{CallbackId, Cupti, Domain, Subscriber};
 use rustc_hash::FxHashMap;
 
-use crate::protocol::{Calls, Frame, Message};
+use crate::protocol::{Calls, Frame, Message, is_of_node, starts_work};
 
 pub(super) const KINDS: [Kind; 2] = [Kind::RuntimeCall, Kind::DriverCall];
 
 /// These call the driver's launches, which need callbacks anyway, since libraries use them too.
 /// With callbacks for both, a launch would cost more than it does with a record.
 const RUNTIME_LAUNCH: &str = "cudaLaunchKernel";
-
-const STARTS_WORK: &[&str] = &["Launch", "Memcpy", "Memset"];
 
 #[rustfmt::skip]
 const ALSO_KEY: &[&str] = &[
@@ -99,12 +97,11 @@ fn choose(name: &str, calls: Calls) -> Option<(&str, bool)> {
         .match_indices('_')
         .find(is_suffix)
         .map_or(name.len(), |it| it.0)];
-    // Those of a graph's nodes only describe work.
-    let has = |words: &[&str]| words.iter().any(|it| name.contains(it)) && !name.contains("Node");
-    let starts_work = has(STARTS_WORK);
+    let starts_work = starts_work(name);
+    let is_also_key = || ALSO_KEY.iter().any(|it| name.contains(it)) && !is_of_node(name);
     let is_chosen = match calls {
         Calls::None => false,
-        Calls::Key => starts_work || has(ALSO_KEY),
+        Calls::Key => starts_work || is_also_key(),
         Calls::All => true,
     };
     is_chosen.then_some((name, starts_work))

@@ -11,6 +11,7 @@ mod merge;
 mod ranges;
 mod readings;
 mod sink;
+mod spans;
 mod steps;
 mod tally;
 mod threads;

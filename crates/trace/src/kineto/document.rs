@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use cupti::activity::record::Direction;
-use nvkit_agent::protocol::LONGEST_KERNEL_NAME;
+use nvkit_agent::protocol::{LONGEST_KERNEL_NAME, copy_name, starts_work};
 use nvkit_core::text::cut;
 use serde_json::Value;
 
@@ -204,7 +204,7 @@ impl Collector {
             Kind::Kernel => name.strip_prefix("void ").unwrap_or(name),
             Kind::Set => "set",
             Kind::Copy => {
-                copy = copy_name(name);
+                copy = our_copy_name(name);
                 &copy
             }
             _ => name,
@@ -239,13 +239,6 @@ impl Document {
     }
 }
 
-pub(super) fn starts_work(function: &str) -> bool {
-    ["Launch", "Memcpy", "Memset"]
-        .iter()
-        .any(|it| function.contains(it))
-        && !function.contains("Node")
-}
-
 fn describe_work(work: &mut Activity, arguments: &Arguments<'_>) {
     let number = |number: Option<Number<'_>>| number.and_then(Number::whole).unwrap_or(0);
     work.bytes = number(arguments.bytes.or(arguments.shared_memory));
@@ -264,7 +257,7 @@ fn describe_work(work: &mut Activity, arguments: &Arguments<'_>) {
 }
 
 /// From such as `Memcpy HtoD (Pageable -> Device)`.
-fn copy_name(name: &str) -> String {
+fn our_copy_name(name: &str) -> String {
     let direction = match name.split(' ').nth(1).unwrap_or_default() {
         "HtoD" => Direction::HostToDevice,
         "DtoH" => Direction::DeviceToHost,
@@ -278,10 +271,5 @@ fn copy_name(name: &str) -> String {
         "DtoA" => Direction::DeviceToArray,
         _ => Direction::Unknown,
     };
-    let suffix = if name.contains("Pageable") {
-        " (pageable)"
-    } else {
-        ""
-    };
-    format!("copy {direction}{suffix}")
+    copy_name(direction, name.contains("Pageable"))
 }

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
+use nvkit_agent::protocol::starts_work;
+
 use super::activity::{Activity, Kind};
 use super::document::{self, Document};
 use super::json::Json;
@@ -86,11 +88,7 @@ impl<R: Read> Reader<R> {
         }
         self.events.extend(opening(&document, start));
         self.trace = Some(OpenTrace {
-            starts_work: document
-                .names
-                .iter()
-                .map(|it| document::starts_work(it))
-                .collect(),
+            starts_work: document.names.iter().map(|it| starts_work(it)).collect(),
             document,
             activities,
             start,

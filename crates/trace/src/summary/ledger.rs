@@ -108,6 +108,11 @@ impl Ledger {
         sum(&self.0[..CAUSES])
     }
 
+    /// `time` as a part of the duration.
+    pub(crate) fn share(&self, time: u64) -> f64 {
+        time as f64 / self.duration().max(1) as f64
+    }
+
     pub(crate) fn parts(&self) -> Parts {
         let idle = Cause::ALL.map(|cause| Idle {
             cause,

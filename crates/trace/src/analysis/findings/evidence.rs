@@ -55,14 +55,10 @@ impl Evidence {
         }
     }
 
-    pub(super) fn share(&self, time: u64) -> f64 {
-        time as f64 / self.ledger.duration().max(1) as f64
-    }
-
     /// The time that a class of copies costs.
     pub(super) fn exposed(&self, class: Class) -> u64 {
         let time = self.ledger[class];
-        if class == Class::DeviceCopy && self.share(time) < LEAST_ON_DEVICE {
+        if class == Class::DeviceCopy && self.ledger.share(time) < LEAST_ON_DEVICE {
             0
         } else {
             time
@@ -77,7 +73,8 @@ impl Evidence {
             FindingKind::Synchronization => self.ledger[Count::Waits].saturating_mul(2),
             _ => return None,
         };
-        Some((self.share(calls) * self.call_cost as f64).min(share)).filter(|it| *it >= 0.005)
+        Some((self.ledger.share(calls) * self.call_cost as f64).min(share))
+            .filter(|it| *it >= 0.005)
     }
 
     /// The median time of a kernel, where each has the mean of its name.

@@ -61,7 +61,7 @@ pub(super) fn judge(summary: &mut Summary) {
     let share_of = |times: &[u64]| {
         times
             .iter()
-            .map(|&it| evidence.share(it))
+            .map(|&it| evidence.ledger.share(it))
             .sum::<f64>()
             .min(1.0)
     };

@@ -23,12 +23,8 @@ struct Member {
 }
 
 impl Member {
-    fn share(&self, time: u64) -> f64 {
-        time as f64 / self.ledger.duration().max(1) as f64
-    }
-
     fn exposed(&self) -> f64 {
-        self.share(self.ledger[Class::Communication])
+        self.ledger.share(self.ledger[Class::Communication])
     }
 }
 
@@ -117,7 +113,7 @@ fn members(gpus: &[(&Trace, &Gpu)]) -> Vec<Member> {
 fn difference(slow: &Member, typical: &Member) -> String {
     let parts = |it: &Member| {
         let named = it.rank.parts.named().into_iter();
-        BTreeMap::from_iter(named.map(|(name, time)| (name, it.share(time))))
+        BTreeMap::from_iter(named.map(|(name, time)| (name, it.ledger.share(time))))
     };
     let Some((part, own, theirs)) = largest_excess(parts(slow), parts(typical)) else {
         return String::new();
@@ -135,7 +131,7 @@ fn difference(slow: &Member, typical: &Member) -> String {
     }
     let kernels = |it: &Member| {
         let totals = Total::merge(it.kernels.clone()).into_iter();
-        BTreeMap::from_iter(totals.map(|total| (total.name, it.share(total.time_ns))))
+        BTreeMap::from_iter(totals.map(|total| (total.name, it.ledger.share(total.time_ns))))
     };
     let kernel = largest_excess(kernels(slow), kernels(typical))
         .map(|(name, ..)| format!(", most of all in {}", short_kernel_names([&*name])[0]));

@@ -62,7 +62,10 @@ fn largest<'a>(totals: impl Iterator<Item = &'a Total>, evidence: &Evidence) -> 
     let totals = Vec::from_iter(totals.take(3));
     let names = short_kernel_names(totals.iter().map(|it| &*it.name));
     let with_share = |(name, total): (String, &Total)| {
-        format!("{name} ({})", percent(evidence.share(total.time_ns), 1.0))
+        format!(
+            "{name} ({})",
+            percent(evidence.ledger.share(total.time_ns), 1.0)
+        )
     };
     let mut all = Vec::from_iter(names.into_iter().zip(totals).map(with_share));
     let last = all.pop()?;
@@ -77,13 +80,13 @@ fn gpu_bound(evidence: &Evidence) -> Vec<String> {
     let mut text = vec!["The job is GPU-bound, so only faster or fewer kernels would help.".into()];
     let kernels = largest(evidence.kernels.iter(), evidence);
     text.extend(kernels.map(|it| format!("The most time goes to {it}.")));
-    if let gaps @ 0.1.. = evidence.share(evidence.ledger[Cause::Scheduling]) {
+    if let gaps @ 0.1.. = evidence.ledger.share(evidence.ledger[Cause::Scheduling]) {
         text.push(format!(
             "They are so short that the gaps between them take {}, which fusing them would save.",
             percent(gaps, 1.0)
         ));
     }
-    if let held @ 0.5.. = evidence.share(evidence.throttling.time) {
+    if let held @ 0.5.. = evidence.ledger.share(evidence.throttling.time) {
         let limit = if evidence.throttling.is_for_heat {
             "heat"
         } else {
@@ -236,7 +239,7 @@ fn throttling(evidence: &Evidence) -> Vec<String> {
     vec![
         format!(
             "The clocks are lowered for {limit} {} of the time{}, and a step then takes {} longer.",
-            percent(evidence.share(it.time), 1.0),
+            percent(evidence.ledger.share(it.time), 1.0),
             clocks.unwrap_or_default(),
             percent(it.cost as f64, it.time.saturating_sub(it.cost) as f64),
         ),

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::launch::{Anchor, Launch};
 use super::nesting::is_inner_the_step;
 use super::recurrence::{Recurrence, between, duration, length, median, weight};
+use crate::analysis::spans::overlap;
 
 /// The steps of `launches`, if they have any. `ends_run` says that the last step ends in them.
 pub(super) fn find(launches: &[Launch], ends_run: bool) -> Option<Recurrence> {
@@ -24,7 +25,7 @@ pub(super) fn find(launches: &[Launch], ends_run: bool) -> Option<Recurrence> {
     let is_of_main_loop = |it: &Recurrence| {
         found.as_ref().is_none_or(|found| {
             let extent = found.extent();
-            2 * shared(&marked_extent(it, launches), &extent) >= extent.len()
+            2 * overlap(&marked_extent(it, launches), &extent) >= extent.len()
                 || score(it) > found.score(launches)
         })
     };
@@ -41,17 +42,13 @@ fn marked_extent(marked: &Recurrence, launches: &[Launch]) -> Range<usize> {
     first..end.unwrap_or(launches.len()) - 1
 }
 
-fn shared(a: &Range<usize>, b: &Range<usize>) -> usize {
-    a.end.min(b.end).saturating_sub(a.start.max(b.start))
-}
-
 fn repetition(mut all: Vec<Recurrence>, launches: &[Launch], ends_run: bool) -> Option<Recurrence> {
     // The loop that is most of the run, and those in it and around it.
     let main = all.iter().min_by_key(|it| Reverse(it.score(launches)))?;
     let (extent, coverage) = (main.extent(), main.coverage());
     all.retain(|it| {
         let own = it.extent();
-        3 * it.coverage() >= coverage && 2 * shared(&own, &extent) >= own.len().min(extent.len())
+        3 * it.coverage() >= coverage && 2 * overlap(&own, &extent) >= own.len().min(extent.len())
     });
     all.sort_by_key(|it| Reverse(it.rhythm.period));
 

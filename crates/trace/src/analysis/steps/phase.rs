@@ -13,7 +13,7 @@ use super::work::{DeferredSums, WorkSums};
 use crate::analysis::history::History;
 use crate::analysis::host::StepRange;
 use crate::summary::Steady;
-use crate::summary::ledger::{Class, Count, Ledger};
+use crate::summary::ledger::{Class, Ledger};
 
 /// Of the steps that do not count yet, the most whose times are kept.
 const MOST_UNCONFIRMED: usize = 1 << 12;
@@ -41,7 +41,7 @@ pub(crate) struct Phase {
     pub(super) work: DeferredSums,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Moment {
     pub(crate) time: u64,
     /// Of all the time before it.
@@ -52,18 +52,16 @@ pub(crate) struct Moment {
 struct OpenStep {
     start: u64,
     ordinal: u64,
-    /// Those before it.
-    busy: u64,
+    /// Those of the time before it.
+    weight: Weight,
     compute: u64,
-    pieces: u64,
 }
 
 struct Step {
     number: u64,
     span: Range<u64>,
-    busy: u64,
+    weight: Weight,
     compute: u64,
-    pieces: u64,
     is_regular: bool,
 }
 
@@ -140,9 +138,8 @@ impl Phase {
         self.unconfirmed.push(Step {
             number: self.skipped + self.ended,
             span: open.start..end,
-            busy: ledger.busy() - open.busy,
+            weight: Weight::of(ledger).since(open.weight),
             compute: ledger[Class::Compute] - open.compute,
-            pieces: ledger[Count::Pieces] - open.pieces,
             is_regular,
         });
         // Two slow ones in a row are the job's new pace.
@@ -162,20 +159,16 @@ impl Phase {
         for Step {
             number,
             span,
-            busy,
+            weight,
             compute,
-            pieces,
             is_regular,
         } in self.unconfirmed.drain(..)
         {
             let duration = span.end - span.start;
-            self.durations.add(number, span.start, duration, busy);
+            self.durations
+                .add(number, span.start, duration, weight.busy);
             if is_regular {
-                self.weight += self.rhythm.capped(Weight {
-                    time: duration,
-                    busy,
-                    pieces,
-                });
+                self.weight += self.rhythm.capped(weight);
                 self.history.add(
                     span.clone(),
                     StepSums {
@@ -213,9 +206,8 @@ impl OpenStep {
         Self {
             start: launch.at.time,
             ordinal: launch.ordinal,
-            busy: ledger.busy(),
+            weight: Weight::of(ledger),
             compute: ledger[Class::Compute],
-            pieces: ledger[Count::Pieces],
         }
     }
 }

@@ -12,7 +12,7 @@ use super::pattern;
 use super::phase::Phase;
 use super::recurrence::{Recurrence, Rhythm, between, length};
 use super::weight::Weight;
-use crate::summary::ledger::{Count, Ledger};
+use crate::summary::ledger::Ledger;
 
 const MOST_PHASES: usize = 4;
 
@@ -120,7 +120,7 @@ impl Phases {
         }
         if let Some((_, rhythm, skipped)) = self.beginning.take_if(|it| it.0 == index) {
             self.phases
-                .sort_by_key(|it| Reverse(it.rhythm.score(it.weight, weight_of(ledger))));
+                .sort_by_key(|it| Reverse(it.rhythm.score(it.weight, Weight::of(ledger))));
             self.phases.truncate(MOST_PHASES - 1);
             self.phases
                 .insert(0, Phase::new(rhythm, skipped, launch, ledger));
@@ -136,9 +136,9 @@ impl Phases {
 
     /// `ledger` is that of the whole run.
     pub(crate) fn main(self, ledger: &Ledger) -> Option<Phase> {
-        let whole = weight_of(ledger);
+        let whole = Weight::of(ledger);
         let matters = |it: &Phase| {
-            let rest = whole.since(weight_of(&it.first.ledger));
+            let rest = whole.since(Weight::of(&it.first.ledger));
             it.step_range().is_some() || it.weight.share_of(rest) >= LEAST_SHARE
         };
         let phases = self
@@ -146,14 +146,6 @@ impl Phases {
             .into_iter()
             .filter(|it| it.steps > 0 && matters(it));
         phases.max_by_key(|it| it.rhythm.score(it.weight, whole))
-    }
-}
-
-fn weight_of(ledger: &Ledger) -> Weight {
-    Weight {
-        time: ledger.duration(),
-        busy: ledger.busy(),
-        pieces: ledger[Count::Pieces],
     }
 }
 

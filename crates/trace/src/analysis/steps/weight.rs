@@ -6,7 +6,7 @@
 use std::ops::AddAssign;
 
 use crate::summary::add;
-use crate::summary::ledger::scale;
+use crate::summary::ledger::{Count, Ledger, scale};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Weight {
@@ -25,6 +25,14 @@ impl AddAssign for Weight {
 }
 
 impl Weight {
+    pub(super) fn of(ledger: &Ledger) -> Self {
+        Self {
+            time: ledger.duration(),
+            busy: ledger.busy(),
+            pieces: ledger[Count::Pieces],
+        }
+    }
+
     pub(super) fn since(self, earlier: Self) -> Self {
         Self {
             time: self.time - earlier.time,

@@ -9,8 +9,8 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::backlog::{BLOCKING, Backlog};
-use super::work::overlap;
 use crate::analysis::host::{Action, Cursor, Entry, Log};
+use crate::analysis::spans::overlap;
 use crate::summary::Cause;
 use crate::summary::ledger::{Class, Count, Ledger};
 

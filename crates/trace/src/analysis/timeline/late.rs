@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use super::work::overlap;
+use crate::analysis::spans::overlap;
 use crate::summary::add;
 use crate::summary::ledger::{Class, Ledger, scale};
 

@@ -233,7 +233,8 @@ impl Timeline {
         self.sweep.run_until(limit, Some(count));
         if let Some(stop) = stop {
             let log = logs.entry(self.sweep.process).or_default();
-            self.sweep.idle_at_end(stop, has_calls, log);
+            self.sweep
+                .idle_until(stop, has_calls.then_some(stop), false, log);
         }
         self.sweep.drawing.finish();
         let slices = self.take_slices();

@@ -43,17 +43,14 @@ impl Sweep {
         self.process = piece.process;
         let is_readback = piece.class == Class::Readback;
         let waits = self.ledger[Count::Waits];
-        self.idle_until(piece.start, log, |causes, span, has_unseen_wait| {
-            if let (Some((_, thread)), true) = (work.call, work.is_first) {
-                causes.add_launcher(thread);
-            }
-            Gap {
-                span,
-                launched: work.call.map(|it| it.0),
-                precedes_readback: is_readback,
-                has_unseen_wait: has_unseen_wait || work.is_awaited_unseen,
-            }
-        });
+        if let (Some((_, thread)), true) = (work.call, work.is_first) {
+            self.causes
+                .entry(piece.process)
+                .or_default()
+                .add_launcher(thread);
+        }
+        self.has_unseen_wait |= work.is_awaited_unseen;
+        self.idle_until(piece.start, work.call.map(|it| it.0), is_readback, log);
         if let Some((index, launch)) = launch {
             // The gap may have counted it.
             self.ledger[Count::Waits] =
@@ -95,28 +92,25 @@ impl Sweep {
         }
     }
 
-    /// Adds the time from the last work to the end of a window.
-    pub(super) fn idle_at_end(&mut self, end: u64, has_calls: bool, log: &Log) {
-        self.idle_until(end, log, |_, span, has_unseen_wait| Gap {
-            span,
-            launched: has_calls.then_some(end),
-            precedes_readback: false,
-            has_unseen_wait,
-        });
-    }
-
-    fn idle_until(
+    /// Adds the [`Gap`] from the work so far to `end`.
+    pub(super) fn idle_until(
         &mut self,
         end: u64,
+        launched: Option<u64>,
+        precedes_readback: bool,
         log: &Log,
-        describe: impl FnOnce(&mut Causes, Range<u64>, bool) -> Gap,
     ) {
         let Some(Range { end: position, .. }) = &mut self.span else {
             return;
         };
         let span = std::mem::replace(position, end)..end;
         let causes = self.causes.entry(self.process).or_default();
-        let gap = describe(causes, span.clone(), self.has_unseen_wait);
+        let gap = Gap {
+            span: span.clone(),
+            launched,
+            precedes_readback,
+            has_unseen_wait: self.has_unseen_wait,
+        };
         let shares = causes.explain(&gap, log, &mut self.ledger);
         if span.is_empty() {
             return;

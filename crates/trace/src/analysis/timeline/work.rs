@@ -1,7 +1,5 @@
 //! A piece of work, as a timeline keeps it.
 
-use std::ops::Range;
-
 use crate::analysis::steps::Role;
 use crate::summary::ledger::Class;
 
@@ -132,8 +130,4 @@ impl CopyName {
             _ => Class::DeviceCopy,
         }
     }
-}
-
-pub(super) fn overlap(a: &Range<u64>, b: &Range<u64>) -> u64 {
-    a.end.min(b.end).saturating_sub(a.start.max(b.start))
 }
