@@ -71,13 +71,10 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     if bytes.len() > MOST_BYTES {
         return Err(too_large());
     }
-    let unit = match bytes[..] {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes).map_err(damaged),
-    };
-    let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16(&units).map_err(damaged)
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        (_, encoding, true) => Err(damaged(format!("it is not valid {}", encoding.name()))),
+    }
 }
 
 fn lay_out(value: &Value, depth: usize, flat_from: usize) -> String {
