@@ -72,7 +72,7 @@ fn the_hosts_time_counts_only_if_the_gate_is_the_step_time() {
     assert_eq!(diff(&run, "old stalled --fail-above 5%").0, 0);
     let (code, _, message) = diff(&run, "old stalled --fail-above 5% --gate step-time");
     assert!(
-        code == 1 && message.contains("idle: host work"),
+        code == 1 && message.contains("idle for host work"),
         "{message}"
     );
 }

@@ -128,8 +128,8 @@ impl Step {
         for (_, Gpu { steady, .. }) in gpus {
             step.gpu_time.time += steady.busy_ns as f64 / steps;
             step.step_time.time += steady.duration_ns as f64 / steps;
-            for (name, time) in steady.parts.named() {
-                step.causes.entry(name).or_default().time += time as f64 / steps;
+            for (state, time) in steady.parts.states() {
+                step.causes.entry(state.to_string()).or_default().time += time as f64 / steps;
             }
             for Total {
                 name,

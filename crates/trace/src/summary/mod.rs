@@ -13,7 +13,7 @@ pub use self::findings::{Finding, FindingKind, Rank, Straggler};
 pub(crate) use self::outputs::{add, outputs};
 pub(crate) use self::steady::Throttling;
 pub use self::steady::{SlowStep, SlowSteps, Steady};
-pub use self::time::{Cause, Idle, Parts};
+pub use self::time::{Cause, GpuState, Idle, Parts};
 pub use self::total::Total;
 use crate::event::Source;
 

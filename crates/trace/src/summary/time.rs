@@ -30,7 +30,7 @@ outputs! {
 }
 
 /// Why a GPU was idle. It displays as a few words.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Cause {
@@ -90,22 +90,46 @@ impl fmt::Display for Cause {
     }
 }
 
+/// One of the [`Parts`] of a GPU's time. It displays as a few words.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum GpuState {
+    /// As in [`Parts::compute_ns`].
+    Compute,
+    /// As in [`Parts::exposed_communication_ns`].
+    ExposedCommunication,
+    /// As in [`Parts::exposed_copy_ns`].
+    ExposedCopies,
+    /// Nothing ran.
+    Idle(Cause),
+}
+
+impl fmt::Display for GpuState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Compute => f.pad("compute"),
+            Self::ExposedCommunication => f.pad("exposed communication"),
+            Self::ExposedCopies => f.pad("exposed copies"),
+            Self::Idle(cause) => f.pad(&format!("idle for {cause}")),
+        }
+    }
+}
+
 impl Parts {
-    /// Each part that has any time, with a few words for it: the busy ones, and then the idle.
-    pub fn named(&self) -> Vec<(String, u64)> {
+    /// Each state that has any time, with that time: the busy ones, and then the idle.
+    pub fn states(&self) -> impl Iterator<Item = (GpuState, u64)> {
         let busy = [
-            ("compute", self.compute_ns),
-            ("exposed communication", self.exposed_communication_ns),
-            ("exposed copies", self.exposed_copy_ns),
+            (GpuState::Compute, self.compute_ns),
+            (
+                GpuState::ExposedCommunication,
+                self.exposed_communication_ns,
+            ),
+            (GpuState::ExposedCopies, self.exposed_copy_ns),
         ];
         let idle = self
             .idle
             .iter()
-            .map(|it| (format!("idle: {}", it.cause), it.time_ns));
-        let all = busy
-            .into_iter()
-            .map(|(name, time)| (name.into(), time))
-            .chain(idle);
-        all.filter(|it| it.1 > 0).collect()
+            .map(|it| (GpuState::Idle(it.cause), it.time_ns));
+        busy.into_iter().chain(idle).filter(|it| it.1 > 0)
     }
 }

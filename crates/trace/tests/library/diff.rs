@@ -34,7 +34,7 @@ fn a_slower_kernel_is_named_whatever_the_number_of_steps() {
 fn a_slower_host_changes_only_the_whole_step() {
     let diff = Diff::new(&runs([4000]), &[job(20, 4000, 2000).summary()]).unwrap();
     assert!(!diff.gpu_time.exceeds(0.0) && diff.step_time.exceeds(0.15));
-    assert_eq!(diff.causes[0].name, "idle: host work");
+    assert_eq!(diff.causes[0].name, "idle for host work");
     let sum = diff.causes.iter().map(|it| it.change_ns).sum::<f64>();
     assert!((sum - diff.step_time.change_ns).abs() < 1.0);
 }

@@ -98,13 +98,11 @@ fn steady(steady: &Steady, span: u64) -> Vec<(&'static str, String)> {
     let whole = steady.duration_ns;
     let shown = steady
         .parts
-        .named()
-        .into_iter()
+        .states()
         .filter(|it| it.1 >= whole.div_ceil(2000));
-    let parts = shown.map(|(name, time)| format!("{} {name}", percent(time as f64, whole as f64)));
-    let mut parts = Vec::from_iter(parts)
-        .join(", ")
-        .replace("idle: ", "idle for ");
+    let parts =
+        shown.map(|(state, time)| format!("{} {state}", percent(time as f64, whole as f64)));
+    let mut parts = Vec::from_iter(parts).join(", ");
     if whole < span {
         parts = format!("{} from {}: {parts}", time(whole), moment(steady.offset_ns));
     }

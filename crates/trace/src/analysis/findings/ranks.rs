@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::timeline::KernelName;
 use crate::summary::ledger::{Class, Ledger};
-use crate::summary::{Cause, Gpu, Rank, Straggler, Total, Trace, add};
+use crate::summary::{Gpu, GpuState, Rank, Straggler, Total, Trace, add};
 use crate::text::{percent, short_kernel_names, time};
 
 /// A rank is a straggler if most others wait for it for this share of their time.
@@ -112,10 +112,10 @@ fn members(gpus: &[(&Trace, &Gpu)]) -> Vec<Member> {
 /// What `slow` spends more of its time on than `typical` does.
 fn difference(slow: &Member, typical: &Member) -> String {
     let parts = |it: &Member| {
-        let named = it.rank.parts.named().into_iter();
-        BTreeMap::from_iter(named.map(|(name, time)| (name, it.ledger.share(time))))
+        let states = it.rank.parts.states();
+        BTreeMap::from_iter(states.map(|(state, time)| (state, it.ledger.share(time))))
     };
-    let Some((part, own, theirs)) = largest_excess(parts(slow), parts(typical)) else {
+    let Some((state, own, theirs)) = largest_excess(parts(slow), parts(typical)) else {
         return String::new();
     };
     let shares = format!(
@@ -123,11 +123,11 @@ fn difference(slow: &Member, typical: &Member) -> String {
         percent(own, 1.0),
         percent(theirs, 1.0)
     );
-    if let Some(cause) = Cause::ALL.iter().find(|it| part.ends_with(&it.to_string())) {
+    if let GpuState::Idle(cause) = state {
         return format!("Its GPU is idle through {cause} for {shares}. Look at that rank's host.");
     }
-    if part != "compute" {
-        return format!("It has {part} for {shares}. Look at what that rank transfers.");
+    if state != GpuState::Compute {
+        return format!("It has {state} for {shares}. Look at what that rank transfers.");
     }
     let kernels = |it: &Member| {
         let totals = Total::merge(it.kernels.clone()).into_iter();
@@ -145,10 +145,10 @@ fn difference(slow: &Member, typical: &Member) -> String {
     )
 }
 
-fn largest_excess(
-    own: BTreeMap<String, f64>,
-    theirs: BTreeMap<String, f64>,
-) -> Option<(String, f64, f64)> {
+fn largest_excess<K: Ord>(
+    own: BTreeMap<K, f64>,
+    theirs: BTreeMap<K, f64>,
+) -> Option<(K, f64, f64)> {
     let pair = |(name, own)| {
         let theirs = theirs.get(&name).copied().unwrap_or(0.0);
         (name, own, theirs)
