@@ -79,10 +79,14 @@ macro_rules! jobs {
 
 jobs! {
     cpp_healthy: GpuBound,
+    cpp_streams: GpuBound,
     cpp_launches: LaunchBound,
     cpp_waits: Synchronization,
+    cpp_blocking: Synchronization,
     cpp_copies: Copy,
+    cpp_small_copies: Copy,
     cpp_allocations: Allocation,
+    cpp_pool: Allocation,
     cpp_loading: HostWork,
     cpp_checkpoints: HostWork,
     training_healthy: GpuBound,
@@ -99,6 +103,7 @@ jobs! {
     graphs_waits: Synchronization,
     graphs_loading: HostWork,
     jax_healthy: GpuBound,
+    jax_short: GpuBound,
     jax_launches: LaunchBound,
     jax_waits: Synchronization,
     jax_blocking: Synchronization,

@@ -90,6 +90,12 @@ impl Timeline {
             .work("kernel", name, time, 0)
     }
 
+    /// The same, in a call that lasts until it has ended.
+    pub fn blocking_kernel(&mut self, name: &str, time: u64) -> &mut Self {
+        let call = self.events.len();
+        self.kernel(name, time).prolong(call)
+    }
+
     /// Launches a kernel for each of `names`, which spaces part.
     pub fn kernels(&mut self, names: &str, time: u64) -> &mut Self {
         names
@@ -109,7 +115,7 @@ impl Timeline {
 
     /// Copies. With pageable memory the call lasts until that has ended.
     pub fn copy(&mut self, kind: &str, bytes: u64, time: u64) -> &mut Self {
-        let (start, call) = (self.now, self.events.len());
+        let call = self.events.len();
         self.call("cudaMemcpyAsync", CALL).work(
             "gpu_memcpy",
             &format!("Memcpy {kind}"),
@@ -117,9 +123,16 @@ impl Timeline {
             bytes,
         );
         if kind.contains("Pageable") {
-            self.now = self.ends[&self.stream] + LATENCY;
-            self.events[call]["dur"] = (self.now - start).into();
+            self.prolong(call);
         }
+        self
+    }
+
+    /// Makes the event at this index last until the stream's work has ended.
+    fn prolong(&mut self, call: usize) -> &mut Self {
+        self.now = self.ends[&self.stream] + LATENCY;
+        let start = self.events[call]["ts"].as_u64().unwrap();
+        self.events[call]["dur"] = (self.now - start).into();
         self
     }
 

@@ -83,6 +83,7 @@ static void launches(bool is_fixed) {
 int main(int count, char **arguments) {
     std::string job = count > 1 ? arguments[1] : "";
     bool is_fixed = count > 2 && std::string(arguments[2]) == "fixed";
+    if (job == "blocking" && !is_fixed) setenv("CUDA_LAUNCH_BLOCKING", "1", 1);
     CHECK(cudaStreamCreate(&stream));
     CHECK(cudaMalloc(&values, 64 << 20));
     CHECK(cudaMemset(values, 0, 64 << 20));
@@ -91,6 +92,13 @@ int main(int count, char **arguments) {
 
     if (job == "healthy") {
         run(200, [](int) { solve(100000), wait(); });
+    } else if (job == "streams") {
+        cudaStream_t other;
+        CHECK(cudaStreamCreate(&other));
+        run(200, [&](int) {
+            CHECK(cudaMemsetAsync(values + (8 << 20), 0, 1 << 20, other));
+            solve(100000);
+        });
     } else if (job == "regressed") {
         run(200, [](int) { solve(100000, 30000), wait(); });
     } else if (job == "launches") {
@@ -102,6 +110,19 @@ int main(int count, char **arguments) {
                 launch(diffuse, 1000);
                 if (!is_fixed) CHECK(cudaMemcpy(host.data(), values, 4, cudaMemcpyDeviceToHost));
             }
+        });
+    } else if (job == "blocking") {
+        run(200, [](int) {
+            launch(advect, 600);
+            for (int sweep = 0; sweep < 100; sweep++) launch(diffuse, 600);
+        });
+    } else if (job == "small_copies") {
+        run(200, [&](int) {
+            int pieces = is_fixed ? 1 : 200, size = 200 * 1024 / pieces;
+            for (int piece = 0; piece < pieces; piece++)
+                CHECK(cudaMemcpy((char *)values + piece * size, &host[piece * size], size,
+                                 cudaMemcpyHostToDevice));
+            solve(20000), wait();
         });
     } else if (job == "copies") {
         run(200, [&](int) {
@@ -116,6 +137,14 @@ int main(int count, char **arguments) {
             solve(50000), wait();
             for (void *it : scratch)
                 if (!is_fixed) CHECK(cudaFree(it));
+        });
+    } else if (job == "pool") {
+        run(200, [&](int) {
+            void *scratch;
+            if (!is_fixed) CHECK(cudaMallocAsync(&scratch, 256 << 20, stream));
+            solve(40000);
+            if (!is_fixed) CHECK(cudaFreeAsync(scratch, stream));
+            wait();
         });
     } else if (job == "loading") {
         run(200, [&](int) {

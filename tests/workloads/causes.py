@@ -248,6 +248,12 @@ def jax_healthy():
     trainer.run(lambda _: trainer.step(), 150)
 
 
+def jax_short():
+    """Its autotuning has more kernels than its steps have, and takes longer."""
+    trainer = JaxTrainer(4096, 8192)
+    trainer.run(lambda _: trainer.step(), 25)
+
+
 def jax_launches():
     trainer = JaxTrainer(256, 256, is_compiled=IS_FIXED)
     trainer.run(lambda _: trainer.step(), 200)

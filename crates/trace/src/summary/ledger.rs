@@ -15,7 +15,7 @@ pub(crate) enum Class {
     PageableCopy,
     /// Any other large copy from or to the host, or one between two GPUs.
     PinnedCopy,
-    /// A large copy within a GPU.
+    /// A copy within a GPU.
     DeviceCopy,
     /// A small copy to the host, which that waits for.
     Readback,
@@ -45,8 +45,13 @@ pub(crate) enum Count {
     GraphLaunches,
     /// Launches before which the host had waited for the GPU.
     Waits,
+    /// Launches that waited for their own kernels.
+    BlockingLaunches,
     Readbacks,
     ReadbackBytes,
+    /// The work of [`Class::SmallCopy`].
+    SmallCopies,
+    SmallCopyBytes,
     /// Calls that allocated or freed.
     Allocations,
     /// The gaps in which the host was away from CUDA.

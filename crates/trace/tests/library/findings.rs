@@ -110,6 +110,28 @@ fn a_wait_has_the_launches_that_it_makes_late() {
 }
 
 #[test]
+fn a_wait_for_a_gpu_that_is_idle_already_costs_little() {
+    let job = Timeline::of_steps(20, |it, _| {
+        (0..30).for_each(|_| _ = it.away(30).kernel("small", 3).away(10).wait());
+        it.kernel("last", 3);
+    });
+    assert!(first_finding(&job.summary(), "Launches arrive").share > 0.6);
+}
+
+#[test]
+fn launches_that_wait_for_their_kernels_are_found() {
+    check(Synchronization, "CUDA_LAUNCH_BLOCKING", |it, is_sick| {
+        let launch = if is_sick {
+            Timeline::blocking_kernel
+        } else {
+            Timeline::kernel
+        };
+        (0..200).for_each(|_| _ = launch(it.away(15), "small", 40));
+        launch(it, "last", 40);
+    });
+}
+
+#[test]
 fn a_wait_with_no_call_is_found_as_jax_makes_them() {
     check(Synchronization, "once a step", |it, is_sick| {
         it.graph("forward backward", 200)
@@ -147,6 +169,61 @@ fn pageable_copies_are_named_and_overlapped_ones_cost_nothing() {
 }
 
 #[test]
+fn many_small_copies_are_found_whether_or_not_each_is_waited_for() {
+    for waits in [true, false] {
+        check(Copy, "100 a step, of 4.10 kB each", |it, is_sick| {
+            for _ in 0..if is_sick { 100 } else { 1 } {
+                it.copy("HtoD (Pinned -> Device)", 4096, 2);
+                _ = waits.then(|| it.wait());
+            }
+            it.kernel("a", 300).wait();
+        });
+    }
+}
+
+#[test]
+fn a_pool_that_gives_its_memory_back_in_a_wait_is_found() {
+    check(Allocation, "2 times a step", |it, is_sick| {
+        it.call("cudaMallocAsync", if is_sick { 300 } else { 2 });
+        it.kernels("a b", 500).call("cudaFreeAsync", 2);
+        it.call("cudaStreamSynchronize", if is_sick { 1500 } else { 1000 });
+    });
+}
+
+#[test]
+fn allocations_that_cost_the_loop_nothing_are_not_blamed() {
+    let kinds = |job: Timeline| Vec::from_iter(job.summary().findings.iter().map(|it| it.kind));
+    let launch_slowly = |it: &mut Timeline| {
+        (0..20).for_each(|_| _ = it.away(20).kernel("small", 3));
+        it.kernel("last", 3);
+    };
+    // One is before any work.
+    let mut job = Timeline::default();
+    job.call("cudaMalloc", 100_000);
+    (0..20).for_each(|_| launch_slowly(&mut job));
+    assert_eq!(kinds(job), [LaunchBound]);
+    // The other is hidden by a kernel, which the host then waits for anyway.
+    let job = Timeline::of_steps(20, |it, _| {
+        it.kernel("large", 2000).call("cudaMalloc", 1000).wait();
+        launch_slowly(it);
+    });
+    assert_eq!(kinds(job), [Synchronization]);
+}
+
+#[test]
+fn a_graph_that_is_built_anew_for_each_step_is_found() {
+    check(HostWork, "builds graphs", |it, is_sick| {
+        if is_sick {
+            it.call("cudaStreamBeginCapture", 2);
+            (0..100).for_each(|_| _ = it.away(2).call("cudaLaunchKernel", 2));
+            it.call("cudaStreamEndCapture", 2)
+                .call("cudaGraphInstantiate", 100);
+        }
+        it.graph("a b", 300).wait();
+    });
+}
+
+#[test]
 fn allocating_is_found() {
     check(Allocation, "2 times a step", |it, is_sick| {
         _ = is_sick.then(|| it.call("cudaMalloc", 600));
@@ -163,6 +240,31 @@ fn a_host_that_is_away_is_found_with_a_wait_and_without() {
             _ = waits.then(|| it.item());
         });
     }
+}
+
+#[test]
+fn short_work_between_steps_of_few_launches_is_not_slow_launching() {
+    check(HostWork, "away from CUDA once a step", |it, is_sick| {
+        it.away(if is_sick { 300 } else { 0 }).kernels("a b", 50);
+    });
+    check(HostWork, "away from CUDA once a step", |it, is_sick| {
+        it.away(if is_sick { 400 } else { 0 })
+            .graph("a b", 100)
+            .wait();
+    });
+}
+
+#[test]
+fn staging_is_suggested_only_beside_large_copies() {
+    let text = |copy_time| {
+        let job = Timeline::of_steps(20, |it, _| {
+            it.away(10_000)
+                .copy("HtoD (Pinned -> Device)", 1 << 20, copy_time);
+            it.kernel("a", 1000);
+        });
+        first_finding(&job.summary(), "away from CUDA").text.clone()
+    };
+    assert!(text(1500).contains("staging") && !text(20).contains("staging"));
 }
 
 #[test]

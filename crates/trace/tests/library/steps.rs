@@ -131,6 +131,49 @@ fn batches_whose_gradients_are_added_up_are_one_step() {
 }
 
 #[test]
+fn the_two_updates_of_a_gan_are_one_step() {
+    assert_steps(20, |it, _| {
+        it.kernel("noise", 10);
+        for layers in [4, 6] {
+            backward(forward(it, layers), layers).kernel("multi_tensor_apply_kernel<Adam>", 40);
+        }
+    });
+}
+
+#[test]
+fn a_growing_cache_does_not_join_steps() {
+    // Its length decides which kernel is taken.
+    let job = Timeline::of_steps(60, |it, number| {
+        forward(it, 2)
+            .kernel(["even", "odd"][number as usize % 2], 400)
+            .item();
+    });
+    assert!(steady(&job.summary()).steps.abs_diff(60) <= 1);
+    assert_steps(80, |it, number| {
+        _ = (number % 8 == 0).then(|| it.call("cudaMalloc", 50));
+        it.kernels("project append attend", 100);
+    });
+}
+
+#[test]
+fn a_further_wait_does_not_join_steps() {
+    assert_steps(50, |it, number| {
+        (0..12).for_each(|_| _ = it.kernels(LAYER, 20));
+        it.wait();
+        _ = (number % 10 == 3).then(|| it.wait());
+    });
+}
+
+#[test]
+fn streams_that_drift_apart_have_the_steps_of_the_slower() {
+    assert_steps(100, |it, _| {
+        it.stream = 8;
+        it.kernels("scale shift clamp fill", 20).stream = 7;
+        it.kernels("gemm sum", 150);
+    });
+}
+
+#[test]
 fn a_checkpoint_is_named_with_its_interval() {
     let job = Timeline::of_steps(220, |it, number| {
         it.kernels("a b c", 1000).wait();
@@ -166,6 +209,29 @@ fn a_loop_in_start_up_is_not_the_job() {
             it.kernels("flush candidate", 100).wait().away(400_000);
         }
         it.graph("a b c d", 300);
+    });
+}
+
+#[test]
+fn autotuning_is_not_the_job_however_long_it_takes() {
+    assert_steps(25, |it, number| {
+        for _ in 0..if number == 1 { 200 } else { 0 } {
+            it.kernels("candidate RedzoneAllocatorKernelImpl compare", 2000)
+                .wait();
+        }
+        it.graph("a b c d", 300);
+    });
+}
+
+#[test]
+fn work_that_start_up_has_too_does_not_draw_it_into_the_loop() {
+    assert_steps(100, |it, number| {
+        if number == 1 {
+            (0..4).for_each(|_| _ = it.copy("HtoD (Pinned -> Device)", 8, 2).kernel("seed", 9));
+            (0..40).for_each(|_| _ = it.kernels("flush fill candidate compare check", 50).wait());
+        }
+        it.copy("HtoD (Pinned -> Device)", 1 << 24, 400)
+            .graph("a b c d", 3000);
     });
 }
 

@@ -7,6 +7,14 @@ use crate::summary::{FindingKind, Gpu, SlowSteps, Throttling, Total, Trace, add}
 /// Copies within a GPU are work like a kernel's, unless they take this share of the time.
 const LEAST_ON_DEVICE: f64 = 0.25;
 
+/// The classes whose time is that of the finding about copies.
+pub(super) const COPIES: [Class; 4] = [
+    Class::SmallCopy,
+    Class::DeviceCopy,
+    Class::PinnedCopy,
+    Class::PageableCopy,
+];
+
 #[derive(Default)]
 pub(super) struct Evidence {
     pub(super) ledger: Ledger,

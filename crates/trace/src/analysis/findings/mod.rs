@@ -4,7 +4,7 @@ mod evidence;
 mod ranks;
 mod wording;
 
-use self::evidence::Evidence;
+use self::evidence::{COPIES, Evidence};
 use crate::summary::ledger::Class;
 use crate::summary::{Cause, Finding, FindingKind, Summary};
 
@@ -34,8 +34,7 @@ pub(super) fn judge(summary: &mut Summary) {
         .iter()
         .map(|it| it.wait_ns)
         .fold(0, u64::saturating_add);
-    let copies =
-        [Class::PageableCopy, Class::PinnedCopy, Class::DeviceCopy].map(|it| evidence.exposed(it));
+    let copies = COPIES.map(|it| evidence.exposed(it));
     let costs: [(_, &[u64]); 8] = [
         (FindingKind::LaunchBound, &[ledger[Cause::Launches]]),
         (
@@ -44,7 +43,7 @@ pub(super) fn judge(summary: &mut Summary) {
         ),
         (
             FindingKind::Copy,
-            &[copies[0], copies[1], copies[2], ledger[Cause::Copies]],
+            &[&copies[..], &[ledger[Cause::Copies]]].concat(),
         ),
         (FindingKind::Allocation, &[ledger[Cause::Allocation]]),
         (

@@ -1,11 +1,14 @@
 //! The evidence and the advice of each kind of finding.
 
-use super::evidence::Evidence;
+use super::evidence::{COPIES, Evidence};
 use crate::analysis::timeline::{CopyName, KernelName};
 use crate::event::Source;
 use crate::summary::ledger::{Class, Count};
 use crate::summary::{Cause, FindingKind, SlowSteps, Straggler, Total};
 use crate::text::{bytes, percent, short_kernel_names, time};
+
+/// Filling a pinned buffer takes up to this many times as long as sending it.
+const SLOWEST_STAGING: u64 = 50;
 
 pub(super) fn text(
     kind: FindingKind,
@@ -118,7 +121,14 @@ fn launch_bound(evidence: &Evidence) -> Vec<String> {
 }
 
 fn synchronization(evidence: &Evidence) -> Vec<String> {
-    let [waits, readbacks] = [Count::Waits, Count::Readbacks].map(|it| evidence.ledger[it]);
+    let [waits, readbacks, blocking] =
+        [Count::Waits, Count::Readbacks, Count::BlockingLaunches].map(|it| evidence.ledger[it]);
+    if blocking > waits {
+        return vec![
+            "Each launch waits for its kernel to end, so no work is ever queued.".into(),
+            "CUDA_LAUNCH_BLOCKING does that. Unset it.".into(),
+        ];
+    }
     let advice = match evidence.ledger[Count::ReadbackBytes].checked_div(readbacks) {
         Some(size) if 2 * readbacks >= waits => format!(
             "Most follow a {size}-byte copy to the host, as from .item(). Keep the values on the \
@@ -134,8 +144,18 @@ fn synchronization(evidence: &Evidence) -> Vec<String> {
 }
 
 fn copy(evidence: &Evidence) -> Vec<String> {
-    let classes = [Class::DeviceCopy, Class::PinnedCopy, Class::PageableCopy];
-    let class = classes.into_iter().max_by_key(|&it| evidence.exposed(it));
+    let class = COPIES.into_iter().max_by_key(|&it| evidence.exposed(it));
+    let [count, size] = [Count::SmallCopies, Count::SmallCopyBytes].map(|it| evidence.ledger[it]);
+    if let (Some(Class::SmallCopy), Some(size)) = (class, size.checked_div(count)) {
+        let count = amount(count, evidence, |count| count.to_string());
+        return vec![
+            format!(
+                "No kernel runs during small copies: {count}, of {} each.",
+                bytes(size as f64)
+            ),
+            "Each has a fixed cost, so gather them into one.".into(),
+        ];
+    }
     let is_of_class = |it: &&Total| {
         it.name.starts_with("copy") && Some(CopyName::of(&it.name).class(u64::MAX)) == class
     };
@@ -187,12 +207,17 @@ fn host_work(evidence: &Evidence) -> Vec<String> {
     let Some(slow) = evidence.slow_steps.as_ref().filter(is_in_slow_steps) else {
         let often = how_often(ledger[Count::Absences], evidence);
         let idle = amount(away, evidence, time);
-        return vec![
+        let mut text = vec![
             format!("The host is away from CUDA {often}, which leaves the GPU idle for {idle}."),
             "It may be loading data, collecting garbage or sleeping. Move that to other threads or \
              processes, and prefetch."
                 .into(),
         ];
+        // JAX copies an array of the host's through a pinned buffer, and calls nothing meanwhile.
+        if ledger[Class::PinnedCopy] >= away / SLOWEST_STAGING {
+            text.push("It may also be staging the data that it copies to or from the GPU.".into());
+        }
+        return text;
     };
     let when = match slow.every {
         Some(every) => format!("once in {every} steps"),

@@ -23,6 +23,9 @@ pub(crate) enum Action {
     Callback,
     Wait,
     Allocate,
+    Free,
+    /// Until the next [`Load`](Self::Load), its launches build a graph.
+    Capture,
     Load,
 }
 
@@ -35,12 +38,11 @@ const ACTIONS: &[(&[&str], Option<Action>)] = &[
     (&["Memcpy"], Some(Action::Copy { is_async: false })),
     (&["Launch", "Memset", "MemPrefetch"], Some(Action::Launch)),
     (
-        &[
-            "Malloc", "MemAlloc", "HostAlloc", "Free", "HostRegister", "HostUnregister",
-            "MemCreate", "MemRelease", "MemMap", "MemUnmap",
-        ],
+        &["Malloc", "MemAlloc", "HostAlloc", "HostRegister", "MemCreate", "MemMap"],
         Some(Action::Allocate),
     ),
+    (&["Free", "HostUnregister", "MemRelease", "MemUnmap"], Some(Action::Free)),
+    (&["BeginCapture"], Some(Action::Capture)),
     (
         &["ModuleLoad", "LibraryLoad", "EndCapture", "GraphInstantiate", "GraphUpload"],
         Some(Action::Load),
@@ -142,7 +144,7 @@ mod tests {
             ("cuGraphLaunch", Some(Action::Launch)),
             ("cuMemcpyDtoHAsync", Some(Action::Copy { is_async: true })),
             ("cudaEventSynchronize", Some(Action::Wait)),
-            ("cudaFreeHost", Some(Action::Allocate)),
+            ("cudaFreeHost", Some(Action::Free)),
             ("cuLaunchHostFunc", Some(Action::Callback)),
             ("cudaStreamWaitEvent", None),
             ("cuGraphAddMemcpyNode", None),

@@ -1,5 +1,7 @@
 //! A launch, as the search for steps sees it.
 
+use std::ops::Range;
+
 use super::weight::Weight;
 use crate::analysis::host::StepRange;
 
@@ -12,12 +14,15 @@ pub(crate) struct Symbol {
     pub(crate) number: u32,
 }
 
-/// Work that a step has once, and a part of a step does not.
+/// What some work says of the loop that it is in.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) enum Role {
-    /// A copy from the host.
+    /// A copy from the host. A step has it, and a part of a step does not.
     Input,
+    /// The same.
     Optimizer,
+    /// A check that XLA runs on each kernel that it tries.
+    Tuning,
     #[default]
     Other,
 }
@@ -28,6 +33,9 @@ pub(crate) struct Launch {
     pub(crate) at: Weight,
     /// How many its process had made before it.
     pub(crate) ordinal: u64,
+    pub(crate) stream: u32,
+    /// The same as `ordinal`, in its stream.
+    pub(crate) stream_ordinal: u64,
     pub(crate) symbol: Symbol,
     /// The graph's own number, or 0. A program may build the same graph anew for each step.
     pub(crate) graph: u32,
@@ -35,7 +43,7 @@ pub(crate) struct Launch {
     pub(crate) previous: Symbol,
     /// How long after that one the host made it.
     pub(crate) delay: u64,
-    /// It stands for the waits, allocations and ranges since that one, and is 0 for none.
+    /// It stands for the waits, frees and ranges since that one, and is 0 for none.
     pub(crate) context: u32,
     pub(crate) thread: u32,
     /// The step that has begun since that one.
@@ -56,8 +64,11 @@ pub(super) enum Anchor {
     Step(u32, StepRange),
     Symbol(Symbol),
     Graph(u32, Symbol),
+    /// Only the launches in this stream count for the length of its steps.
+    InStream(u32, Symbol),
     After(Symbol, Symbol),
     InContext(u32, Symbol),
+    AfterWait(Symbol),
     AfterPause(Symbol),
 }
 
@@ -72,8 +83,10 @@ impl Launch {
             self.step.map(|step| Anchor::Step(symbol.process, step)),
             Some(Anchor::Symbol(symbol)),
             (self.graph != 0).then_some(Anchor::Graph(self.graph, symbol)),
+            Some(Anchor::InStream(self.stream, symbol)),
             Some(Anchor::After(self.previous, symbol)),
             (self.context != 0).then_some(Anchor::InContext(self.context, symbol)),
+            self.follows_wait.then_some(Anchor::AfterWait(symbol)),
             self.follows_pause.then_some(Anchor::AfterPause(symbol)),
         ];
         all.into_iter().flatten()
@@ -86,14 +99,40 @@ impl Launch {
             }
             Anchor::Symbol(symbol) => self.symbol == symbol,
             Anchor::Graph(graph, symbol) => self.symbol == symbol && self.graph == graph,
+            Anchor::InStream(stream, symbol) => self.symbol == symbol && self.stream == stream,
             Anchor::After(previous, symbol) => self.symbol == symbol && self.previous == previous,
             Anchor::InContext(context, symbol) => self.symbol == symbol && self.context == context,
+            Anchor::AfterWait(symbol) => self.symbol == symbol && self.follows_wait,
             Anchor::AfterPause(symbol) => self.symbol == symbol && self.follows_pause,
         }
     }
 }
 
 impl Anchor {
+    pub(super) fn stream(self) -> Option<u32> {
+        match self {
+            Self::InStream(stream, _) => Some(stream),
+            _ => None,
+        }
+    }
+
+    /// Whether `launch` counts for the length of the step that `first` begins.
+    pub(super) fn counts(self, first: &Launch, launch: &Launch) -> bool {
+        launch.symbol.process == first.symbol.process
+            && self.stream().is_none_or(|it| it == launch.stream)
+    }
+
+    /// How many launches that count came before `launch`, which has the anchor.
+    pub(super) fn ordinal(self, launch: &Launch) -> u64 {
+        self.stream()
+            .map_or(launch.ordinal, |_| launch.stream_ordinal)
+    }
+
+    /// The launches that count in one of its steps.
+    pub(super) fn length(self, step: &Range<usize>, launches: &[Launch]) -> u64 {
+        self.ordinal(&launches[step.end]) - self.ordinal(&launches[step.start])
+    }
+
     pub(super) fn step(self) -> Option<StepRange> {
         match self {
             Self::Step(_, step) => Some(step),

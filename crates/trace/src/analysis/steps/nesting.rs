@@ -8,11 +8,15 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::launch::{Launch, Role, Symbol};
-use super::recurrence::{Recurrence, length};
+use super::recurrence::{Recurrence, Rhythm};
 
 /// Few steps are shorter than the first, and few layers that wait are longer than the second.
 const SHORT_STEP: u64 = 100_000;
 const LONG_LAYER: u64 = 1_000_000;
+
+/// Up to this many turns that all differ are the stages of a step, as a GAN's two updates are.
+/// More of them may be batches of different shapes.
+const MOST_STAGES: usize = 3;
 
 /// Whether `inner` is the step, and `outer` only what happens once in so many.
 pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[Launch]) -> bool {
@@ -23,9 +27,14 @@ pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[L
         .filter(|it| it.has(inner.rhythm.anchor))
         .count();
 
+    if turns <= MOST_STAGES && !has_like_turns(inner, &whole.range, all) {
+        return false;
+    }
+
     // A pass over a model loops over layers, replays one graph and not one for each layer, or has a
     // backward pass, which has a thread of its own.
-    let loops = one.kernel_symbols.len() >= 5 && one.kernels >= 4 * one.kernel_symbols.len();
+    let is_varied = one.kernel_symbols.len() >= 5;
+    let loops = is_varied && one.kernels >= 4 * one.kernel_symbols.len();
     let replays = !one.graphs.is_empty() && whole.graphs.len() < turns * one.graphs.len();
     let is_whole_pass = replays || loops || one.threads > 1;
     let meets_host = one.has_wait || one.has_input;
@@ -34,8 +43,12 @@ pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[L
         3 * u8::from(is_whole_pass) + u8::from(meets_host) + u8::from(meets_host && is_substantial);
 
     let rest = whole.kernels.saturating_sub(turns * one.kernels);
-    let has_own_work =
-        !whole.kernel_symbols.is_subset(&one.kernel_symbols) || whole.has_input && !one.has_input;
+    let has_other_kernels = !whole.kernel_symbols.is_subset(&one.kernel_symbols);
+    // Others in place of a turn's own are only those for another shape.
+    if has_other_kernels && whole.kernels == turns * one.kernels && is_varied && meets_host {
+        return true;
+    }
+    let has_own_work = has_other_kernels || whole.has_input && !one.has_input;
     let is_rest_large = 10 * rest >= whole.kernels && turns <= 16;
     let repeats = outer.places.len();
     let for_outer = u8::from(has_own_work)
@@ -47,6 +60,17 @@ pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[L
     // A step may add up the gradients of several batches.
     let lacks_optimizer = whole.has_optimizer && !one.has_optimizer;
     !lacks_optimizer && 2 * rest <= whole.kernels && for_inner >= for_outer
+}
+
+/// Whether a turn of `inner` that begins in `range` has about as many launches as the next. Their
+/// kernels may differ, since a library picks those by the shapes.
+fn has_like_turns(inner: &Recurrence, range: &Range<usize>, all: &[Launch]) -> bool {
+    let mut pairs = inner.places.windows(3).filter(|it| range.contains(&it[0]));
+    pairs.any(|it| {
+        let [own, next] =
+            [it[0]..it[1], it[1]..it[2]].map(|turn| inner.rhythm.anchor.length(&turn, all));
+        own.abs_diff(next) <= own / 20
+    })
 }
 
 /// A typical turn of a loop.
@@ -66,18 +90,19 @@ impl Turn {
     fn of(recurrence: &Recurrence, all: &[Launch]) -> Self {
         // One of the median length has no part of an outer loop's rest in it.
         let (early, late) = recurrence.steps.split_at(recurrence.steps.len() / 2);
-        let excess = |it: &&Range<usize>| length(it, all).abs_diff(recurrence.rhythm.period);
+        let Rhythm { anchor, period, .. } = recurrence.rhythm;
+        let excess = |it: &&Range<usize>| anchor.length(it, all).abs_diff(period);
         let range = late
             .iter()
             .chain(early)
             .min_by_key(excess)
             .cloned()
             .unwrap_or_default();
-        let process = all[range.start].symbol.process;
+        let first = &all[range.start];
         let own = || {
             all[range.clone()]
                 .iter()
-                .filter(|it| it.symbol.process == process)
+                .filter(|it| anchor.counts(first, it))
         };
         let kernels = || own().filter(|it| it.is_kernel);
         Self {

@@ -5,14 +5,17 @@ use std::ops::Range;
 
 use super::launch::{Anchor, Launch};
 use super::nesting::is_inner_the_step;
-use super::recurrence::{Recurrence, between, duration, length, median, weight};
+use super::recurrence::{Recurrence, between, duration, median, weight};
 use crate::analysis::spans::overlap;
+
+/// A stream with less of the launches may repeat by chance, and one with more is as good as all.
+const STREAM_PERCENTS: Range<usize> = 10..95;
 
 /// The steps of `launches`, if they have any. `ends_run` says that the last step ends in them.
 pub(super) fn find(launches: &[Launch], ends_run: bool) -> Option<Recurrence> {
     let all = Recurrence::all(launches).into_iter();
     let (marked, found): (Vec<_>, _) = all.partition(|it| it.rhythm.anchor.step().is_some());
-    let found = repetition(found, launches, ends_run);
+    let found = best_repetition(found, launches, ends_run);
     let is_profilers = |it: &Recurrence| it.rhythm.anchor.step().is_some_and(|it| it.is_profilers);
     let score = |it: &Recurrence| {
         let (own, whole) = (marked_extent(it, launches), 0..launches.len() - 1);
@@ -42,13 +45,36 @@ fn marked_extent(marked: &Recurrence, launches: &[Launch]) -> Range<usize> {
     first..end.unwrap_or(launches.len()) - 1
 }
 
+/// Streams that do not wait for each other drift apart, and then each repeats only by itself.
+fn best_repetition(
+    all: Vec<Recurrence>,
+    launches: &[Launch],
+    ends_run: bool,
+) -> Option<Recurrence> {
+    let (mut of_streams, of_all): (Vec<_>, _) = all
+        .into_iter()
+        .partition(|it| it.rhythm.anchor.stream().is_some());
+    of_streams.retain(|it| {
+        let own = it.steps.len() * it.rhythm.period as usize;
+        STREAM_PERCENTS.contains(&(100 * own / it.coverage().max(1)))
+    });
+    let found = repetition(of_all, launches, ends_run);
+    let score = found.as_ref().map_or(0, |it| it.score(launches));
+    repetition(of_streams, launches, ends_run)
+        .filter(|it| it.score(launches) > score + score / 4)
+        .or(found)
+}
+
 fn repetition(mut all: Vec<Recurrence>, launches: &[Launch], ends_run: bool) -> Option<Recurrence> {
     // The loop that is most of the run, and those in it and around it.
     let main = all.iter().min_by_key(|it| Reverse(it.score(launches)))?;
-    let (extent, coverage) = (main.extent(), main.coverage());
+    let (steps, coverage) = (main.steps.clone(), main.coverage());
+    let stream = main.rhythm.anchor.stream();
     all.retain(|it| {
-        let own = it.extent();
-        3 * it.coverage() >= coverage && 2 * overlap(&own, &extent) >= own.len().min(extent.len())
+        let own = it.coverage();
+        it.rhythm.anchor.stream() == stream
+            && 3 * own >= coverage
+            && 2 * it.coverage_in(&steps) >= own.min(coverage)
     });
     all.sort_by_key(|it| Reverse(it.rhythm.period));
 
@@ -98,7 +124,7 @@ pub(super) fn warm_up(steps: &Recurrence, launches: &[Launch]) -> usize {
     let (rhythm, all) = (steps.rhythm, Vec::from_iter(between(&steps.places)));
     let is_regular = |at: usize| {
         all.get(at)
-            .is_none_or(|it| rhythm.is_regular(length(it, launches)))
+            .is_none_or(|it| rhythm.is_regular(rhythm.anchor.length(it, launches)))
     };
     let first = (0..all.len())
         .find(|&at| is_regular(at) && is_regular(at + 1))

@@ -95,8 +95,8 @@ impl Phase {
             first,
             last: first,
             steps: 0,
-            open: Some(OpenStep::new(launch, ledger)),
-            latest_anchor: launch.ordinal,
+            open: Some(OpenStep::new(rhythm, launch, ledger)),
+            latest_anchor: rhythm.anchor.ordinal(launch),
             ended: 0,
             latest_duration: 0,
             unconfirmed: Vec::new(),
@@ -114,14 +114,15 @@ impl Phase {
         draw: impl FnMut(u64, Range<u64>),
     ) {
         let Some(open) = self.open else { return };
-        let distance = launch.ordinal - std::mem::replace(&mut self.latest_anchor, launch.ordinal);
+        let ordinal = self.rhythm.anchor.ordinal(launch);
+        let distance = ordinal - std::mem::replace(&mut self.latest_anchor, ordinal);
         // Other code, such as an evaluation, uses the same kernels.
         if self.rhythm.anchor.step().is_none() && 2 * distance < self.rhythm.period {
             return;
         }
-        let is_regular = self.rhythm.is_regular(launch.ordinal - open.ordinal);
+        let is_regular = self.rhythm.is_regular(ordinal - open.ordinal);
         self.end_step(launch.at.time, is_regular, ledger, draw);
-        self.open = Some(OpenStep::new(launch, ledger));
+        self.open = Some(OpenStep::new(self.rhythm, launch, ledger));
     }
 
     pub(super) fn end_step(
@@ -202,10 +203,10 @@ impl Phase {
 }
 
 impl OpenStep {
-    fn new(launch: &Launch, ledger: &Ledger) -> Self {
+    fn new(rhythm: Rhythm, launch: &Launch, ledger: &Ledger) -> Self {
         Self {
             start: launch.at.time,
-            ordinal: launch.ordinal,
+            ordinal: rhythm.anchor.ordinal(launch),
             weight: Weight::of(ledger),
             compute: ledger[Class::Compute],
         }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::launch::Launch;
 use super::pattern;
 use super::phase::Phase;
-use super::recurrence::{Recurrence, Rhythm, between, length};
+use super::recurrence::{Recurrence, Rhythm, between};
 use super::weight::Weight;
 use crate::summary::ledger::Ledger;
 
@@ -62,13 +62,16 @@ impl Phases {
                 let (own, theirs) = (it.steps.len(), found.steps.len());
                 found.rhythm.anchor.step().is_none()
                     && own.abs_diff(theirs) <= 1 + theirs / 4
+                    && it.rhythm.anchor.stream() == found.rhythm.anchor.stream()
                     && it.rhythm.is_regular(found.rhythm.period)
                     && own > 0
             };
             if !known.iter().any(is_it) {
                 let first = pattern::warm_up(&found, block);
                 // Start-up runs the same kernels outside any step.
-                let is_step = |it: &Range<usize>| 2 * length(it, block) >= found.rhythm.period;
+                let is_step = |it: &Range<usize>| {
+                    2 * found.rhythm.anchor.length(it, block) >= found.rhythm.period
+                };
                 let skipped = between(&found.places[..=first]).filter(is_step).count();
                 self.beginning = Some((found.places[first], found.rhythm, skipped as u64));
                 new = Some(found);
@@ -152,8 +155,8 @@ impl Phases {
 /// The index after the launches of the last step, if that is whole. No anchor follows to end it.
 fn last_step_end(steps: &Recurrence, block: &[Launch], ending: Ending) -> Option<usize> {
     let (rhythm, &start) = (steps.rhythm, steps.places.last()?);
-    let process = block[start].symbol.process;
-    let mut rest = (start + 1..block.len()).filter(|&at| block[at].symbol.process == process);
+    let mut rest =
+        (start + 1..block.len()).filter(|&at| rhythm.anchor.counts(&block[start], &block[at]));
     if let Some(step) = rhythm.anchor.step() {
         let bit = Launch::step_bit(step.tag);
         let is_last = ending.ended_steps & bit != 0 && !ending.is_clipped;

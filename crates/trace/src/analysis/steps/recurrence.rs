@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::launch::{Anchor, Launch};
+use super::launch::{Anchor, Launch, Role};
 use super::weight::Weight;
+use crate::analysis::spans::overlap;
 
 /// So many launches after an anchor have to repeat too, which tells a loop from chance.
 const CONFIRMING_LAUNCHES: usize = 6;
@@ -17,7 +18,8 @@ pub(super) struct Rhythm {
     /// The launches and the time of the median step.
     pub(super) period: u64,
     pub(super) duration: u64,
-    pub(super) has_kernels: bool,
+    /// Whether its steps only copy, or try kernels out. Such a loop can outweigh a short job.
+    is_like_start_up: bool,
 }
 
 impl Rhythm {
@@ -37,9 +39,9 @@ impl Rhythm {
         }
     }
 
-    /// The claim of steps of this weight to be the job's. Copies alone are likely to be start-up.
+    /// The claim of steps of this weight to be the job's.
     pub(super) fn score(&self, weight: Weight, whole: Weight) -> u64 {
-        weight.share_of(whole) / if self.has_kernels { 1 } else { 20 }
+        weight.share_of(whole) / if self.is_like_start_up { 20 } else { 1 }
     }
 }
 
@@ -55,9 +57,14 @@ impl Recurrence {
     /// Each anchor that recurs regularly, and each range that marks steps, in order.
     pub(super) fn all(launches: &[Launch]) -> Vec<Self> {
         let (mut numbers, mut all) = (FxHashMap::default(), Vec::<(_, Vec<_>)>::new());
-        let mut kernels_before = vec![0];
+        // Of kernels, and of those that tune.
+        let mut counts_before = vec![(0, 0)];
         for (index, launch) in launches.iter().enumerate() {
-            kernels_before.push(kernels_before[index] + u32::from(launch.is_kernel));
+            let (kernels, tuning) = counts_before[index];
+            counts_before.push((
+                kernels + u32::from(launch.is_kernel),
+                tuning + u32::from(launch.role == Role::Tuning),
+            ));
             for anchor in launch.anchors() {
                 let number = *numbers.entry(anchor).or_insert_with(|| {
                     all.push((anchor, Vec::new()));
@@ -66,8 +73,11 @@ impl Recurrence {
                 all[number].1.push(index);
             }
         }
-        let has_kernels = |it: Range<usize>| kernels_before[it.end] > kernels_before[it.start];
-        let judge = |(anchor, places)| Self::judge(anchor, places, launches, has_kernels);
+        let is_like_start_up = |it: Range<usize>| {
+            let [start, end] = [it.start, it.end].map(|at| counts_before[at]);
+            end.0 == start.0 || end.1 > start.1
+        };
+        let judge = |(anchor, places)| Self::judge(anchor, places, launches, is_like_start_up);
         all.into_iter().filter_map(judge).collect()
     }
 
@@ -78,7 +88,7 @@ impl Recurrence {
     }
 
     fn new(rhythm: Rhythm, places: Vec<usize>, launches: &[Launch]) -> Self {
-        let is_regular = |it: &Range<usize>| rhythm.is_regular(length(it, launches));
+        let is_regular = |it: &Range<usize>| rhythm.is_regular(rhythm.anchor.length(it, launches));
         let steps = Vec::from_iter(between(&places).filter(is_regular));
         Self {
             rhythm,
@@ -91,7 +101,7 @@ impl Recurrence {
         anchor: Anchor,
         places: Vec<usize>,
         launches: &[Launch],
-        has_kernels: impl Fn(Range<usize>) -> bool,
+        is_like_start_up: impl Fn(Range<usize>) -> bool,
     ) -> Option<Self> {
         let is_marked = anchor.step().is_some();
         if places.len() < 3 && !is_marked {
@@ -100,17 +110,16 @@ impl Recurrence {
         let middle = places.len() / 2;
         let rhythm = Rhythm {
             anchor,
-            period: median(between(&places).map(|it| length(&it, launches))),
+            period: median(between(&places).map(|it| anchor.length(&it, launches))),
             duration: median(between(&places).map(|it| duration(&it, launches))),
-            has_kernels: is_marked || has_kernels(places[middle - 1]..places[middle + 1]),
+            is_like_start_up: !is_marked
+                && is_like_start_up(places[middle - 1]..places[middle + 1]),
         };
         let it = Self::new(rhythm, places, launches);
         let opening = |step: &Range<usize>| {
-            let process = launches[step.start].symbol.process;
-            let symbols = launches[step.clone()].iter().map(|it| it.symbol);
-            symbols
-                .filter(move |it| it.process == process)
-                .take(CONFIRMING_LAUNCHES)
+            let step = &launches[step.clone()];
+            let own = step.iter().filter(move |it| anchor.counts(&step[0], it));
+            own.map(|it| it.symbol).take(CONFIRMING_LAUNCHES)
         };
         let repeats = || {
             it.steps
@@ -119,7 +128,23 @@ impl Recurrence {
                 .count()
         };
         let is_regular = 3 * it.steps.len() >= 2 * (it.places.len() - 1);
-        (is_marked || is_regular && 2 * repeats() >= it.steps.len()).then_some(it)
+        match is_marked {
+            true => Some(it),
+            false => (is_regular && 2 * repeats() >= it.steps.len()).then(|| it.without_strays()),
+        }
+    }
+
+    /// Start-up may have the anchor too, and a few times at the distance of a step, by chance.
+    fn without_strays(mut self) -> Self {
+        let is_set_apart = |&count: &usize| {
+            let distance = self.steps[count].start - self.steps[count - 1].end;
+            distance > 4 * count * self.steps[count].len()
+        };
+        if let Some(count) = (1..=self.steps.len() / 10).rfind(is_set_apart) {
+            self.steps.drain(..count);
+            self.places.retain(|&it| it >= self.steps[0].start);
+        }
+        self
     }
 
     /// An anchor that depends on the step before it is missing from the first.
@@ -158,15 +183,20 @@ impl Recurrence {
     pub(super) fn coverage(&self) -> usize {
         self.steps.iter().map(Range::len).sum()
     }
+
+    /// Those of them that are also in `others`, which are in order.
+    pub(super) fn coverage_in(&self, others: &[Range<usize>]) -> usize {
+        let common = |step: &Range<usize>| {
+            let later = &others[others.partition_point(|it| it.end <= step.start)..];
+            let met = later.iter().take_while(|it| it.start < step.end);
+            met.map(|it| overlap(it, step)).sum::<usize>()
+        };
+        self.steps.iter().map(common).sum()
+    }
 }
 
 pub(super) fn between(places: &[usize]) -> impl Iterator<Item = Range<usize>> {
     places.windows(2).map(|pair| pair[0]..pair[1])
-}
-
-/// The launches of its own process.
-pub(super) fn length(step: &Range<usize>, launches: &[Launch]) -> u64 {
-    launches[step.end].ordinal - launches[step.start].ordinal
 }
 
 pub(super) fn duration(step: &Range<usize>, launches: &[Launch]) -> u64 {

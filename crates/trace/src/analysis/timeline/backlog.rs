@@ -37,6 +37,13 @@ impl Backlog {
             })
     }
 
+    /// The host has had to wait for its GPU all the same, so other calls no longer hold it back.
+    pub(super) fn keep_only(&mut self, cause: Cause) {
+        for other in BLOCKING.into_iter().filter(|&it| it != cause) {
+            self.take(other, u64::MAX);
+        }
+    }
+
     pub(super) fn count_launch(&mut self) {
         self.launches = (self.launches + 1) % QUEUE_DEPTH;
         if self.launches == 0 {

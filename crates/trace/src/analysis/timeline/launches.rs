@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::blocking::BlockingLaunches;
 use super::work::Piece;
 use crate::analysis::host::{Action, Cursor, LaunchCall, Log, StepRange};
 use crate::analysis::steps::{Launch, Symbol, Weight};
@@ -11,6 +12,7 @@ use crate::summary::ledger::Class;
 const PAUSE: u64 = 500_000;
 
 const MOST_GRAPHS: usize = 1 << 16;
+const MOST_STREAMS: usize = 1 << 12;
 
 /// Work in order, of which the time has yet to be added up.
 #[derive(Default)]
@@ -34,6 +36,8 @@ pub(super) struct Traced {
     pub(super) is_first: bool,
     /// Whether it is a readback that the host waited for without a call of CUDA's.
     pub(super) is_awaited_unseen: bool,
+    /// Whether its process's launches wait for their kernels.
+    pub(super) launches_block: bool,
 }
 
 #[derive(Default)]
@@ -43,6 +47,9 @@ struct ProcessState {
     /// A small copy to the host that may be waited for: its place among all the work, and whether
     /// its call lasted until it had ended.
     readback: Option<(usize, bool)>,
+    blocking: BlockingLaunches,
+    /// How many launches each stream has had.
+    stream_launches: FxHashMap<u32, u64>,
     /// The name that each graph goes by.
     graph_names: FxHashMap<u32, u32>,
 }
@@ -67,14 +74,16 @@ impl Block {
         if is_first {
             self.add_launch(&piece, call, log);
         }
-        if piece.class == Class::Readback {
-            match call.filter(|_| piece.graph.is_none()) {
-                Some(call) => {
-                    let state = self.processes.entry(piece.process).or_default();
-                    state.readback = Some((self.passed + self.work.len(), call.end >= piece.end));
-                }
-                None => piece.class = Class::SmallCopy,
+        let state = self.processes.entry(piece.process).or_default();
+        match (call.filter(|_| piece.graph.is_none()), piece.class) {
+            (Some(call), Class::Readback) => {
+                state.readback = Some((self.passed + self.work.len(), call.end >= piece.end));
             }
+            (None, Class::Readback) => piece.class = Class::SmallCopy,
+            (Some(call), _) if piece.name.is_kernel() => {
+                state.blocking.add(piece.start..piece.end, &call);
+            }
+            _ => {}
         }
         self.busy += piece.end.saturating_sub(piece.start.max(self.end));
         self.end = self.end.max(piece.end);
@@ -83,6 +92,7 @@ impl Block {
             call: call.map(|it| (it.end, it.thread)),
             is_first,
             is_awaited_unseen: false,
+            launches_block: state.blocking.are_certain(),
         });
     }
 
@@ -102,6 +112,8 @@ impl Block {
                 pieces: (self.passed + self.work.len()) as u64,
             },
             ordinal: latest.map_or(0, |it| it.ordinal + 1),
+            stream: piece.stream,
+            stream_ordinal: state.count_in(piece.stream),
             symbol,
             graph: graph.unwrap_or(0),
             previous: latest.map(|it| it.symbol).unwrap_or_default(),
@@ -150,6 +162,15 @@ impl Block {
 }
 
 impl ProcessState {
+    /// Returns the launches of `stream` before this one. Streams past the limit have none.
+    fn count_in(&mut self, stream: u32) -> u64 {
+        if self.stream_launches.len() < MOST_STREAMS {
+            self.stream_launches.entry(stream).or_default();
+        }
+        let count = self.stream_launches.get_mut(&stream);
+        count.map_or(0, |it| std::mem::replace(it, *it + 1))
+    }
+
     /// A graph keeps its first name, since any of its branches may begin first.
     fn name_of(&mut self, graph: u32, name: u32) -> u32 {
         if graph == 0 {
@@ -183,12 +204,13 @@ impl ProcessState {
                 // A range in which nothing is launched is no step.
                 Action::StepEnd if empty_step == Some(entry.tag) => launch.step = None,
                 Action::StepEnd => launch.ended_steps |= Launch::step_bit(entry.tag),
-                Action::Wait | Action::Allocate | Action::RangeStart => {
+                Action::Wait | Action::Free | Action::RangeStart => {
                     launch.context = launch.context.wrapping_add(entry.tag);
                     launch.follows_wait |= entry.action == Action::Wait;
                 }
                 Action::Launch | Action::Copy { .. } => empty_step = None,
-                Action::Callback | Action::Load => {}
+                // A cache that grows allocates once in so many steps.
+                Action::Allocate | Action::Callback | Action::Capture | Action::Load => {}
             }
         }
     }

@@ -4,12 +4,16 @@
 //! each piece, a block of those is searched for steps, and `sweep` adds up the time.
 
 mod backlog;
+mod blocking;
 mod causes;
 mod drawing;
 mod late;
+mod launchers;
 mod launches;
 mod order;
 mod outcome;
+mod pace;
+mod shares;
 mod sweep;
 mod work;
 

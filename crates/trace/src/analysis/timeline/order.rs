@@ -4,6 +4,7 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
+use super::causes::Gap;
 use super::drawing::Slices;
 use super::late::{Extent, Late};
 use super::launches::Block;
@@ -128,7 +129,11 @@ impl Timeline {
             .cursors()
             .find(|it| it.0 == process)
             .map(|it| it.1.time);
-        let for_gaps = self.sweep.causes.get(&process).map(|it| it.cursor.time);
+        let for_gaps = self
+            .sweep
+            .causes
+            .get(&process)
+            .map(|it| it.launchers.cursor.time);
         // Work may be run in another order than it was launched in.
         Some(
             for_launches
@@ -233,8 +238,11 @@ impl Timeline {
         self.sweep.run_until(limit, Some(count));
         if let Some(stop) = stop {
             let log = logs.entry(self.sweep.process).or_default();
-            self.sweep
-                .idle_until(stop, has_calls.then_some(stop), false, log);
+            let gap = Gap {
+                launched: has_calls.then_some(stop),
+                ..Gap::default()
+            };
+            self.sweep.idle_until(stop, &gap, log);
         }
         self.sweep.drawing.finish();
         let slices = self.take_slices();

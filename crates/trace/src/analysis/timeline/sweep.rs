@@ -32,6 +32,7 @@ pub(super) struct Sweep {
     /// The latest work's process, and whether it was a readback whose wait has no call.
     pub(super) process: u32,
     has_unseen_wait: bool,
+    was_small_copy: bool,
 }
 
 impl Sweep {
@@ -42,15 +43,24 @@ impl Sweep {
         self.run_until(piece.start, launch.map(|it| it.0));
         self.process = piece.process;
         let is_readback = piece.class == Class::Readback;
+        let is_small_copy = piece.class == Class::SmallCopy;
         let waits = self.ledger[Count::Waits];
         if let (Some((_, thread)), true) = (work.call, work.is_first) {
             self.causes
                 .entry(piece.process)
                 .or_default()
-                .add_launcher(thread);
+                .launchers
+                .threads
+                .insert(thread);
         }
-        self.has_unseen_wait |= work.is_awaited_unseen;
-        self.idle_until(piece.start, work.call.map(|it| it.0), is_readback, log);
+        let gap = Gap {
+            launched: work.call.map(|it| it.0),
+            precedes_readback: is_readback,
+            is_between_small_copies: self.was_small_copy && is_small_copy,
+            launches_block: work.launches_block,
+            has_unseen_wait: self.has_unseen_wait || work.is_awaited_unseen,
+        };
+        self.idle_until(piece.start, &gap, log);
         if let Some((index, launch)) = launch {
             // The gap may have counted it.
             self.ledger[Count::Waits] =
@@ -59,13 +69,18 @@ impl Sweep {
             self.phases.pass(index, launch, &self.ledger, draw);
             self.ledger[Count::Launches] += 1;
             self.ledger[Count::GraphLaunches] += u64::from(launch.symbol.is_graph);
+            self.ledger[Count::BlockingLaunches] += u64::from(work.launches_block);
         }
         self.ledger[Count::Pieces] += 1;
         if is_readback {
             self.ledger[Count::Readbacks] += 1;
             add(&mut self.ledger[Count::ReadbackBytes], piece.bytes);
         }
-        self.has_unseen_wait = work.is_awaited_unseen;
+        if is_small_copy {
+            self.ledger[Count::SmallCopies] += 1;
+            add(&mut self.ledger[Count::SmallCopyBytes], piece.bytes);
+        }
+        (self.has_unseen_wait, self.was_small_copy) = (work.is_awaited_unseen, is_small_copy);
         let own_end = &mut self.ends[piece.class as usize];
         *own_end = piece.end.max(*own_end);
         self.end = self.end.max(piece.end);
@@ -92,31 +107,19 @@ impl Sweep {
         }
     }
 
-    /// Adds the [`Gap`] from the work so far to `end`.
-    pub(super) fn idle_until(
-        &mut self,
-        end: u64,
-        launched: Option<u64>,
-        precedes_readback: bool,
-        log: &Log,
-    ) {
+    /// Adds the gap from the work so far to `end`.
+    pub(super) fn idle_until(&mut self, end: u64, gap: &Gap, log: &Log) {
         let Some(Range { end: position, .. }) = &mut self.span else {
             return;
         };
         let span = std::mem::replace(position, end)..end;
         let causes = self.causes.entry(self.process).or_default();
-        let gap = Gap {
-            span: span.clone(),
-            launched,
-            precedes_readback,
-            has_unseen_wait: self.has_unseen_wait,
-        };
-        let shares = causes.explain(&gap, log, &mut self.ledger);
+        let shares = causes.explain(span.clone(), gap, log, &mut self.ledger);
         if span.is_empty() {
             return;
         }
         let mut main = (Cause::Unknown, 0);
-        for (cause, time) in Cause::ALL.into_iter().zip(shares.0) {
+        for (cause, time) in Cause::ALL.map(|it| (it, shares[it])) {
             self.ledger[cause] += time;
             if time > main.1 {
                 main = (cause, time);

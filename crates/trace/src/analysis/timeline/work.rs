@@ -83,6 +83,8 @@ impl KernelName {
             },
             role: if is_optimizer && !name.contains("norm") {
                 Role::Optimizer
+            } else if own.contains("redzone") {
+                Role::Tuning
             } else {
                 Role::Other
             },
@@ -123,11 +125,13 @@ impl CopyName {
 
     pub(crate) fn class(self, bytes: u64) -> Class {
         match bytes {
+            _ if !(self.is_to_host || self.is_from_host || self.is_between_gpus) => {
+                Class::DeviceCopy
+            }
             ..=SMALL_COPY if self.is_to_host => Class::Readback,
             ..=SMALL_COPY => Class::SmallCopy,
             _ if self.is_pageable => Class::PageableCopy,
-            _ if self.is_to_host || self.is_from_host || self.is_between_gpus => Class::PinnedCopy,
-            _ => Class::DeviceCopy,
+            _ => Class::PinnedCopy,
         }
     }
 }
