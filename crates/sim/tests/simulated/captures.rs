@@ -230,7 +230,7 @@ fn a_damaged_oversized_or_newer_capture_is_refused_with_its_fault() {
     for (bytes, expected) in [
         (Vec::new(), "is damaged: EOF"),
         (VERSION_1[..5000].into(), "is damaged: EOF while parsing"),
-        (vec![0xc3, 0x28], "is damaged: invalid utf-8"),
+        (vec![0xc3, 0x28], "is damaged: it is not valid UTF-8"),
         (vec![b'['; 100_000], "is damaged: recursion limit"),
         (b"[]".into(), "is no nvkit-nvml-capture"),
         (
