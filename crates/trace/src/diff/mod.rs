@@ -37,7 +37,7 @@ outputs! {
         pub gpu_time: Change,
         /// All the time.
         pub step_time: Change,
-        /// The [parts](crate::summary::Parts::named) of that.
+        /// The [parts](crate::summary::Parts::states) of that.
         pub causes: Vec<Change>,
         /// Kernels, copies and sets, by name.
         pub kernels: Vec<Change>,
