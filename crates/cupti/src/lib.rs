@@ -19,6 +19,7 @@
 //! |---|---|
 //! | run code inside CUDA's calls | [`Cupti::subscribe`] |
 //! | get the times of kernels, copies and calls | [`activity`] |
+//! | get a value of your own back with a kernel's record | [`activity::Tagger`] |
 //! | trace a program that is running, and leave it again | [`Cupti::subscribe_late`] |
 //! | read the GPU's hardware counters | [`counters`] |
 

@@ -54,10 +54,11 @@ pub(super) const NVML: Library = Library {
 pub(super) const CUPTI: Library = Library {
     header: "cupti_wrapper.h",
     files: r".*[/\\]cupti_\w+\.h",
-    // Of a thousand parameter structs, those of launches, copies, sets, allocations and frees.
-    // A kernel's record has a `CUfunc_cache` in half a byte.
+    // Of a thousand parameter structs, those of launches, copies, sets, allocations, frees and
+    // the updates of graphs. A kernel's record has a `CUfunc_cache` in half a byte.
     more_types: "(?x)(
         cu(LaunchKernel(Ex)?|LaunchCooperativeKernel|GraphLaunch)
+        | cuGraphExec(Update(_v2)?|ChildGraphNodeSetParams)
         | cuMem((Alloc|AllocPitch|AllocHost|Free)_v2|HostAlloc|FreeHost|AllocManaged)
         | cuMem(Alloc|AllocFromPool|Free)Async
         | cuMemcpy((Peer)?(Async)?|(HtoD|DtoH|DtoD|2D|2DUnaligned|3D)(Async)?_v2)

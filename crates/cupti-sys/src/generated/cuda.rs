@@ -767,6 +767,43 @@ layout! {
 }
 pub type CUDA_MEMCPY3D_v2 = CUDA_MEMCPY3D_st;
 pub type CUDA_MEMCPY3D = CUDA_MEMCPY3D_v2;
+pub const CU_GRAPH_EXEC_UPDATE_SUCCESS: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(0);
+pub const CU_GRAPH_EXEC_UPDATE_ERROR: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(1);
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_TOPOLOGY_CHANGED: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(2);
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_NODE_TYPE_CHANGED: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(3);
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_FUNCTION_CHANGED: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(4);
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(5);
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_NOT_SUPPORTED: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(6);
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_UNSUPPORTED_FUNCTION_CHANGE: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(7);
+pub const CU_GRAPH_EXEC_UPDATE_ERROR_ATTRIBUTES_CHANGED: CUgraphExecUpdateResult_enum =
+    CUgraphExecUpdateResult_enum(8);
+
+#[repr(transparent)]
+#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq, Default)]
+pub struct CUgraphExecUpdateResult_enum(pub u32);
+pub use super::CUgraphExecUpdateResult_enum as CUgraphExecUpdateResult;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct CUgraphExecUpdateResultInfo_st {
+    pub result: CUgraphExecUpdateResult,
+    pub errorNode: CUgraphNode,
+    pub errorFromNode: CUgraphNode,
+}
+layout! {
+    CUgraphExecUpdateResultInfo_st, size 24, align 8;
+    result: 0, errorNode: 8, errorFromNode: 16,
+}
+pub type CUgraphExecUpdateResultInfo_v1 = CUgraphExecUpdateResultInfo_st;
+pub type CUgraphExecUpdateResultInfo = CUgraphExecUpdateResultInfo_v1;
 
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]

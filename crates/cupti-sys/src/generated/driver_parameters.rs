@@ -517,6 +517,33 @@ pub type cuGraphLaunch_params = cuGraphLaunch_params_st;
 
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
+pub struct cuGraphExecUpdate_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hGraph: CUgraph,
+    pub hErrorNode_out: *mut CUgraphNode,
+    pub updateResult_out: *mut CUgraphExecUpdateResult,
+}
+layout! {
+    cuGraphExecUpdate_params_st, size 32, align 8;
+    hGraphExec: 0, hGraph: 8, hErrorNode_out: 16, updateResult_out: 24,
+}
+pub type cuGraphExecUpdate_params = cuGraphExecUpdate_params_st;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuGraphExecChildGraphNodeSetParams_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hNode: CUgraphNode,
+    pub childGraph: CUgraph,
+}
+layout! {
+    cuGraphExecChildGraphNodeSetParams_params_st, size 24, align 8;
+    hGraphExec: 0, hNode: 8, childGraph: 16,
+}
+pub type cuGraphExecChildGraphNodeSetParams_params = cuGraphExecChildGraphNodeSetParams_params_st;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
 pub struct cuMemAllocAsync_params_st {
     pub dptr: *mut CUdeviceptr,
     pub bytesize: usize,
@@ -567,3 +594,16 @@ layout! {
     config: 0, f: 8, kernelParams: 16, extra: 24,
 }
 pub type cuLaunchKernelEx_params = cuLaunchKernelEx_params_st;
+
+#[repr(C)]
+#[derive(Debug, Copy, Clone)]
+pub struct cuGraphExecUpdate_v2_params_st {
+    pub hGraphExec: CUgraphExec,
+    pub hGraph: CUgraph,
+    pub resultInfo: *mut CUgraphExecUpdateResultInfo,
+}
+layout! {
+    cuGraphExecUpdate_v2_params_st, size 24, align 8;
+    hGraphExec: 0, hGraph: 8, resultInfo: 16,
+}
+pub type cuGraphExecUpdate_v2_params = cuGraphExecUpdate_v2_params_st;

@@ -41,6 +41,7 @@ mod single_calls;
 mod start;
 mod stop;
 mod switch_off;
+mod tags;
 mod variant;
 
 pub use self::attribute::{Attribute, AttributeValue};
@@ -55,3 +56,4 @@ pub use self::options::Options;
 pub use self::pipeline::Totals;
 pub use self::record::{ExternalKind, Record};
 pub use self::session::{Exclusive, Session, Shared, SharedSession};
+pub use self::tags::{Tagged, Tagger, Tags};

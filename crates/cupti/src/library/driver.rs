@@ -105,6 +105,15 @@ impl Driver {
         }
     }
 
+    pub(crate) fn device_uuid(&self, device: c_int) -> Result<[u8; 16]> {
+        let mut uuid = [0; 16];
+        // SAFETY: it writes 16 bytes.
+        unsafe {
+            cuda!(self.library, cuDeviceGetUuid(&mut uuid => *mut [u8; 16], device => c_int))
+        }?;
+        Ok(uuid)
+    }
+
     /// Whether `cuInit` has run.
     pub(crate) fn has_started(&self) -> bool {
         // SAFETY: it writes one integer.

@@ -44,6 +44,11 @@ impl Cupti {
             .map(|mode| mode.0.into())
     }
 
+    /// The UUID of a device's board, by which NVML knows it too. This starts CUDA.
+    pub fn device_uuid(&self, device: u32) -> Result<[u8; 16]> {
+        Driver::get()?.device_uuid(self.device(device)?)
+    }
+
     /// The `CUdevice`, once the driver has vouched for the number.
     pub(crate) fn device(&self, number: u32) -> Result<CUdevice> {
         self.require_driver()?;

@@ -11,6 +11,7 @@ mod sessions;
 mod soundness;
 mod stopping;
 mod subscription;
+mod tags;
 
 use nvkit_sim::CuptiSim;
 

@@ -72,7 +72,7 @@ impl CuptiSim {
     pub const CONTEXT: usize = 0xc000;
     /// The address that stands for its one stream.
     pub const STREAM: usize = 0x5000;
-    /// The address that stands for each of its graphs and their nodes.
+    /// The address that stands for each graph and node in [`resource`](Self::resource).
     pub const GRAPH: usize = 0x6000;
 
     /// Makes a driver or runtime call: an enter callback, an exit callback, and a record.
@@ -210,6 +210,16 @@ impl CuptiSim {
         };
         // SAFETY: this is the payload of the resource domain.
         unsafe { self.broadcast(change.into(), data) };
+    }
+
+    pub(super) fn change_graph(&self, change: ResourceCallback, mut graph: CUpti_GraphData) {
+        let data = CUpti_ResourceData {
+            context: context(),
+            resourceDescriptor: (&raw mut graph).cast(),
+            ..Default::default()
+        };
+        // SAFETY: this is the payload of the resource domain, for a graph.
+        unsafe { self.broadcast(change.into(), &raw const data) };
     }
 
     /// Ends a wait for the context or the stream.

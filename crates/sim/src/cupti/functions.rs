@@ -45,6 +45,8 @@ table! {
     cuptiEnableDomain from 1;
     cuptiEnableAllDomains from 1;
     cuptiGetCallbackState from 1;
+    cuptiGetGraphId from 1;
+    cuptiGetGraphNodeId from 1;
     cuptiFinalize<SLOT> from 1;
     cuptiSetThreadIdType<SLOT> from 1;
     cuptiGetThreadIdType<SLOT> from 1;
@@ -249,6 +251,22 @@ unsafe extern "C" fn cuptiGetCallbackState(
         let is_enabled = library.subscriber(index)?.enabled.contains(&id);
         // SAFETY: the caller keeps the function's contract.
         unsafe { reply(to, is_enabled.into()) }
+    })
+}
+
+unsafe extern "C" fn cuptiGetGraphId(graph: CUgraph, to: *mut u32) -> CUptiResult {
+    let (slot, index) = slots::unpack(graph);
+    enter(slot, "cuptiGetGraphId", |library| {
+        // SAFETY: the caller keeps the function's contract.
+        unsafe { reply(to, library.graph_id(index)? as u32) }
+    })
+}
+
+unsafe extern "C" fn cuptiGetGraphNodeId(node: CUgraphNode, to: *mut u64) -> CUptiResult {
+    let (slot, index) = slots::unpack(node);
+    enter(slot, "cuptiGetGraphNodeId", |library| {
+        // SAFETY: the caller keeps the function's contract.
+        unsafe { reply(to, library.graph_id(index)?) }
     })
 }
 

@@ -35,6 +35,11 @@ pub(super) struct Library {
     pub(super) is_attached: bool,
     /// The addresses of the records of the kernels that are running, by their correlation ids.
     pub(super) running: BTreeMap<u32, usize>,
+    /// The id of each graph and node that lives, by the index in its handle.
+    pub(super) graph_ids: BTreeMap<usize, u64>,
+    /// How many such handles there have been, and how many graphs.
+    pub(super) graph_handles: usize,
+    pub(super) graphs: u32,
     pub(super) other_tool: Option<String>,
     /// By subscriber, or [`EXCLUSIVE`](super::tracer::EXCLUSIVE).
     pub(super) tracers: BTreeMap<usize, Tracer>,
@@ -82,6 +87,9 @@ impl Library {
             next_correlation: 0,
             is_attached: false,
             running: BTreeMap::new(),
+            graph_ids: BTreeMap::new(),
+            graph_handles: 0,
+            graphs: 0,
             other_tool: None,
             tracers: BTreeMap::new(),
             writing: Arc::default(),
@@ -130,6 +138,12 @@ impl Library {
         let subscriber = self.subscribers.get_mut(&index);
         (self.breaches).extend(subscriber.is_none().then_some("a dead subscriber"));
         subscriber.ok_or(CUPTI_ERROR_INVALID_PARAMETER)
+    }
+
+    pub(super) fn graph_id(&mut self, index: usize) -> Outcome<u64> {
+        let id = self.graph_ids.get(&index).copied();
+        (self.breaches).extend(id.is_none().then_some("a dead graph"));
+        id.ok_or(CUPTI_ERROR_INVALID_PARAMETER)
     }
 
     pub(super) fn tracer(&mut self, client: usize) -> &mut Tracer {

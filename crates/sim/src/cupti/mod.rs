@@ -3,6 +3,7 @@
 mod activity;
 mod events;
 mod functions;
+mod graph;
 mod library;
 mod record;
 mod reply;
@@ -18,6 +19,7 @@ use cupti::{Cupti, Status};
 use parking_lot::Mutex;
 
 pub use self::events::Call;
+pub use self::graph::{SimExecutable, SimGraph};
 use self::library::{LIBRARIES, Library};
 use self::record::Recording;
 pub use self::record::record_cupti;

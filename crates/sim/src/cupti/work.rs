@@ -30,7 +30,7 @@ impl CuptiSim {
     /// `duration`. With `None` it never ends, and its record is incomplete.
     pub fn launch(&self, kernel: &CStr, duration: Option<Duration>) {
         let call = Call::new(DriverCallback::cuLaunchKernel).symbol(kernel);
-        let run = |correlation| self.emit_kernel(kernel, duration, correlation);
+        let run = |correlation| self.emit_kernel(kernel, duration, correlation, 0);
         self.make_call(&call, run);
     }
 
@@ -43,7 +43,7 @@ impl CuptiSim {
         );
         let correlation = self.make_call(&call, |correlation| {
             Writer::with(&self.state, |_| {
-                self.emit_kernel(kernel, None, correlation);
+                self.emit_kernel(kernel, None, correlation, 0);
                 let library = &mut *self.state.lock();
                 let kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0;
                 let tracer = library
@@ -71,7 +71,14 @@ impl CuptiSim {
         }
     }
 
-    fn emit_kernel(&self, kernel: &CStr, duration: Option<Duration>, correlation: u32) {
+    /// `node` is 0 outside a graph, and otherwise has the graph's id in its upper half.
+    pub(super) fn emit_kernel(
+        &self,
+        kernel: &CStr,
+        duration: Option<Duration>,
+        correlation: u32,
+        node: u64,
+    ) {
         let start = duration.map_or(0, |_| self.state.lock().now());
         let time = duration
             .unwrap_or_default()
@@ -89,6 +96,8 @@ impl CuptiSim {
                 contextId: 1_u32,
                 streamId: 7_u32,
                 correlationId: correlation,
+                graphId: (node >> 32) as u32,
+                graphNodeId: node,
                 gridX: 1_u32,
                 gridY: 1_u32,
                 gridZ: 1_u32,

@@ -1,0 +1,108 @@
+//! The latest launches, in the order of their correlation ids.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+/// Of launches and nodes together.
+const MOST_VALUES: usize = 1 << 18;
+
+pub(super) struct Launch<T> {
+    pub(super) correlation: u32,
+    pub(super) value: Option<T>,
+    pub(super) nodes: Option<Nodes<T>>,
+}
+
+/// Those of a graph as it was launched. Its records come later, when it may have been updated.
+pub(super) struct Nodes<T> {
+    pub(super) values: Arc<FxHashMap<u64, T>>,
+    /// Whether no earlier launch shares them.
+    pub(super) are_new: bool,
+}
+
+pub(super) struct Launches<T> {
+    all: VecDeque<Launch<T>>,
+    values: usize,
+}
+
+impl<T> Default for Launches<T> {
+    fn default() -> Self {
+        Self {
+            all: VecDeque::new(),
+            values: 0,
+        }
+    }
+}
+
+impl<T> Launch<T> {
+    /// Ids wrap round.
+    fn is_before(&self, correlation: u32) -> bool {
+        self.correlation.wrapping_sub(correlation).cast_signed() < 0
+    }
+
+    fn values(&self) -> usize {
+        let new = self.nodes.as_ref().filter(|it| it.are_new);
+        1 + new.map_or(0, |it| it.values.len().min(MOST_VALUES / 16))
+    }
+}
+
+impl<T> Launches<T> {
+    /// The driver's calls inside one of the runtime's have its id, and the first of them counts.
+    #[inline]
+    pub(super) fn add(&mut self, launch: Launch<T>) {
+        // Only another thread's latest can be later.
+        let later = self.all.iter().rev();
+        let later = later.take_while(|it| !it.is_before(launch.correlation));
+        let place = self.all.len() - later.count();
+        match self.all.get_mut(place) {
+            Some(same) if same.correlation == launch.correlation => {
+                self.values -= same.values();
+                same.value = same.value.take().or(launch.value);
+                same.nodes = same.nodes.take().or(launch.nodes);
+                self.values += same.values();
+            }
+            _ => {
+                self.values += launch.values();
+                self.all.insert(place, launch);
+            }
+        }
+        while self.values > MOST_VALUES
+            && let Some(oldest) = self.all.pop_front()
+        {
+            self.values -= oldest.values();
+        }
+    }
+
+    /// Leaves `other` empty.
+    pub(super) fn append(&mut self, other: &mut Self) {
+        other.values = 0;
+        other.all.drain(..).for_each(|launch| self.add(launch));
+    }
+
+    pub(super) fn get(&self, correlation: u32) -> Option<&Launch<T>> {
+        let place = self.all.partition_point(|it| it.is_before(correlation));
+        (self.all.get(place)).filter(|it| it.correlation == correlation)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_are_found_out_of_order_and_across_the_wrap() {
+        let (mut launches, first) = (Launches::default(), u32::MAX - 300_000);
+        for number in 0..400_000 {
+            let correlation = first.wrapping_add(number ^ 1);
+            launches.add(Launch {
+                correlation,
+                value: Some(number ^ 1),
+                nodes: None,
+            });
+        }
+        let value = |number| launches.get(first.wrapping_add(number))?.value;
+        assert!((400_000 - MOST_VALUES as u32..400_000).all(|it| value(it) == Some(it)));
+        assert_eq!([value(0), value(400_000)], [None; 2]);
+    }
+}
