@@ -6,6 +6,7 @@ use std::process::{Command, Output};
 use std::sync::OnceLock;
 use std::{env, fs};
 
+use nvkit_trace::event::Work;
 use nvkit_trace::summary::Total;
 use nvkit_trace::{Event, Events, Summary};
 use tempfile::TempDir;
@@ -90,8 +91,8 @@ impl Run {
     /// For each piece of GPU work, the name of the call that started it. They are sorted.
     pub fn launches(&self) -> Vec<String> {
         let (mut calls, mut work) = (HashMap::new(), Vec::new());
-        for event in Events::open(self.file()).unwrap() {
-            match event.unwrap() {
+        for event in events(self) {
+            match event {
                 Event::Call(it) => _ = calls.insert((it.process, it.launch), it.name),
                 Event::Work(it) => work.push((it.stream.process, it.launch)),
                 _ => {}
@@ -112,6 +113,29 @@ impl Run {
             .unwrap();
         }
     }
+}
+
+/// Those of the run's trace.
+pub fn events(run: &Run) -> impl Iterator<Item = Event> + use<> {
+    Events::open(run.file()).unwrap().map(Result::unwrap)
+}
+
+/// Its work, in the order of time.
+pub fn work(run: &Run) -> Vec<Work> {
+    let mut all = Vec::from_iter(events(run).filter_map(|event| match event {
+        Event::Work(work) => Some(work),
+        _ => None,
+    }));
+    all.sort_by_key(|it| it.span.start);
+    all
+}
+
+/// The number of the line of `script` that ends with `end`. There must be just one.
+#[track_caller]
+pub fn line_of(script: &str, end: &str) -> u32 {
+    let found = Vec::from_iter((1..).zip(script.lines()).filter(|it| it.1.ends_with(end)));
+    assert_eq!(found.len(), 1, "{end}");
+    found[0].0
 }
 
 /// A process's standard output and error.

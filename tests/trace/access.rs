@@ -162,7 +162,11 @@ fn the_agent_refuses_another_user_who_gets_as_far_as_its_socket() {
             socket.unwrap()
         };
         let (calls, trigger) = (Calls::Key, None);
-        let start = nvkit_agent::protocol::Command::Start { calls, trigger };
+        let start = nvkit_agent::protocol::Command::Start {
+            calls,
+            stacks: true,
+            trigger,
+        };
         // It may have hung up already.
         let _ = socket.write_all(Frame::of(&[Greeting::own()]).bytes());
         let _ = socket.write_all(Frame::of(&[start]).bytes());

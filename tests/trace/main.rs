@@ -2,6 +2,7 @@
 
 mod access;
 mod attach;
+mod counters;
 mod descendants;
 mod diff;
 mod failures;
@@ -12,6 +13,7 @@ mod output;
 mod perfetto;
 mod privacy;
 mod program;
+mod stacks;
 mod standby;
 mod timeline;
 mod windows;

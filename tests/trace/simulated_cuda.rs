@@ -6,10 +6,14 @@
 
 #![allow(non_snake_case, clippy::missing_safety_doc, missing_docs)]
 
+#[path = "simulated_counters.rs"]
+mod counters;
 #[path = "simulated_driver.rs"]
 mod driver;
 #[path = "simulated_nvtx.rs"]
 mod nvtx;
+#[path = "simulated_python.rs"]
+mod python;
 
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStringExt;
@@ -56,6 +60,8 @@ forward! {
     cuptiEnableCallback(on: u32, handle: CUpti_SubscriberHandle, of: CUpti_CallbackDomain, id: u32);
     cuptiEnableDomain(on: u32, handle: CUpti_SubscriberHandle, of: CUpti_CallbackDomain);
     cuptiEnableAllDomains(on: u32, handle: CUpti_SubscriberHandle);
+    cuptiGetGraphId(graph: CUgraph, to: *mut u32);
+    cuptiGetGraphNodeId(node: CUgraphNode, to: *mut u64);
     cuptiGetTimestamp(to: *mut u64);
     cuptiSetThreadIdType(kind: CUpti_ActivityThreadIdType);
     cuptiGetThreadIdType(to: *mut CUpti_ActivityThreadIdType);

@@ -16,6 +16,7 @@ use crate::{SIM, inject};
 type Handle = *mut c_void;
 
 const NOT_INITIALIZED: u32 = 3;
+const INVALID_DEVICE: u32 = 101;
 const ILLEGAL_STATE: u32 = 401;
 const NOT_READY: u32 = 600;
 const NOT_SUPPORTED: u32 = 801;
@@ -114,7 +115,12 @@ functions! {
         }
         *to = 1;
     }
-    cuDeviceGet(to: &mut c_int, ordinal: c_int) { *to = ordinal; }
+    cuDeviceGet(to: &mut c_int, ordinal: c_int) {
+        if ordinal != 0 {
+            return INVALID_DEVICE;
+        }
+        *to = 0;
+    }
     cuDevicePrimaryCtxGetState(_: c_int, _: &mut u32, is_active: &mut c_int) { *is_active = 1; }
     cuDevicePrimaryCtxRetain(to: &mut Handle, _: c_int) { *to = without_provenance_mut(1); }
     cuDevicePrimaryCtxRelease_v2(_: c_int) {}

@@ -109,7 +109,12 @@ impl Agent {
     }
 
     fn begin(&self, link: Link) -> Option<(Arc<Capture>, Receiver<Input>)> {
-        let Command::Start { calls, trigger } = link.await_first_command()? else {
+        let Command::Start {
+            calls,
+            stacks,
+            trigger,
+        } = link.await_first_command()?
+        else {
             return None;
         };
         let mut state = self.state.lock();
@@ -123,7 +128,7 @@ impl Agent {
         let (capture, inputs) = Capture::new(
             self.library.clone(),
             link.into(),
-            (calls, trigger),
+            (calls, stacks, trigger),
             state.has_cuda,
         );
         let capture = state.capture.insert(capture.into()).clone();

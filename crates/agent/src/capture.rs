@@ -77,7 +77,7 @@ impl Capture {
     pub(crate) fn new(
         library: Library,
         link: Arc<Link>,
-        (calls, trigger): (Calls, Option<Trigger>),
+        (calls, stacks, trigger): (Calls, bool, Option<Trigger>),
         has_cuda: bool,
     ) -> (Self, Receiver<Input>) {
         let (inputs, receiver) = mpsc::channel();
@@ -94,6 +94,7 @@ impl Capture {
                 library,
                 link,
                 calls,
+                has_stacks: stacks && calls != Calls::None,
                 profiler: profiler.then(|| watch.clone()),
             },
             trigger: watch,
@@ -220,7 +221,7 @@ impl Capture {
 
     fn record(&self, state: &mut State) {
         if !mem::replace(&mut state.is_due, true) {
-            match state.cuda.as_ref().map(CudaTrace::record) {
+            match state.cuda.as_mut().map(CudaTrace::record) {
                 Some(Err(failure)) => self.fail(state, &failure),
                 _ => self.advance(state, Moment::Later),
             }

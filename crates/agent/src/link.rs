@@ -18,14 +18,19 @@ use crate::protocol::{Command, Frame, Greeting, Message};
 /// For how long an agent waits for a recorder that does not answer.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The bytes that wait in the queue, from which the recorder is not keeping up.
+const BACKED_UP: usize = 4 << 20;
+
 /// The recorder has hung up or sent nonsense, or the program has closed our socket.
 pub(crate) struct Closed;
 
 /// An agent's connection to a recorder.
 pub(crate) struct Link {
     socket: Descriptor<UnixStream>,
-    /// Held while a frame is being sent.
-    turn: Mutex<()>,
+    /// Held while a frame is being sent. It has the memory that `queued` is swapped with.
+    turn: Mutex<Frame>,
+    /// What goes before the next frame.
+    queued: Mutex<Frame>,
     /// The start of the next frame.
     unread: Mutex<Vec<u8>>,
     pub(crate) progress: Progress,
@@ -35,7 +40,8 @@ impl Link {
     pub(crate) fn new(socket: UnixStream) -> io::Result<Self> {
         Ok(Self {
             socket: Descriptor::new(socket)?,
-            turn: Mutex::new(()),
+            turn: Mutex::default(),
+            queued: Mutex::default(),
             unread: Mutex::default(),
             progress: Progress::default(),
         })
@@ -57,10 +63,28 @@ impl Link {
         self.send(&mut Frame::of(messages));
     }
 
+    /// It never waits for the recorder, which gets `message` before all that is sent later.
+    pub(crate) fn queue(&self, message: &Message<'_>) {
+        self.queued.lock().push(message);
+    }
+
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.queued.lock().size() > BACKED_UP
+    }
+
     /// Waits until the recorder has taken `frame`, and empties it. If the recorder has gone, there
     /// is nobody to tell.
     pub(crate) fn send(&self, frame: &mut Frame) {
-        let (mut bytes, turn) = (frame.bytes(), self.turn.lock());
+        let queued = &mut *self.turn.lock();
+        std::mem::swap(queued, &mut self.queued.lock());
+        if queued.size() > 0 {
+            self.write(queued);
+        }
+        self.write(frame);
+    }
+
+    fn write(&self, frame: &mut Frame) {
+        let mut bytes = frame.bytes();
         while !bytes.is_empty()
             && let Some(socket) = self.socket.get()
         {
@@ -74,7 +98,6 @@ impl Link {
                 Err(_) => break,
             }
         }
-        drop(turn);
         frame.clear();
     }
 

@@ -36,7 +36,7 @@ pub mod text;
 
 pub use crate::analysis::Analysis;
 pub use crate::capture::{
-    Api, Options, Recorder, Standby, Target, Trigger, exit_like, is_standing_by,
+    Api, Options, Recorder, Stacks, Standby, Target, Trigger, exit_like, is_standing_by,
 };
 pub use crate::diff::Diff;
 pub use crate::error::{Error, Result};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cupti::activity::record::{self, Direction, MarkerFlags, MemoryKind, Object};
-use cupti::activity::{Batch, Record};
+use cupti::activity::{Batch, Record, Tags};
 use cupti::{CallbackId, Dim3, Span};
 use nvkit_core::text::cut;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,13 +12,14 @@ use super::functions::Functions;
 use crate::identity;
 use crate::link::Link;
 use crate::protocol::{
-    Call, Detail, Frame, LONGEST_KERNEL_NAME, LONGEST_TEXT, Marker, Message, Step, Stream, Times,
-    Work, copy_name,
+    Call, Detail, Frame, LONGEST_KERNEL_NAME, LONGEST_TEXT, Marker, Message, StackId, Step, Stream,
+    Times, Work, copy_name,
 };
 
 pub(super) struct Encoder {
     link: Arc<Link>,
     functions: Arc<Functions>,
+    stacks: Option<Tags<StackId>>,
     frame: Frame,
     /// What the recorder has been told of. NVTX's texts are not kept, since they may never repeat.
     names: FxHashMap<Box<str>, u32>,
@@ -42,15 +43,22 @@ macro_rules! work {
             correlation: $record.correlation_id(),
             graph: $record.graph_id(),
             detail: $detail,
+            stack: None,
+            node_stack: None,
         })
     };
 }
 
 impl Encoder {
-    pub(super) fn new(link: Arc<Link>, functions: Arc<Functions>) -> Self {
+    pub(super) fn new(
+        link: Arc<Link>,
+        functions: Arc<Functions>,
+        stacks: Option<Tags<StackId>>,
+    ) -> Self {
         Self {
             link,
             functions,
+            stacks,
             frame: Frame::default(),
             names: FxHashMap::default(),
             copies: FxHashMap::default(),
@@ -62,11 +70,20 @@ impl Encoder {
     pub(super) fn send(&mut self, batch: Batch<'_>) {
         let functions = self.functions.clone();
         for record in batch {
-            if let Some(message) = self.message(record, &functions) {
+            if let Some(mut message) = self.message(record, &functions) {
+                self.add_stacks(&record, &mut message);
                 self.frame.push(&message);
             }
         }
         self.link.send(&mut self.frame);
+    }
+
+    fn add_stacks(&mut self, record: &Record<'_>, message: &mut Message<'_>) {
+        match (self.stacks.as_mut().map(|it| it.of(record)), message) {
+            (Some(it), Message::Work(work)) => (work.stack, work.node_stack) = (it.launch, it.node),
+            (Some(it), Message::Call(call)) => call.stack = it.launch,
+            _ => {}
+        }
     }
 
     fn message<'a>(&mut self, record: Record<'a>, functions: &Functions) -> Option<Message<'a>> {
@@ -142,6 +159,7 @@ impl Encoder {
             // A launch that loads its kernel allocates too, but that is not what it is for.
             bytes: (correlation == call.correlation_id() && !function.starts_work).then_some(bytes),
             starts_work: function.starts_work,
+            stack: None,
         })
     }
 

@@ -31,6 +31,7 @@ pub(super) struct Functions {
 pub(super) struct Function {
     pub(super) name: u32,
     pub(super) starts_work: bool,
+    is_key: bool,
 }
 
 impl Functions {
@@ -46,8 +47,15 @@ impl Functions {
         let (mut chosen, mut names) = (FxHashMap::default(), Vec::new());
         for (id, name) in all {
             if let Some((shown, starts_work)) = choose(&name, calls) {
-                let name = names.len() as u32;
-                chosen.insert(id, Function { name, starts_work });
+                let (is_key, name) = (choose(&name, Calls::Key).is_some(), names.len() as u32);
+                chosen.insert(
+                    id,
+                    Function {
+                        name,
+                        starts_work,
+                        is_key,
+                    },
+                );
                 names.push(shown.into());
             }
         }
@@ -64,6 +72,15 @@ impl Functions {
         for (&id, function) in &self.chosen {
             if !self.names[function.name as usize].starts_with(RUNTIME_LAUNCH) {
                 // A release refuses the numbers that no function has.
+                let _ = subscriber.enable_callback(id);
+            }
+        }
+    }
+
+    /// The runtime's functions call these, under the same correlation ids.
+    pub(super) fn enable_key_driver_callbacks(&self, subscriber: &Subscriber) {
+        for (&id, function) in &self.chosen {
+            if function.is_key && id.domain() == Domain::DriverApi {
                 let _ = subscriber.enable_callback(id);
             }
         }

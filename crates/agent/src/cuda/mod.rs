@@ -1,5 +1,6 @@
 //! The CUDA side of a capture.
 
+mod callers;
 pub(crate) mod driver;
 mod encode;
 mod functions;

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::functions::Functions;
-use crate::protocol::Call;
+use crate::protocol::{Call, StackId};
 use crate::timeline::Timeline;
 
 /// The most allocations whose sizes are kept for their frees.
@@ -27,6 +27,7 @@ struct Entered {
     capture: u32,
     function: CallbackId,
     time: u64,
+    stack: Option<StackId>,
 }
 
 thread_local!(static ENTERED: Cell<Option<Entered>> = const { Cell::new(None) });
@@ -49,29 +50,30 @@ impl CallTimer {
     }
 
     #[inline]
-    pub(super) fn handle(&self, call: ApiCall<'_>) {
+    pub(super) fn handle(&self, call: ApiCall<'_>, stack: Option<StackId>) {
         let entered = ENTERED.get().filter(|it| it.capture == self.capture);
         match (call.site(), entered) {
-            (Site::Enter, None) => self.enter(call.id()),
-            (Site::Exit, Some(it)) if it.function == call.id() => self.exit(call, it.time),
+            (Site::Enter, None) => self.enter(call.id(), stack),
+            (Site::Exit, Some(it)) if it.function == call.id() => self.exit(call, it),
             _ => {}
         }
     }
 
     #[inline(never)]
-    fn enter(&self, function: CallbackId) {
+    fn enter(&self, function: CallbackId, stack: Option<StackId>) {
         ENTERED.set(Some(Entered {
             capture: self.capture,
             function,
             time: Timeline::get().now(),
+            stack,
         }));
     }
 
     #[inline(never)]
-    fn exit(&self, call: ApiCall<'_>, start: u64) {
+    fn exit(&self, call: ApiCall<'_>, entered: Entered) {
         ENTERED.set(None);
         let timeline = Timeline::get();
-        let times = Some((start, timeline.now()));
+        let times = Some((entered.time, timeline.now()));
         let Some(function) = self.functions.get(call.id()) else {
             return;
         };
@@ -84,6 +86,7 @@ impl CallTimer {
             status: call.return_status().unwrap_or(0),
             bytes,
             starts_work: function.starts_work,
+            stack: entered.stack,
         });
     }
 

@@ -12,6 +12,7 @@ use cupti::{
 use nvkit_core::time::now;
 use parking_lot::Mutex;
 
+use super::callers::Callers;
 use super::driver;
 use super::encode::Encoder;
 use super::functions::{self, Functions};
@@ -19,6 +20,7 @@ use super::library::{Failure, Library};
 use super::timer::CallTimer;
 use crate::link::Link;
 use crate::protocol::{Calls, Message};
+use crate::python::Sampler;
 use crate::timeline::{Timeline, TriggerWatch};
 
 /// With the session's spares, at most 28 MiB of records are held, unless CUPTI itself keeps more.
@@ -41,6 +43,7 @@ pub(crate) struct Plan {
     pub(crate) library: Library,
     pub(crate) link: Arc<Link>,
     pub(crate) calls: Calls,
+    pub(crate) has_stacks: bool,
     /// It is there if `cudaProfilerStart` is the trigger.
     pub(crate) profiler: Option<Arc<TriggerWatch>>,
 }
@@ -54,6 +57,8 @@ pub(crate) struct CudaTrace {
     functions: Arc<Functions>,
     /// Whether the key calls have records of CUPTI's, or else are timed by us.
     has_call_records: bool,
+    callers: Option<Arc<Callers>>,
+    sampler: Option<Sampler>,
     /// CUPTI's own errors, which it makes on threads that must not wait for the recorder.
     errors: Arc<Mutex<Vec<String>>>,
     /// The recorder has been told of this many.
@@ -89,26 +94,33 @@ impl CudaTrace {
         let functions = Arc::new(Functions::new(cupti, plan.calls));
         plan.link.send(&mut functions.name_messages());
         let errors = Arc::<Mutex<Vec<String>>>::default();
+        let is_given = matches!(plan.library, Library::Given(_));
+        // A process that traces itself has its NVTX ranges from CUPTI, and on that one's clock.
+        let has_call_records =
+            is_given || plan.calls == Calls::All || (moment == Moment::InsideCuInit && is_due);
+        let callers = plan.has_stacks.then(|| Callers::new(&plan.link));
+        let (callers, stacks) = callers.flatten().unzip();
         let handler = handler(
-            CallTimer::new(functions.clone()),
+            (!has_call_records).then(|| CallTimer::new(functions.clone())),
+            callers.clone(),
             plan.profiler.clone(),
             errors.clone(),
         );
         let options = options(cupti.cuda_version()?, is_due);
-        let mut encoder = Encoder::new(plan.link.clone(), functions.clone());
+        let mut encoder = Encoder::new(plan.link.clone(), functions.clone(), stacks);
 
         let named = SubscribeOptions::new().name("nvkit trace");
         let subscriber = cupti.subscribe_late(&named, should_wait, handler)?;
-        let is_given = matches!(plan.library, Library::Given(_));
-        let trace = Self {
+        let mut trace = Self {
             library: plan.library.clone(),
             cupti: cupti.clone(),
             link: plan.link.clone(),
             session: subscriber.trace(&options, move |batch| encoder.send(batch))?,
             calls: plan.calls,
             functions,
-            // A process that traces itself has its NVTX ranges from CUPTI, and on that one's clock.
-            has_call_records: is_given || (moment == Moment::InsideCuInit && is_due),
+            has_call_records,
+            callers,
+            sampler: None,
             errors,
             told_errors: 0,
             totals: Totals::default(),
@@ -142,15 +154,19 @@ impl CudaTrace {
     }
 
     /// Starts recording, in a session that was not due at its start.
-    pub(crate) fn record(&self) -> Result<(), Failure> {
+    pub(crate) fn record(&mut self) -> Result<(), Failure> {
         let work = WORK
             .into_iter()
             .try_for_each(|kind| self.session.enable(kind));
-        self.explain(work.and_then(|()| self.record_calls()))
+        let recorded = work.and_then(|()| self.record_calls());
+        self.explain(recorded)
     }
 
-    fn record_calls(&self) -> cupti::Result<()> {
+    fn record_calls(&mut self) -> cupti::Result<()> {
         let session = &self.session;
+        if let Some(callers) = &self.callers {
+            self.sampler = callers.start(session.subscriber(), &self.functions)?;
+        }
         match self.calls {
             Calls::None => return Ok(()),
             Calls::Key if !self.has_call_records => {
@@ -221,6 +237,7 @@ impl CudaTrace {
         mut self,
         should_wait: impl FnMut(Duration) -> bool,
     ) -> (Totals, Option<String>) {
+        self.sampler = None;
         self.send_errors();
         let Self {
             session, totals, ..
@@ -283,7 +300,8 @@ fn options(version: CudaVersion, is_due: bool) -> Options {
 }
 
 fn handler(
-    timer: CallTimer,
+    timer: Option<CallTimer>,
+    callers: Option<Arc<Callers>>,
     profiler: Option<Arc<TriggerWatch>>,
     errors: Arc<Mutex<Vec<String>>>,
 ) -> impl Fn(Event<'_>) + Send + Sync + 'static {
@@ -291,8 +309,12 @@ fn handler(
     move |event| match event {
         Event::Api(call) => match call.id() {
             PROFILER_START | PROFILER_STOP => tell_trigger(profiler.as_deref(), call),
-            _ => timer.handle(call),
+            _ => {
+                let stack = callers.as_ref().and_then(|it| it.observe(&event));
+                timer.iter().for_each(|it| it.handle(call, stack));
+            }
         },
+        Event::Resource(_) => callers.iter().for_each(|it| _ = it.observe(&event)),
         Event::State(state) => keep_error(&errors, state),
         _ => {}
     }

@@ -6,4 +6,4 @@ mod thread;
 
 pub(crate) use self::descriptor::Descriptor;
 pub(crate) use self::per_process::PerProcess;
-pub(crate) use self::thread::{spawn, without_signals};
+pub(crate) use self::thread::{has_ended, spawn, thread_id, without_signals};

@@ -13,6 +13,8 @@ pub enum Command {
     Start {
         /// Which calls to record.
         calls: Calls,
+        /// Whether the key calls have their Python stacks, and absent threads are sampled.
+        stacks: bool,
         /// What to wait for before anything is recorded.
         trigger: Option<Trigger>,
     },

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::frame::Frame;
 
 /// The versions of the protocol that this release speaks.
-pub const VERSIONS: RangeInclusive<u32> = 1..=1;
+pub const VERSIONS: RangeInclusive<u32> = 2..=2;
 
 const MAGIC: [u8; 5] = *b"nvkit";
 

@@ -1,5 +1,7 @@
 //! What an agent tells a recorder.
 
+use std::num::NonZeroU32;
+
 use serde::{Deserialize, Serialize};
 
 /// The most bytes of a kernel's name.
@@ -10,6 +12,9 @@ pub const LONGEST_TEXT: usize = 1 << 10;
 
 /// A start and an end, if there are any. They are on CUPTI's clock, or in nanoseconds since 1970.
 pub type Times = Option<(u64, u64)>;
+
+/// The number of a [Python stack](Message::Stack).
+pub type StackId = NonZeroU32;
 
 /// A report of an agent.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -91,6 +96,33 @@ pub enum Message<'a> {
         /// If not, only the tracing of the process has ended.
         is_exiting: bool,
     },
+    /// Gives the next number, from 0, to a Python function.
+    Function {
+        /// Its name.
+        name: &'a str,
+        /// Its file, as Python has it.
+        file: &'a str,
+    },
+    /// Gives the next number, from 1, to a Python stack.
+    Stack {
+        /// All of it but the innermost frame.
+        caller: Option<StackId>,
+        /// The number of that frame's [function](Self::Function).
+        function: u32,
+        /// That frame's line.
+        line: u32,
+    },
+    /// Where a thread was, some time after its latest call.
+    Sample {
+        /// The system's id of it.
+        thread: u32,
+        /// As for [`Times`].
+        time: u64,
+        /// Its stack.
+        stack: StackId,
+    },
+    /// The process runs Python, and its stacks are missing for this reason.
+    NoStacks(&'a str),
 }
 
 /// Why an agent refuses a recorder.
@@ -133,6 +165,10 @@ pub struct Work {
     pub graph: Option<u32>,
     /// What it is.
     pub detail: Detail,
+    /// The stack of the call that started it.
+    pub stack: Option<StackId>,
+    /// The stack that made its node, if that was seen.
+    pub node_stack: Option<StackId>,
 }
 
 /// What a piece of [`Work`] is.
@@ -178,6 +214,8 @@ pub struct Call {
     pub bytes: Option<u64>,
     /// Whether its function is one that launches, copies or sets.
     pub starts_work: bool,
+    /// The stack that made it.
+    pub stack: Option<StackId>,
 }
 
 /// One of NVTX's calls.

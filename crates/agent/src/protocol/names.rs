@@ -20,3 +20,8 @@ pub fn copy_name(direction: Direction, is_pageable: bool) -> String {
     let suffix = if is_pageable { " (pageable)" } else { "" };
     format!("copy {direction}{suffix}")
 }
+
+/// Whether PyTorch launches backward passes from the thread of this name.
+pub fn is_autograd_thread(name: &str) -> bool {
+    name.starts_with("pt_autograd")
+}

@@ -14,10 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use nix::errno::Errno;
-use nix::sys::signal::kill;
 use nix::time::{ClockId, clock_gettime};
-use nix::unistd::{Pid, gettid};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 pub(crate) use self::log::Label;
@@ -25,7 +22,7 @@ use self::log::{Log, OpenRange};
 pub(crate) use self::trigger::{Edge, TriggerWatch};
 use crate::identity;
 use crate::link::Link;
-use crate::os::PerProcess;
+use crate::os::{PerProcess, has_ended, thread_id};
 use crate::protocol::{Call, Frame, Message, Step};
 
 /// The most names, and the most ranges that are started and not ended between captures.
@@ -194,7 +191,7 @@ impl Timeline {
 
     #[cold]
     fn add_thread(&self) -> &'static Mutex<Log> {
-        let (shared, thread) = (&mut *self.shared.lock(), gettid().as_raw().cast_unsigned());
+        let (shared, thread) = (&mut *self.shared.lock(), thread_id());
         let is_free = |log: &&Mutex<Log>| {
             let owner = log.lock().thread;
             owner == thread || has_ended(owner)
@@ -306,10 +303,6 @@ impl Named {
             Self::Stream(id) => Message::StreamName { id, name },
         }
     }
-}
-
-fn has_ended(thread: u32) -> bool {
-    kill(Pid::from_raw(thread.cast_signed()), None) == Err(Errno::ESRCH)
 }
 
 #[inline]

@@ -24,7 +24,11 @@ impl Recorder {
         let (mut socket, theirs) = UnixStream::pair().unwrap();
         socket.write_all(Frame::of(&[greeting]).bytes()).unwrap();
         let calls = Calls::None;
-        let first = Command::Start { calls, trigger };
+        let first = Command::Start {
+            calls,
+            stacks: true,
+            trigger,
+        };
         socket.write_all(Frame::of(&[first]).bytes()).unwrap();
         let agent = nvkit_agent::serve(sim.load(), theirs).unwrap();
         assert_eq!(Greeting::decode(&receive(&socket)), Some(Greeting::own()));

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use nvkit_agent::protocol::{
-    self, Calls, Command, Detail, Frame, Greeting, Message, Refusal, Step, Stream, Trigger,
+    self, Calls, Command, Detail, Frame, Greeting, Message, Refusal, StackId, Step, Stream, Trigger,
 };
 
 #[test]
@@ -38,15 +38,19 @@ fn the_newest_version_in_common_is_chosen() {
 }
 
 #[test]
-fn version_1_has_these_commands() {
-    let start = |calls, trigger| Command::Start { calls, trigger };
+fn version_2_has_these_commands() {
+    let start = |calls, trigger| Command::Start {
+        calls,
+        stacks: calls != Calls::None,
+        trigger,
+    };
     let expected: [(_, &[u8]); 6] = [
         (Command::StandBy, &[0]),
-        (start(Calls::None, None), &[1, 0, 0]),
-        (start(Calls::Key, Some(Trigger::Profiler)), &[1, 1, 1, 0]),
+        (start(Calls::None, None), &[1, 0, 0, 0]),
+        (start(Calls::Key, Some(Trigger::Profiler)), &[1, 1, 1, 1, 0]),
         (
             start(Calls::All, Some(Trigger::Range("a".into()))),
-            &[1, 2, 1, 1, 1, b'a'],
+            &[1, 2, 1, 1, 1, 1, b'a'],
         ),
         (Command::Record, &[2]),
         (Command::Stop(Duration::new(4, 5)), &[3, 4, 5]),
@@ -62,7 +66,7 @@ fn the_socket_has_the_name_that_every_release_looks_for() {
 }
 
 #[test]
-fn version_1_has_these_messages() {
+fn version_2_has_these_messages() {
     use Message::*;
     let (stream, times) = (
         Stream {
@@ -80,6 +84,8 @@ fn version_1_has_these_messages() {
             correlation: 7,
             graph: Some(8),
             detail,
+            stack: StackId::new(17),
+            node_stack: None,
         })
     };
     let kernel = Detail::Kernel {
@@ -96,6 +102,7 @@ fn version_1_has_these_messages() {
         status: 9,
         bytes: Some(300),
         starts_work: true,
+        stack: StackId::new(17),
     };
     let marker = |step| {
         Marker(protocol::Marker {
@@ -114,7 +121,7 @@ fn version_1_has_these_messages() {
         name: "a",
     };
     #[rustfmt::skip]
-    let expected: [(_, &[u8]); 26] = [
+    let expected: [(_, &[u8]); 30] = [
         (Hello { name: "a", rank: Some(2) }, &[0, 1, b'a', 1, 2]),
         (Refused(Refusal::OtherUser), &[1, 0]),
         (Refused(Refusal::Busy), &[1, 1]),
@@ -131,16 +138,23 @@ fn version_1_has_these_messages() {
         (ThreadName { thread: 2, name: "a", is_given: true }, &[11, 2, 1, b'a', 1]),
         (StreamName { id: 3, name: "a" }, &[12, 3, 1, b'a']),
         (Name("a"), &[13, 1, b'a']),
-        (work(kernel), &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 0, 9, 10, 11, 12, 13, 14, 15, 16]),
-        (work(Detail::Copy { bytes: 9 }), &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 1, 9]),
-        (work(Detail::Set { bytes: 9 }), &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 2, 9]),
-        (Call(call), &[15, 1, 4, 5, 6, 7, 8, 9, 1, 0xac, 2, 1]),
+        (
+            work(kernel),
+            &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 0, 9, 10, 11, 12, 13, 14, 15, 16, 1, 17, 0],
+        ),
+        (work(Detail::Copy { bytes: 9 }), &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 1, 9, 1, 17, 0]),
+        (work(Detail::Set { bytes: 9 }), &[14, 1, 4, 5, 6, 1, 2, 3, 7, 1, 8, 2, 9, 1, 17, 0]),
+        (Call(call), &[15, 1, 4, 5, 6, 7, 8, 9, 1, 0xac, 2, 1, 1, 17]),
         (marker(Step::Start), &[16, 0, 4, 5, 6, 1, b'a', 1, 1, b'b']),
         (marker(Step::End), &[16, 1, 4, 5, 6, 1, b'a', 1, 1, b'b']),
         (marker(Step::Instant), &[16, 2, 4, 5, 6, 1, b'a', 1, 1, b'b']),
         (marker(Step::Open), &[16, 3, 4, 5, 6, 1, b'a', 1, 1, b'b']),
         (Flushed { lost: 1, unreadable_bytes: 2 }, &[17, 1, 2]),
         (End { is_exiting: true }, &[18, 1]),
+        (Function { name: "a", file: "b" }, &[19, 1, b'a', 1, b'b']),
+        (Stack { caller: StackId::new(2), function: 3, line: 4 }, &[20, 1, 2, 3, 4]),
+        (Sample { thread: 2, time: 3, stack: StackId::MIN }, &[21, 2, 3, 1]),
+        (NoStacks("a"), &[22, 1, b'a']),
     ];
     for (message, mut bytes) in expected {
         assert_eq!(

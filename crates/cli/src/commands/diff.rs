@@ -46,7 +46,7 @@ pub(crate) struct Args {
     /// Print JSON, with every name in full
     #[arg(long)]
     json: bool,
-    /// The kernels to show
+    /// The kernels and the lines to show
     #[arg(long, value_name = "N", default_value_t = TOP, conflicts_with = "json")]
     top: usize,
 }

@@ -37,6 +37,13 @@ pub(crate) struct Args {
     /// Which CUDA calls to record
     #[arg(long, value_enum, default_value_t = Api::Key)]
     api: Api,
+    /// Which stacks to record, for the lines behind kernels and idle time
+    #[arg(long, value_enum, default_value_t = Stacks::Python)]
+    stacks: Stacks,
+    /// Sample the GPUs' hardware counters, to see what limits each large kernel. With --pid, the
+    /// process need not stand by
+    #[arg(long)]
+    counters: bool,
     /// Wait this long before recording: seconds, or a time such as 5m or 300ms
     #[arg(long, value_name = "TIME", value_parser = time::any)]
     delay: Option<Duration>,
@@ -69,6 +76,14 @@ enum Api {
     Key,
     /// Every call, which slows the program more
     All,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Stacks {
+    /// None, so the file has no names of functions or files
+    None,
+    /// Those of CPython 3.10 to 3.14
+    Python,
 }
 
 /// `nvtx:` goes before the name of a range that would be taken for the profiler's function.
@@ -119,6 +134,11 @@ impl Args {
                 Api::Key => nvkit_trace::Api::Key,
                 Api::All => nvkit_trace::Api::All,
             })
+            .stacks(match self.stacks {
+                Stacks::None => nvkit_trace::Stacks::None,
+                Stacks::Python => nvkit_trace::Stacks::Python,
+            })
+            .counters(self.counters)
             .delay(self.delay.unwrap_or_default())
             .duration(self.duration.unwrap_or(Duration::MAX))
             .max_size(

@@ -21,25 +21,10 @@ pub(crate) fn text(diff: &Diff, top: usize) -> String {
         );
     }
 
-    let cause = |it: &Change| {
-        [
-            signed(it.change_ns),
-            plain(it.old_ns),
-            plain(it.new_ns),
-            it.name.clone(),
-        ]
-    };
-    let columns = [
-        ("Change", Number),
-        ("Old", Number),
-        ("New", Number),
-        ("Cause", Text(NAME_WIDTH)),
-    ];
-    let causes = table(columns, &Vec::from_iter(diff.causes.iter().map(cause)));
-
+    let causes = changes(&diff.causes, usize::MAX, "Cause");
     let names = short_kernel_names(diff.kernels.iter().take(top).map(|it| &*it.name));
     let kernel = |(it, name): (&Change, String)| {
-        let [change, old, new, _] = cause(it);
+        let [change, old, new, _] = row(it);
         let counts = it.counts.unwrap_or_default().map(|count| match count {
             ..0.95 => format!("{}", (count * 100.0).round() / 100.0),
             _ => format!("{count:.0}"),
@@ -62,7 +47,33 @@ pub(crate) fn text(diff: &Diff, top: usize) -> String {
         columns,
         &Vec::from_iter(diff.kernels.iter().zip(names).map(kernel)),
     );
-    [heading, causes, kernels + &more(diff.kernels.len(), top)].join("\n")
+    let lines = [
+        (&diff.lines, "GPU time of the line"),
+        (&diff.idle_lines, "Idle time at the line"),
+    ];
+    let lines = (lines.into_iter().filter(|it| !it.0.is_empty()))
+        .map(|(all, title)| changes(all, top, title));
+    let parts = [heading, causes, kernels + &more(diff.kernels.len(), top)];
+    Vec::from_iter(parts.into_iter().chain(lines)).join("\n")
+}
+
+fn changes(all: &[Change], top: usize, title: &str) -> String {
+    let columns = [
+        ("Change", Number),
+        ("Old", Number),
+        ("New", Number),
+        (title, Text(NAME_WIDTH)),
+    ];
+    table(columns, &Vec::from_iter(all.iter().take(top).map(row))) + &more(all.len(), top)
+}
+
+fn row(it: &Change) -> [String; 4] {
+    [
+        signed(it.change_ns),
+        plain(it.old_ns),
+        plain(it.new_ns),
+        it.name.clone(),
+    ]
 }
 
 fn sentence(subject: &str, change: &Change) -> String {

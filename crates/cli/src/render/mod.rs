@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 pub(crate) mod diff;
+#[cfg(target_os = "linux")]
+pub(crate) mod flamegraph;
 pub(crate) mod output;
 pub(crate) mod prometheus;
 #[cfg(target_os = "linux")]

@@ -19,6 +19,15 @@ pub struct Library {
 }
 
 impl Library {
+    /// The program, with every library whose symbols are global. Its path is empty.
+    #[cfg(unix)]
+    pub fn program() -> Self {
+        Self {
+            handle: ManuallyDrop::new(libloading::os::unix::Library::this().into()),
+            path: PathBuf::new(),
+        }
+    }
+
     /// The file that was loaded.
     pub fn path(&self) -> &Path {
         &self.path

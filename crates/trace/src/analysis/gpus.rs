@@ -14,10 +14,10 @@ use super::timeline::{Logs, Outcome, Piece, Slices, Timeline};
 use super::totals::Totals;
 use crate::event::{Device, GpuInfo};
 use crate::overlay::Overlay;
-use crate::summary::{Cause, Gap, Gpu, Steady, Trace};
+use crate::summary::{Cause, Cost, Gap, Gpu, Line, Steady, Trace};
 
 /// A process, and its CUDA's number for a GPU.
-type DeviceKey = (u32, u32);
+pub(super) type DeviceKey = (u32, u32);
 
 #[derive(Default)]
 pub(super) struct Gpus {
@@ -171,12 +171,35 @@ impl Gpus {
         gpus
     }
 
-    fn summarise(&self, gpu: &Device, outcome: &Outcome, trace: &Trace, totals: &Totals) -> Gpu {
+    /// NVML's index of a device.
+    pub(super) fn index_of(&self, device: DeviceKey) -> Option<u32> {
+        self.index(&self.used[*self.places.get(&device)?].0)
+    }
+
+    fn index(&self, gpu: &Device) -> Option<u32> {
         // With no UUID to go by, the numbers agree only if there is one GPU.
-        let index = match gpu.uuid {
+        match gpu.uuid {
             Some(_) => self.indices.get(&gpu.uuid).copied(),
             None => (self.indices.len() == 1).then_some(0),
-        };
+        }
+    }
+
+    /// The most that NVML saw on a GPU beyond those with work there. They must have been closed.
+    pub(super) fn other_processes(&self, index: u32) -> u32 {
+        let outcomes = self.outcomes.iter().flatten();
+        let own = outcomes.filter(|it| self.index(&it.0) == Some(index));
+        let all = self.readings.get(&index).map_or(0, |it| it.processes);
+        all.saturating_sub(own.map(|it| it.1.processes.len() as u32).sum())
+    }
+
+    /// The idle time of all of them. They must have been closed.
+    pub(super) fn idle_lines(&self, totals: &Totals) -> impl Iterator<Item = Line> {
+        let lines = (self.outcomes.iter().flatten()).flat_map(|it| totals.lines.name(&it.1.lines));
+        lines.filter_map(|(cost, line)| matches!(cost, Cost::Idle(_)).then_some(line))
+    }
+
+    fn summarise(&self, gpu: &Device, outcome: &Outcome, trace: &Trace, totals: &Totals) -> Gpu {
+        let index = self.index(gpu);
         let readings = index.and_then(|index| self.readings.get(&index));
         let gap = |(gap, cause): &(Range<u64>, Cause)| Gap {
             cause: *cause,
@@ -216,15 +239,16 @@ fn steady(outcome: &Outcome, origin: u64, totals: &Totals, readings: Option<&Rea
         ledger,
         ..Steady::default()
     };
-    let mut work = &outcome.work;
+    let (mut work, mut lines) = (&outcome.work, &outcome.lines);
     if let Some((phase, _)) = &outcome.steady {
         phase.describe(&mut steady, origin);
         steady.step_range = phase.step_range().map(|it| totals.step_name(it).into());
         steady.throttling = readings
             .map(|it| throttling(&phase.history, &it.clocks))
             .unwrap_or_default();
-        work = phase.work();
+        (work, lines) = (phase.work(), &phase.lines);
     }
+    steady.lines = totals.lines.name(lines);
     [steady.kernels, steady.copies] = totals.name_work(work);
     steady
 }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::findings::judge;
-use crate::summary::{Summary, Total, Trace};
+use crate::summary::{Line, StackTotal, Summary, Total, Trace};
 
 impl Summary {
     /// Adds another's traces, such as from another node of the job. If they are all here already,
@@ -27,6 +27,8 @@ impl Summary {
         ] {
             *own = Total::merge(own.drain(..).chain(theirs));
         }
+        self.lines = Line::merge(self.lines.drain(..).chain(other.lines));
+        self.stacks = StackTotal::merge(self.stacks.drain(..).chain(other.stacks));
         self.lost.add(other.lost);
     }
 

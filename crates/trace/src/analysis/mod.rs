@@ -3,10 +3,13 @@
 //! Totals are added as events come. The rest needs them in order, so each GPU has a `timeline`
 //! that sorts its work, finds `steps` in it, and explains each gap by the calls of the `host`.
 
+mod counters;
 mod findings;
 mod gpus;
 mod history;
 mod host;
+mod line_sums;
+mod lines;
 mod merge;
 mod ranges;
 mod readings;

@@ -27,6 +27,8 @@ pub(super) struct Readings {
     /// The latest reading's time, and whether it found throttling.
     throttling: Option<(u64, bool)>,
     pub(super) clocks: History<Clocks>,
+    /// The most processes that have had it open at once, if that was read.
+    pub(super) processes: u32,
     /// Why the latest readings failed, if they did.
     pub(super) failure: Option<String>,
 }
@@ -40,6 +42,7 @@ impl Readings {
                 (clocks.clock_readings, clocks.megahertz) = (1, value);
             }
             Reading::THROTTLED_BY_HEAT => clocks.for_heat = is_on,
+            Reading::PROCESSES => self.processes = self.processes.max(value as u32),
             Reading::ENERGY => {
                 self.energy = Some(value).filter(|it| it.is_finite() && *it > 0.0);
                 self.energy_span.get_or_insert(time..time).end = time;

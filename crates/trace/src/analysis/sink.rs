@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::{fmt, mem};
 
+use super::counters::Counters;
 use super::findings::judge;
 use super::gpus::Gpus;
 use super::host::{Action, Entry, Transfer};
@@ -13,7 +14,7 @@ use super::timeline::Logs;
 use super::totals::Totals;
 use crate::event::{Call, Event, Mark, NvtxRange, Source, Work};
 use crate::overlay::Overlay;
-use crate::summary::{Lost, Process, Summary, Trace};
+use crate::summary::{Line, Lost, Process, Summary, Trace};
 
 /// Adds up the events of one trace. A [`Recorder`](crate::Recorder) and [`Summary::read`] both use
 /// it, so their summaries are the same. Use it yourself to summarise only some events:
@@ -46,6 +47,8 @@ pub struct Analysis {
     gpus: Gpus,
     logs: Logs,
     totals: Totals,
+    /// It is there if the trace has any.
+    counters: Option<Counters>,
 }
 
 #[derive(Default)]
@@ -84,6 +87,7 @@ impl Analysis {
                 (trace.source, trace.call_cost) = (start.source, start.call_cost);
                 (trace.start_ns, trace.has_calls) = (start.time, start.has_calls);
                 (trace.is_mid_run, trace.window) = (start.is_mid_run, start.window);
+                self.counters = start.has_counters.then(Counters::default);
             }
             Event::ProcessStart(it) => {
                 processes.entry(it.process).or_default().process = Process {
@@ -113,6 +117,12 @@ impl Analysis {
             Event::Work(work) => self.work(work)?,
             Event::Range(range) if trace.has_calls => self.range(range)?,
             Event::OpenRange(start) if trace.has_calls => self.open_range(start)?,
+            Event::Sample(it) if processes.contains_key(&it.process) => {
+                let line = self.totals.lines.id(it.stack.line());
+                let log = self.logs.entry(it.process).or_default();
+                log.samples.add(it.thread, it.time, line);
+            }
+            Event::Counters(sample) => self.count(|it| it.add_sample(sample)),
             Event::Device(device) => self.gpus.add_device(device),
             Event::Gpu(gpu) => self.gpus.add_gpu(gpu),
             Event::Reading(reading) => self.gpus.readings(reading.gpu).add(reading),
@@ -128,6 +138,15 @@ impl Analysis {
         Some(())
     }
 
+    /// `add` returns whether it is time to settle some.
+    fn count(&mut self, add: impl FnOnce(&mut Counters) -> bool) {
+        if let Some(counters) = &mut self.counters
+            && add(counters)
+        {
+            counters.settle(false, |device| self.gpus.index_of(device));
+        }
+    }
+
     fn call(&mut self, call: &Call) -> Option<()> {
         let (state, Range { start, end }) =
             (self.processes.get_mut(&call.process)?, call.span.clone());
@@ -140,6 +159,7 @@ impl Analysis {
             thread: call.thread,
             tag: function.tag,
             launch: call.launch.unwrap_or(0),
+            line: (call.stack.as_ref()).map(|it| self.totals.lines.id(it.line())),
         };
         let log = self.logs.entry(call.process).or_default();
         if let Some(launch) = call.launch {
@@ -170,12 +190,13 @@ impl Analysis {
                 .or_default()
                 .add_transfer(launch, transfer);
         }
-        self.gpus
-            .work((process, work.stream.device), piece, &mut self.logs);
-        let is_of_graph = work.graph.is_some();
-        state
-            .threads
-            .work(work.launch?, gpu_time, is_of_graph, &mut self.totals.ranges);
+        if let Some(launch) = work.launch {
+            let is_of_graph = work.graph.is_some();
+            (state.threads).work(launch, gpu_time, is_of_graph, &mut self.totals.ranges);
+        }
+        let device = (process, work.stream.device);
+        self.gpus.work(device, piece, &mut self.logs);
+        self.count(|it| it.add_work(device, work.span.clone(), piece.name));
         Some(())
     }
 
@@ -220,6 +241,7 @@ impl Analysis {
                 thread,
                 tag: name.tag,
                 launch: 0,
+                line: None,
             });
         };
         // One that was open before a window is said to start with that.
@@ -260,6 +282,14 @@ impl Analysis {
             trace.duration_ns = trace.duration_ns.max(lasted);
         }
         let rank_of = |process: &u32| self.processes.get(process)?.process.rank;
+        if let Some(mut counters) = self.counters {
+            counters.settle(true, |device| self.gpus.index_of(device));
+            trace.counters = counters.of_gpus(|gpu| self.gpus.other_processes(gpu));
+            for (place, total) in totals.kernels.totals_mut().iter_mut().enumerate() {
+                total.counters = counters.of_kernel(place, total);
+            }
+        }
+        let lines = Line::merge(totals.lines.of_work().chain(self.gpus.idle_lines(&totals)));
         trace.gpus = self.gpus.finish(&trace, &totals, rank_of);
         for state in self.processes.into_values() {
             state.threads.finish(&mut totals.ranges);
@@ -268,6 +298,8 @@ impl Analysis {
         }
         let mut summary = Summary {
             traces: vec![trace],
+            lines,
+            stacks: totals.stacks(),
             kernels: totals.kernels.finish(),
             copies: totals.copies.finish(),
             calls: totals.calls.finish(),

@@ -42,6 +42,15 @@ impl Tally {
         &self.totals[place].name
     }
 
+    /// By their places.
+    pub(super) fn totals(&self) -> &[Total] {
+        &self.totals
+    }
+
+    pub(super) fn totals_mut(&mut self) -> &mut [Total] {
+        &mut self.totals
+    }
+
     pub(super) fn cut_place(&mut self, place: usize) -> usize {
         *self.cut_places.entry(place).or_insert_with(|| {
             self.totals.push(Total::named(&self.totals[place].name));

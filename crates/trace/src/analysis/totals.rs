@@ -3,12 +3,13 @@
 use rustc_hash::FxHashMap;
 
 use super::host::{Function, RangeName, StepRange};
+use super::lines::Lines;
 use super::steps::{Role, WorkSums};
 use super::tally::{Meanings, Tally};
 use super::timeline::{CopyName, KernelName, Piece, WorkName};
 use crate::event::{Call, Work, WorkKind};
-use crate::summary::Total;
 use crate::summary::ledger::Class;
+use crate::summary::{StackTotal, Total};
 
 #[derive(Default)]
 pub(super) struct Totals {
@@ -17,6 +18,7 @@ pub(super) struct Totals {
     pub(super) copies: Tally,
     pub(super) calls: Tally,
     pub(super) ranges: Tally,
+    pub(super) lines: Lines,
     kernel_names: Meanings<KernelName>,
     copy_names: Meanings<CopyName>,
     functions: Meanings<Function>,
@@ -45,6 +47,7 @@ impl Totals {
                 (name.class(bytes), name.role(), Some(name))
             }
         };
+        let name = WorkName::new(place, bytes.is_none());
         let piece = Piece {
             start: work.span.start,
             end: work.span.end,
@@ -53,7 +56,8 @@ impl Totals {
             stream: work.stream.id,
             launch: work.launch,
             graph: work.graph,
-            name: WorkName::new(place, bytes.is_none()),
+            name,
+            line: self.lines.add_work(work, name.0),
             class,
             role,
         };
@@ -78,6 +82,14 @@ impl Totals {
 
     pub(super) fn step_name(&self, step: StepRange) -> &str {
         self.step_names.get(&step.tag).map_or("", String::as_str)
+    }
+
+    pub(super) fn stacks(&self) -> Vec<StackTotal> {
+        let tallies = [(&self.kernels, true), (&self.copies, false)].into_iter();
+        self.lines.stacks(tallies.flat_map(|(tally, is_kernel)| {
+            let all = tally.totals().iter().enumerate();
+            all.map(move |(place, total)| (WorkName::new(place, is_kernel).0, total))
+        }))
     }
 
     /// The kernels, and the copies and sets.

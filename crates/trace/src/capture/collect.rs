@@ -118,8 +118,9 @@ impl Collector<'_, '_> {
         self.peers.read(recording);
         if recording.is_open() {
             self.peers.tell_open_until(recording.window.end);
-            self.gpus.drain(recording);
         }
+        // Until the window opens, this throws the counters' samples away.
+        self.gpus.drain(recording.window, recording);
     }
 
     /// `None` once the window is over, or will never open.
@@ -135,7 +136,9 @@ impl Collector<'_, '_> {
             }
             Phase::Opening | Phase::AwaitingTrigger if is_interrupted => None,
             Phase::Opening if !self.peers.are_ready() && lasted < OPENING_TIMEOUT => Some(phase),
-            Phase::Opening if is_running && self.peers.ready == 0 => None,
+            Phase::Opening if is_running && self.peers.ready == 0 && !self.gpus.has_counters() => {
+                None
+            }
             Phase::Opening => {
                 let Some(trigger) = &self.options.trigger else {
                     self.open_after(lasted);
@@ -180,6 +183,7 @@ impl Collector<'_, '_> {
         self.control.started = None;
         if self.is_first && self.job.kind() == Kind::Running {
             let processes = match self.peers.ready {
+                0 => "the GPUs' tracks alone".into(),
                 1 => "1 process".into(),
                 count => format!("{count} processes"),
             };

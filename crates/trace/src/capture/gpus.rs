@@ -1,4 +1,5 @@
-//! The GPUs' readings as a source of events. They come from NVML, outside the program.
+//! The GPUs' readings as a source of events. They come from NVML, outside the program, and bring
+//! the hardware counters with them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -11,6 +12,9 @@ use nvml::snapshot::{
     Metrics, Missing, Monitor, Naming, Problem, Sampler, Series, SeriesUnit, Snapshot,
 };
 
+use super::counters::Counters;
+use super::options::Options;
+use super::window::Window;
 use crate::event::{Event, GpuInfo, Reading, ReadingStatus, Sink};
 
 /// The driver refreshes its readings about this often.
@@ -38,6 +42,7 @@ pub(super) struct GpuReadings {
     /// It is taken when the capture starts.
     nvml: Option<Arc<LazyNvml>>,
     monitor: Option<Monitor>,
+    counters: Option<Counters>,
     sender: Sender<Update>,
     updates: Receiver<Update>,
     gpus: BTreeMap<u32, GpuState>,
@@ -67,18 +72,29 @@ impl SharedNvml {
         let _ = thread.spawn(move || _ = LazyLock::force(&theirs));
         Self(nvml)
     }
+
+    /// `None` unless `options` asks for them.
+    pub(super) fn start_counters(&self, options: &Options) -> Option<Result<Counters, String>> {
+        let start = || Counters::start(options.cupti.clone(), LazyLock::force(&self.0).clone());
+        options.has_counters.then(start)
+    }
 }
 
 impl GpuReadings {
-    pub(super) fn new(nvml: &SharedNvml) -> Self {
+    pub(super) fn new(nvml: &SharedNvml, counters: Option<Counters>) -> Self {
         let (sender, updates) = mpsc::channel();
         Self {
             nvml: Some(nvml.0.clone()),
             monitor: None,
+            counters,
             sender,
             updates,
             gpus: BTreeMap::new(),
         }
+    }
+
+    pub(super) fn has_counters(&self) -> bool {
+        self.counters.is_some()
     }
 
     /// Does nothing after the first time.
@@ -86,32 +102,36 @@ impl GpuReadings {
         let Some(nvml) = self.nvml.take() else { return };
         let (polled, failed) = (self.sender.clone(), self.sender.clone());
         let series = Series::named(Naming::Trace);
-        let started =
-            Sampler::builder(Metrics::NAME | series.clone().map(Series::metrics).collect())
-                .gpm_metrics(series.filter_map(Series::gpm_metric))
-                .interval(Metrics::SLOW, SLOW_INTERVAL)
-                .monitor(PERIOD)
-                .on_snapshot(move |gpu, fresh| {
-                    _ = polled.send(Update::Polled(gpu.clone().into(), fresh))
-                })
-                .on_problems(move |problems| {
-                    if let [Problem::Start(error)] = problems {
-                        let _ = failed.send(Update::Failed(error.to_string()));
-                    }
-                })
-                .start(move || LazyLock::force(&nvml).clone());
+        let mut metrics = Metrics::NAME | series.clone().map(Series::metrics).collect();
+        // The counters count other processes' work too.
+        metrics.set(Metrics::COMPUTE_PROCESSES, self.has_counters());
+        let started = Sampler::builder(metrics)
+            .gpm_metrics(series.filter_map(Series::gpm_metric))
+            .interval(Metrics::SLOW, SLOW_INTERVAL)
+            .monitor(PERIOD)
+            .on_snapshot(move |gpu, fresh| {
+                _ = polled.send(Update::Polled(gpu.clone().into(), fresh))
+            })
+            .on_problems(move |problems| {
+                if let [Problem::Start(error)] = problems {
+                    let _ = failed.send(Update::Failed(error.to_string()));
+                }
+            })
+            .start(move || LazyLock::force(&nvml).clone());
         self.monitor = started
             .map_err(|error| self.sender.send(Update::Failed(error.to_string())))
             .ok();
     }
 
     /// Has each GPU read once more.
-    pub(super) fn stop(&self) {
+    pub(super) fn stop(&mut self) {
+        self.counters.iter_mut().for_each(Counters::stop);
         self.monitor.iter().for_each(Monitor::stop);
     }
 
     /// Gives `sink` what has been read since the last time.
-    pub(super) fn drain(&mut self, sink: &mut impl Sink) {
+    pub(super) fn drain(&mut self, window: Window, sink: &mut impl Sink) {
+        self.counters.iter().for_each(|it| it.drain(window, sink));
         for update in self.updates.try_iter() {
             match update {
                 Update::Polled(gpu, fresh) => self
@@ -124,12 +144,13 @@ impl GpuReadings {
         }
     }
 
-    pub(super) fn finish(mut self, sink: &mut impl Sink) {
+    pub(super) fn finish(mut self, window: Window, sink: &mut impl Sink) {
+        (self.counters.take().into_iter()).for_each(|it| it.finish(window, sink));
         let last = self
             .monitor
             .take()
             .map(|it| it.finish(LAST_READINGS_TIMEOUT));
-        self.drain(sink);
+        self.drain(window, sink);
         for gpu in last.iter().flat_map(|it| &it.gpus).map(|it| &it.snapshot) {
             if gpu.status == Err(Missing::Hung) {
                 (self.gpus.entry(gpu.index).or_default()).add(gpu, Metrics::empty(), sink);
@@ -151,7 +172,14 @@ impl GpuState {
             }));
         }
         let series = Series::named(Naming::Trace).filter(|it| fresh.contains(it.metrics()));
-        let readings = Vec::from_iter(series.filter_map(|series| self.reading(series, snapshot)));
+        let mut readings =
+            Vec::from_iter(series.filter_map(|series| self.reading(series, snapshot)));
+        if let (true, Ok(all)) = (
+            fresh.contains(Metrics::COMPUTE_PROCESSES),
+            &snapshot.compute_processes,
+        ) {
+            readings.extend(reading(snapshot, Reading::PROCESSES, all.len() as f64, ""));
+        }
 
         // The last two are the ones that a summary adds up.
         let causes = [
@@ -209,12 +237,16 @@ impl GpuState {
             SeriesUnit::Percent => (value, "%"),
             _ => (value, ""),
         };
-        Some(Reading {
-            gpu: snapshot.index,
-            name: name.into(),
-            unit: unit.into(),
-            time: snapshot.time.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64,
-            value,
-        })
+        reading(snapshot, name, value, unit)
     }
+}
+
+fn reading(snapshot: &Snapshot, name: &str, value: f64, unit: &str) -> Option<Reading> {
+    Some(Reading {
+        gpu: snapshot.index,
+        name: name.into(),
+        unit: unit.into(),
+        time: snapshot.time.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64,
+        value,
+    })
 }

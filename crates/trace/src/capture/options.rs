@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cupti::Cupti;
 use nvkit_agent::protocol::{self, Calls, Command, LONGEST_TEXT};
 use nvkit_core::text::cut;
 use nvml::Nvml;
@@ -24,6 +25,18 @@ pub enum Api {
     Key,
     /// Every one.
     All,
+}
+
+/// Which stacks to record.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stacks {
+    /// None.
+    None,
+    /// Those of CPython 3.10 to 3.14: in the [key calls](Api::Key), in the captures of graphs, and
+    /// in threads that are away from CUDA.
+    #[default]
+    Python,
 }
 
 /// Something that a program does, which opens a window and later closes it.
@@ -52,6 +65,10 @@ impl fmt::Display for Trigger {
 #[must_use]
 pub struct Options {
     pub(super) api: Api,
+    stacks: Stacks,
+    pub(super) has_counters: bool,
+    /// That of a process which traces itself.
+    pub(super) cupti: Option<Cupti>,
     pub(super) delay: Duration,
     pub(super) duration: Duration,
     pub(super) trigger: Option<Trigger>,
@@ -68,6 +85,9 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             api: Api::default(),
+            stacks: Stacks::default(),
+            has_counters: false,
+            cupti: None,
             delay: Duration::ZERO,
             duration: Duration::MAX,
             trigger: None,
@@ -86,7 +106,7 @@ impl Options {
     /// The default for [`max_size`](Self::max_size).
     pub const MAX_SIZE: u64 = 1 << 30;
 
-    /// The whole run, with the key calls and this machine's GPUs.
+    /// The whole run, with the key calls, their Python stacks and this machine's GPUs.
     pub fn new() -> Self {
         Self::default()
     }
@@ -94,6 +114,21 @@ impl Options {
     /// Which calls to record.
     pub fn api(mut self, api: Api) -> Self {
         self.api = api;
+        self
+    }
+
+    /// Which stacks to record. With no [calls](Self::api) there are none.
+    pub fn stacks(mut self, stacks: Stacks) -> Self {
+        self.stacks = stacks;
+        self
+    }
+
+    /// Whether to sample the hardware counters of each GPU that CUDA sees in this process. That
+    /// starts CUDA here, takes half a CPU, and opens each window about a second later.
+    ///
+    /// If they cannot be had, the trace goes on without them, and has a note.
+    pub fn counters(mut self, has_counters: bool) -> Self {
+        self.has_counters = has_counters;
         self
     }
 
@@ -195,7 +230,11 @@ impl Options {
                     protocol::Trigger::Range(cut(name, LONGEST_TEXT).into())
                 }
             });
-        Command::Start { calls, trigger }
+        Command::Start {
+            calls,
+            stacks: self.stacks == Stacks::Python,
+            trigger,
+        }
     }
 }
 
@@ -203,6 +242,8 @@ impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Options")
             .field("api", &self.api)
+            .field("stacks", &self.stacks)
+            .field("has_counters", &self.has_counters)
             .field("delay", &self.delay)
             .field("duration", &self.duration)
             .field("trigger", &self.trigger)

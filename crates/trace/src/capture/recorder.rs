@@ -20,7 +20,7 @@ use super::job::{Descendants, Job, Kind, Launched, Own, Running, Target};
 use super::options::Options;
 use super::program::{GroupSignalProbe, Signals};
 use super::recording::Output;
-use super::series::Series;
+use super::series::{Prepared, Series};
 use super::sinks::summary_of_failure;
 use super::standby::has_another_profiler;
 use crate::perfetto::{Destination, is_trace};
@@ -71,7 +71,8 @@ impl Recorder {
             cause,
         };
         let signals = Signals::hold().map_err(refuse)?;
-        let (file, began) = (self.take_file()?, now());
+        let (file, prepared) = (self.take_file()?, Prepared::start(&self.options));
+        let began = now();
         let (dir, socket) = match RuntimeDir::create() {
             _ if has_another_profiler(&command, CUDA_INJECTION) => {
                 let why = "is set, so another profiler is attached; run without it";
@@ -99,7 +100,7 @@ impl Recorder {
         let collection = self.collect(
             Launched::new(socket, answer, descendants),
             file,
-            began,
+            (prepared, began),
             None,
         );
         let status = signals.wait(&mut child, probe);
@@ -118,16 +119,27 @@ impl Recorder {
     /// signal ends the wait for the last work. Whatever becomes of this process, the job goes on.
     ///
     /// If no process can be traced, it fails with [`Error::Attach`]. If only some cannot, the
-    /// summary says why.
+    /// summary says why. With [counters](Options::counters), a process that does not stand by gets
+    /// the GPUs' tracks alone.
     pub fn attach(mut self, target: Target) -> Result<Summary> {
         let refuse = |reason| Error::Attach { reason };
         let job = Running::find(target).map_err(refuse)?;
         let signals =
             Signals::hold().map_err(|it| refuse(format!("cannot watch signals: {it}")))?;
+        let obstacle = job.obstacle();
+        let allows_none = self.options.has_counters && target != Target::All;
+        if let (Some(why), false) = (&obstacle, allows_none) {
+            return Err(refuse(why.clone()));
+        }
+        let mut prepared = Prepared::start(&self.options);
+        if let (Some(why), Some(Err(other))) = (&obstacle, &prepared.counters) {
+            return Err(refuse(format!("{why}\n{other}")));
+        }
+        prepared.note = obstacle.map(|why| format!("only the GPUs' tracks are recorded: {why}"));
         let file = self.take_file()?;
         self.give_up = Arc::default();
         let wish = || [Wish::GoOn, Wish::Stop, Wish::GiveUp][signals.interruptions().min(2)];
-        self.collect(job, file, now(), None)
+        self.collect(job, file, (prepared, now()), None)
             .finish(wish)
             .map_err(refuse)
     }
@@ -140,7 +152,9 @@ impl Recorder {
         let file = self
             .take_file()
             .inspect_err(|error| (self.options.notify)(&error.to_string()));
-        let collect = |file| self.collect(Own::new(cupti.clone()), file, now(), Some(started));
+        self.options.cupti = Some(cupti.clone());
+        let (job, prepared) = (Own::new(cupti.clone()), Prepared::start(&self.options));
+        let collect = |file| self.collect(job, file, (prepared, now()), Some(started));
         let collection = file.map(collect).map_err(|error| error.to_string());
         let _ = ready.recv();
         let (result, summary) = (work(), collection.and_then(|it| it.finish(|| Wish::Stop)));
@@ -161,7 +175,7 @@ impl Recorder {
         self,
         job: impl Job + 'static,
         file: File,
-        began: u64,
+        (prepared, began): (Prepared, u64),
         started: Option<Sender<()>>,
     ) -> Collection {
         let Self {
@@ -193,6 +207,7 @@ impl Recorder {
                 output,
                 control,
                 began,
+                prepared,
             },
             stop,
         )

@@ -21,6 +21,7 @@ pub(super) struct Output {
 
 pub(super) struct Recording<'a> {
     pub(super) window: Window,
+    pub(super) has_counters: bool,
     options: &'a Options,
     output: &'a mut Output,
     /// Its place among several, from 1.
@@ -62,6 +63,7 @@ impl<'a> Recording<'a> {
     ) -> Self {
         Self {
             window,
+            has_counters: false,
             options,
             output,
             number,
@@ -104,6 +106,7 @@ impl<'a> Recording<'a> {
                 .into(),
             label: Some(self.options.label.clone()).filter(|label| !label.is_empty()),
             has_calls: self.has_calls(),
+            has_counters: self.has_counters,
             is_mid_run: self.window.is_mid_run,
             window: self.number,
         };

@@ -8,6 +8,7 @@ use nvkit_core::time::now;
 use parking_lot::Mutex;
 
 use super::collect::{Collector, Control, LOOK_PERIOD};
+use super::counters::Counters;
 use super::gpus::{GpuReadings, SharedNvml};
 use super::job::{Job, Kind};
 use super::options::{Notify, Options};
@@ -15,7 +16,7 @@ use super::peers::Peers;
 use super::recording::{Output, Recording};
 use super::window::{Window, after, until};
 use crate::Summary;
-use crate::event::Sink;
+use crate::event::{Event, Sink};
 
 /// All that the collector's thread has.
 pub(super) struct Series {
@@ -25,12 +26,36 @@ pub(super) struct Series {
     pub(super) control: Control,
     /// When the recording was asked for.
     pub(super) began: u64,
+    pub(super) prepared: Prepared,
+}
+
+/// What is started before the program is.
+pub(super) struct Prepared {
+    nvml: SharedNvml,
+    /// Those of the first window, if that opens at once.
+    pub(super) counters: Option<Result<Counters, String>>,
+    /// What each window tells the user.
+    pub(super) note: Option<String>,
+}
+
+impl Prepared {
+    pub(super) fn start(options: &Options) -> Self {
+        let nvml = SharedNvml::start(options.nvml.clone());
+        let counters = options
+            .delay
+            .is_zero()
+            .then(|| nvml.start_counters(options));
+        Self {
+            nvml,
+            counters: counters.flatten(),
+            note: None,
+        }
+    }
 }
 
 impl Series {
     /// Fails, with the reasons, only if no window of a running job could be opened.
     pub(super) fn run(mut self) -> Result<Summary, String> {
-        let nvml = SharedNvml::start(self.options.nvml.clone());
         if self.options.period.is_some() {
             self.options.notify = without_repeats(self.options.notify.clone());
         }
@@ -42,7 +67,7 @@ impl Series {
                 break;
             }
             let size = self.output.size();
-            let (window, has_ended) = self.record(is_due, windows.len(), &nvml);
+            let (window, has_ended) = self.record(is_due, windows.len());
             match window {
                 Ok(window) => windows.push(window),
                 Err(why) if windows.is_empty() => return Err(why),
@@ -88,19 +113,20 @@ impl Series {
     }
 
     /// Returns the window's summary or why there is none, and whether the job has ended.
-    fn record(
-        &mut self,
-        is_due: bool,
-        earlier: usize,
-        nvml: &SharedNvml,
-    ) -> (Result<Summary, String>, bool) {
+    fn record(&mut self, is_due: bool, earlier: usize) -> (Result<Summary, String>, bool) {
         let Self {
             job,
             options,
             output,
             control,
             began,
+            prepared,
         } = self;
+        let start_counters = || is_due.then(|| prepared.nvml.start_counters(options))?;
+        let (counters, no_counters) = match prepared.counters.take().or_else(start_counters) {
+            Some(Err(why)) => (None, Some(why)),
+            counters => (counters.and_then(Result::ok), None),
+        };
         let (kind, is_first) = (job.kind(), earlier == 0);
         let is_from_start = is_first
             && kind != Kind::Running
@@ -110,8 +136,12 @@ impl Series {
         let number = options.period.map(|_| earlier as u32 + 1);
         let (mut recording, mut gpus) = (
             Recording::new(window, number, options, output),
-            GpuReadings::new(nvml),
+            GpuReadings::new(&prepared.nvml, counters),
         );
+        recording.has_counters = gpus.has_counters();
+        for text in prepared.note.clone().into_iter().chain(no_counters) {
+            recording.take(Event::Note(text));
+        }
         if is_from_start && kind == Kind::Launched {
             recording.open(*began);
         }
@@ -156,7 +186,11 @@ impl Series {
             recording.open(end);
             recording.problem(format!("the program ended before the window opened{cause}"));
         }
-        gpus.finish(&mut recording);
+        let window = Window {
+            end,
+            ..recording.window
+        };
+        gpus.finish(window, &mut recording);
         (recording.finish(end).ok_or_else(String::new), has_ended)
     }
 }

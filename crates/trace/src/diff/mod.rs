@@ -12,14 +12,16 @@
 //! ```
 
 mod change;
+mod lines;
 mod runs;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::change::Change;
 use self::change::Sample;
+use self::lines::Moves;
 pub use self::runs::group_into_runs;
-use crate::summary::{Gpu, Total, outputs};
+use crate::summary::{Gpu, Line, Total, outputs};
 use crate::{Error, Result, Summary};
 
 outputs! {
@@ -41,6 +43,11 @@ outputs! {
         pub causes: Vec<Change>,
         /// Kernels, copies and sets, by name.
         pub kernels: Vec<Change>,
+        /// The GPU time of each line of Python, by its place in the new version. It is empty
+        /// unless every run has lines.
+        pub lines: Vec<Change>,
+        /// The same for the time that each leaves the GPU idle.
+        pub idle_lines: Vec<Change>,
     }
 }
 
@@ -51,7 +58,18 @@ impl Diff {
     /// It fails if a side has no run, if a run has no GPU work, or if only some have steps.
     pub fn new(old: &[Summary], new: &[Summary]) -> Result<Self> {
         let has_steps = check(old, new).map_err(|reason| Error::Compare { reason })?;
-        let [old, new] = [old, new].map(|runs| Vec::from_iter(runs.iter().map(Step::of)));
+        let has_lines = old.iter().chain(new).all(|it| !it.lines.is_empty());
+        let moves = Moves::between(old, new);
+        let steps = |runs: &[Summary], name: &dyn Fn(&Line) -> String| {
+            Vec::from_iter(
+                runs.iter()
+                    .map(|it| Step::of(it, has_lines.then_some(name))),
+            )
+        };
+        let (old, new) = (
+            steps(old, &|it| moves.name(it)),
+            steps(new, &Line::to_string),
+        );
         let compare = |name: &str, of: &dyn Fn(&Step) -> Sample| {
             let [old, new] = [&old, &new].map(|steps| Vec::from_iter(steps.iter().map(of)));
             Change::between(name, &old, &new)
@@ -72,6 +90,8 @@ impl Diff {
             step_time: compare("step time", &|it| it.step_time),
             causes: list(|it| &it.causes),
             kernels: list(|it| &it.kernels),
+            lines: list(|it| &it.lines),
+            idle_lines: list(|it| &it.idle_lines),
         })
     }
 }
@@ -116,10 +136,13 @@ struct Step {
     step_time: Sample,
     causes: BTreeMap<String, Sample>,
     kernels: BTreeMap<String, Sample>,
+    lines: BTreeMap<String, Sample>,
+    idle_lines: BTreeMap<String, Sample>,
 }
 
 impl Step {
-    fn of(run: &Summary) -> Self {
+    /// Lines count if there is a way to name them.
+    fn of(run: &Summary, name_line: Option<&dyn Fn(&Line) -> String>) -> Self {
         let (mut step, gpus) = (Self::default(), run.judged());
         let steps = gpus
             .iter()
@@ -141,6 +164,14 @@ impl Step {
                 let sample = step.kernels.entry(name.clone()).or_default();
                 sample.time += *time_ns as f64 / steps;
                 sample.count += *count as f64 / steps;
+            }
+            let Some(name) = name_line else { continue };
+            for (_, line) in &steady.lines {
+                let lines = match line.idle_ns {
+                    0 => &mut step.lines,
+                    _ => &mut step.idle_lines,
+                };
+                lines.entry(name(line)).or_default().time += line.time() as f64 / steps;
             }
         }
         step

@@ -5,10 +5,14 @@
 //! characters included.
 
 mod name;
+mod stack;
+mod usage;
 
 use std::ops::Range;
 
 pub use self::name::Name;
+pub use self::stack::{Frame, Origin, Stack};
+pub use self::usage::Usage;
 
 /// One thing that a trace knows.
 ///
@@ -39,6 +43,8 @@ pub enum Event {
     OpenRange(Mark),
     /// The program marked a moment with NVTX.
     Mark(Mark),
+    /// A thread that runs Python was seen while it was away from CUDA.
+    Sample(Sample),
     /// A process has lost more records.
     Loss(Loss),
     /// The last records of the process of this number are missing: it ended with no chance to send
@@ -48,6 +54,8 @@ pub enum Event {
     Gpu(GpuInfo),
     /// A GPU's power, clock or the like was read.
     Reading(Reading),
+    /// A GPU's hardware counters were sampled.
+    Counters(CounterSample),
     /// A GPU's readings have begun to fail, or work again.
     ReadingStatus(ReadingStatus),
     /// Something went wrong.
@@ -90,6 +98,8 @@ contents! {
         pub label: Option<String>,
         /// Whether calls are recorded.
         pub has_calls: bool,
+        /// Whether [hardware counters](crate::Options::counters) are sampled.
+        pub has_counters: bool,
         /// Whether the program may have been at work before.
         pub is_mid_run: bool,
         /// Its place among the [windows of its file](crate::Options::every), from 1.
@@ -171,6 +181,8 @@ contents! {
         pub bytes: Option<u64>,
         /// What it returned, which is 0 for success.
         pub status: u32,
+        /// The Python stack that made it.
+        pub stack: Option<Stack>,
         /// Whether it is known to nest among the other calls and ranges of its thread.
         pub is_nested: bool,
     }
@@ -189,6 +201,10 @@ contents! {
         pub launch: Option<u32>,
         /// The graph that it is a node of, which is 0 if the trace does not say which.
         pub graph: Option<u32>,
+        /// The Python stack of its call. For a node of a graph, that is the replay's.
+        pub stack: Option<Stack>,
+        /// The Python stack that captured its node, if the trace saw that.
+        pub node_stack: Option<Stack>,
     }
 
     /// How a kernel was launched.
@@ -234,6 +250,28 @@ contents! {
         pub time: u64,
     }
 
+    /// Where a thread was. That holds until its next sample or call.
+    pub struct Sample {
+        /// Its process.
+        pub process: u32,
+        /// The system's id of it.
+        pub thread: u32,
+        /// When it was seen.
+        pub time: u64,
+        /// Its Python stack.
+        pub stack: Stack,
+    }
+
+    /// What a whole GPU did for a short time, whichever program's work that was.
+    pub struct CounterSample {
+        /// The [index](GpuInfo::index) of the GPU.
+        pub gpu: u32,
+        /// The time. It is longer where the GPU was idle.
+        pub span: Range<u64>,
+        /// How busy it was.
+        pub usage: Usage,
+    }
+
     /// A process's totals so far, of records that are no events.
     #[derive(Copy)]
     pub struct Loss {
@@ -263,7 +301,7 @@ contents! {
         pub gpu: u32,
         /// Such as `power` or `SM clock`. `energy` counts from the start of the trace.
         pub name: Name,
-        /// Such as `W` or `MHz`. It is empty for a number that is 0 or 1.
+        /// Such as `W` or `MHz`. It is empty for a count, and for a number that is 0 or 1.
         pub unit: Name,
         /// When it was read.
         pub time: u64,
@@ -318,8 +356,10 @@ impl Event {
         match self {
             Self::Call(Call { span, .. })
             | Self::Work(Work { span, .. })
+            | Self::Counters(CounterSample { span, .. })
             | Self::Range(NvtxRange { span, .. }) => Some(span.end),
             Self::Mark(Mark { time, .. })
+            | Self::Sample(Sample { time, .. })
             | Self::Reading(Reading { time, .. })
             | Self::Problem(Problem { time, .. }) => Some(*time),
             _ => None,
@@ -340,6 +380,20 @@ impl Start {
     pub(crate) const OWN_CALL_COST: u64 = 1500;
 }
 
+impl Work {
+    /// What stands between the frames of a graph's replay and those of its capture.
+    pub const GRAPH: &str = "(graph)";
+    /// What follows the former if the trace did not see the capture.
+    pub const UNSEEN_GRAPH: &str = "(graph, capture not seen)";
+
+    /// The line that it counts for. For a node of a graph that is its capture's, unless only the
+    /// replay has code of the user's.
+    pub fn line(&self) -> Option<&Frame> {
+        let stacks = self.stack.iter().chain(&self.node_stack);
+        stacks.map(Stack::line).max_by_key(|it| it.origin)
+    }
+}
+
 impl ProcessStart {
     /// Its name, with its rank.
     pub(crate) fn title(&self) -> String {
@@ -356,6 +410,7 @@ impl Reading {
     pub(crate) const THROTTLED: &str = "throttled";
     pub(crate) const THROTTLED_BY_HEAT: &str = "throttled by heat";
     pub(crate) const SM_CLOCK: &str = "SM clock";
+    pub(crate) const PROCESSES: &str = "processes";
 }
 
 /// What a source gives its events to.

@@ -13,12 +13,16 @@ pub struct Name {
     text: Arc<str>,
 }
 
+/// Keyed, so that no file can be made of values that collide.
+pub(super) fn keyed_hash(value: impl Hash) -> u64 {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    HASHER.hash_one(value)
+}
+
 impl From<&str> for Name {
     fn from(text: &str) -> Self {
-        // Keyed, so that no file can be made of names that collide.
-        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         Self {
-            hash: HASHER.hash_one(text),
+            hash: keyed_hash(text),
             text: text.into(),
         }
     }

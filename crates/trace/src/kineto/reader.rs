@@ -156,6 +156,7 @@ fn opening(document: &Document, start: u64) -> Vec<Event> {
             host: document.host.clone(),
             label: None,
             has_calls: document.has_calls,
+            has_counters: false,
             is_mid_run: true,
             window: None,
         }),
@@ -243,6 +244,7 @@ impl OpenTrace {
                     launch,
                     bytes,
                     status,
+                    stack: None,
                     is_nested,
                 });
             }
@@ -269,6 +271,8 @@ impl OpenTrace {
             kind,
             launch,
             graph: is_of_graph.then_some(activity.graph),
+            stack: None,
+            node_stack: None,
         })
     }
 

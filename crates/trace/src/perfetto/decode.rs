@@ -7,8 +7,11 @@ use std::ops::Range;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::callstacks::CallstackReader;
 use super::note::{Fact, Note};
-use super::schema::*;
+use super::schema::{
+    Category, EventType, Key, TracePacket, TrackDescriptor, TrackEvent, correlation_of,
+};
 use super::stream_name;
 use crate::event::*;
 
@@ -26,6 +29,7 @@ struct TraceState {
     is_ended: bool,
     names: FxHashMap<u64, Name>,
     shapes: FxHashMap<u64, [u32; 3]>,
+    callstacks: CallstackReader,
     tracks: FxHashMap<u64, Track>,
     /// The latest of each, since a track repeats it.
     thread_names: HashMap<(u32, u32), (String, Option<u32>)>,
@@ -44,6 +48,10 @@ enum Track {
         thread: u32,
         is_nested: bool,
     },
+    Samples {
+        process: u32,
+        thread: u32,
+    },
     Gauge {
         gpu: u32,
         name: Name,
@@ -61,6 +69,7 @@ impl Decoder {
         let trace = self.trace.get_or_insert_default();
         trace.is_ended = matches!(fact, Some(Fact::End(())));
         if let Some(data) = packet.interned_data.take() {
+            trace.callstacks.add(&data);
             let names = data
                 .event_names
                 .iter()
@@ -100,7 +109,7 @@ impl Decoder {
 }
 
 impl TraceState {
-    fn note(&self, Note { process, fact }: Note) -> Option<Event> {
+    fn note(&mut self, Note { process, fact }: Note) -> Option<Event> {
         Some(match fact? {
             Fact::Header(it) => Event::Start(Start {
                 time: it.start,
@@ -109,6 +118,7 @@ impl TraceState {
                 host: it.host,
                 label: Some(it.label).filter(|label| !label.is_empty()),
                 has_calls: !it.lacks_calls,
+                has_counters: it.has_counters,
                 is_mid_run: it.is_mid_run,
                 window: it.window,
             }),
@@ -157,7 +167,15 @@ impl TraceState {
                 gpu: it.gpu,
                 failure: it.cause,
             }),
-            Fact::StreamTrack(_) | Fact::ThreadTrack(_) | Fact::GaugeTrack(_) => return None,
+            Fact::Counters(it) => Event::Counters(it.into()),
+            Fact::FileOrigin(it) => {
+                self.callstacks.add_origin(it);
+                return None;
+            }
+            Fact::StreamTrack(_)
+            | Fact::ThreadTrack(_)
+            | Fact::SampleTrack(_)
+            | Fact::GaugeTrack(_) => return None,
         })
     }
 
@@ -176,6 +194,7 @@ impl TraceState {
                     is_nested: track.thread.is_some(),
                 })
             }
+            Some(&Fact::SampleTrack(thread)) => Some(Track::Samples { process, thread }),
             Some(Fact::GaugeTrack(it)) => {
                 let unit = track.counter.as_ref().map_or("", |it| &it.unit_name);
                 Some(Track::Gauge {
@@ -208,7 +227,7 @@ impl TraceState {
                     works_for,
                 }))
             }
-            Track::Gauge { .. } => None,
+            Track::Samples { .. } | Track::Gauge { .. } => None,
         }
     }
 
@@ -236,6 +255,14 @@ impl TraceState {
                     thread,
                     name,
                     time,
+                }));
+            }
+            (EventType::Instant, Some(&Track::Samples { process, thread })) => {
+                return Some(Event::Sample(Sample {
+                    process,
+                    thread,
+                    time,
+                    stack: self.callstacks.get(event.callstack_iid).0?,
                 }));
             }
             (EventType::Instant, None) => self.marked = time,
@@ -270,6 +297,7 @@ impl TraceState {
             self.name(slice),
             slice.flow_ids.first().copied().map(correlation_of),
         );
+        let (stack, node_stack) = self.callstacks.get(slice.callstack_iid);
         Some(match (slice.category_iids(), track) {
             (category, &Track::Stream(stream)) => {
                 let kind = match category {
@@ -291,6 +319,8 @@ impl TraceState {
                     kind,
                     launch,
                     graph,
+                    stack,
+                    node_stack,
                 })
             }
             (
@@ -308,6 +338,7 @@ impl TraceState {
                 launch,
                 bytes: number(Key::Bytes),
                 status: number(Key::Status).unwrap_or(0) as u32,
+                stack,
                 is_nested,
             }),
             (

@@ -4,6 +4,7 @@ use std::{io, mem};
 
 use rustc_hash::FxHashMap;
 
+use super::callstacks::CallstackWriter;
 use super::format::{FORMAT, VERSION};
 use super::note::{self, Fact, GaugeFailure, Header, OpenRange};
 use super::packets::{Destination, Packets};
@@ -17,6 +18,7 @@ pub(crate) struct Encoder {
     packets: Packets,
     processes: FxHashMap<u32, ProcessTracks>,
     gpus: GpuTracks,
+    callstacks: CallstackWriter,
     /// The track of problems, once there is one.
     problems: Option<u64>,
     /// A call lists the arrows to its work, so it waits here for the work that follows it.
@@ -39,11 +41,13 @@ impl Encoder {
             lacks_calls: !start.has_calls,
             is_mid_run: start.is_mid_run,
             window: start.window,
+            has_counters: start.has_counters,
         };
         Ok(Self {
             packets: Packets::start(to, header)?,
             processes: FxHashMap::default(),
             gpus: GpuTracks::default(),
+            callstacks: CallstackWriter::default(),
             problems: None,
             call: None,
             work: Vec::new(),
@@ -155,6 +159,17 @@ impl Encoder {
                 let mark = packets.named(Category::Nvtx, &it.name);
                 packets.instant(track, it.time, mark);
             }
+            Event::Sample(it) => {
+                let track = processes.get_mut(&it.process)?.samples(it.thread, packets);
+                let name = it.stack.line().to_string();
+                let mut sample = packets.named(Category::Sample, &name.as_str().into());
+                sample.callstack_iid = self.callstacks.of_thread(Some(&it.stack), packets);
+                packets.instant(track, it.time, sample);
+            }
+            Event::Counters(it) => {
+                self.gpus.draw_counters(it, packets);
+                packets.note(0, Fact::Counters(it.into()));
+            }
             Event::Loss(loss) => self.write_loss(*loss)?,
             Event::CutOff(process) => packets.note(*process, Fact::CutOff(())),
             Event::Gpu(gpu) => self.gpus.add(gpu, packets),
@@ -206,6 +221,7 @@ impl Encoder {
         slice
             .debug_annotations
             .extend(bytes.into_iter().chain(status));
+        slice.callstack_iid = self.callstacks.of_thread(call.stack.as_ref(), packets);
         packets.slice(track, call.span.clone(), slice);
         Some(())
     }
@@ -239,6 +255,7 @@ impl Encoder {
             work.launch
                 .map(|launch| packets.flow(process, part, launch)),
         );
+        slice.callstack_iid = self.callstacks.of_work(work, packets);
         packets.slice(track, work.span.clone(), slice);
         Some(())
     }

@@ -1,6 +1,7 @@
 //! The trace file, as a sink of events and as a source. It holds Perfetto's packets: a header, and
 //! then compressed chunks of the rest.
 
+mod callstacks;
 mod chunks;
 mod decode;
 mod encode;

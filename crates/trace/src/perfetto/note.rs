@@ -4,6 +4,8 @@
 
 use prost::{Message, Oneof};
 
+use crate::event::{CounterSample, Usage};
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Note {
     /// The process that it is about, counted from 1 in the order that they came in, or 0.
@@ -11,7 +13,7 @@ pub(super) struct Note {
     pub(super) process: u32,
     #[prost(
         oneof = "Fact",
-        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18"
+        tags = "2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21"
     )]
     pub(super) fact: Option<Fact>,
 }
@@ -61,6 +63,76 @@ pub(super) enum Fact {
     /// The window closed at this time, and the program went on.
     #[prost(uint64, tag = "18")]
     Stop(u64),
+    #[prost(message, tag = "19")]
+    FileOrigin(FileOrigin),
+    /// The packet's track has the samples of this thread.
+    #[prost(uint32, tag = "20")]
+    SampleTrack(u32),
+    /// The counters' tracks are drawn from these, and are not read back.
+    #[prost(message, tag = "21")]
+    Counters(Counters),
+}
+
+/// Whose code a source file is.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct FileOrigin {
+    /// The number that its path is interned under.
+    #[prost(uint64, tag = "1")]
+    pub(super) file: u64,
+    /// 0 for a framework's, 1 for another package's, and 2 for the user's.
+    #[prost(uint32, tag = "2")]
+    pub(super) origin: u32,
+}
+
+/// One sample. The shares are in thousandths.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct Counters {
+    #[prost(uint32, tag = "1")]
+    pub(super) gpu: u32,
+    #[prost(uint64, tag = "2")]
+    pub(super) start: u64,
+    #[prost(uint64, tag = "3")]
+    pub(super) duration: u64,
+    #[prost(uint32, optional, tag = "4")]
+    pub(super) sm_active: Option<u32>,
+    #[prost(uint32, optional, tag = "5")]
+    pub(super) tensor_active: Option<u32>,
+    #[prost(uint32, optional, tag = "6")]
+    pub(super) memory_bandwidth: Option<u32>,
+    #[prost(uint32, optional, tag = "7")]
+    pub(super) instruction_rate: Option<u32>,
+}
+
+impl From<&CounterSample> for Counters {
+    fn from(sample: &CounterSample) -> Self {
+        let [sm_active, tensor_active, memory_bandwidth, instruction_rate] =
+            (sample.usage.shares()).map(|it| Some((it? * Usage::SCALE).round() as u32));
+        Self {
+            gpu: sample.gpu,
+            start: sample.span.start,
+            duration: sample.span.end.saturating_sub(sample.span.start),
+            sm_active,
+            tensor_active,
+            memory_bandwidth,
+            instruction_rate,
+        }
+    }
+}
+
+impl From<Counters> for CounterSample {
+    fn from(it: Counters) -> Self {
+        let parts = [
+            it.sm_active,
+            it.tensor_active,
+            it.memory_bandwidth,
+            it.instruction_rate,
+        ];
+        Self {
+            gpu: it.gpu,
+            span: it.start..it.start.saturating_add(it.duration),
+            usage: Usage::of(parts.map(|it| Some((f64::from(it?) / Usage::SCALE).min(1.0)))),
+        }
+    }
 }
 
 /// A GPU's readings have begun to fail, or work again.
@@ -92,6 +164,8 @@ pub(super) struct Header {
     /// Its place among the windows of its file, from 1.
     #[prost(uint32, optional, tag = "8")]
     pub(super) window: Option<u32>,
+    #[prost(bool, tag = "9")]
+    pub(super) has_counters: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -120,7 +120,10 @@ impl Packets {
             category_iids: Some(category.into()),
             ..Default::default()
         };
-        let is_sure_to_repeat = !matches!(category, Category::Nvtx | Category::Problem);
+        let is_sure_to_repeat = !matches!(
+            category,
+            Category::Nvtx | Category::Problem | Category::Sample
+        );
         match self.names.get(name) {
             Some(&iid) => event.name_iid = iid,
             None if is_sure_to_repeat || self.names.len() < MOST_TEXTS => {
@@ -167,7 +170,7 @@ impl Packets {
         interned(iid)
     }
 
-    fn define(&mut self, data: InternedData) {
+    pub(super) fn define(&mut self, data: InternedData) {
         self.push(TracePacket {
             interned_data: Some(data.into()),
             ..Default::default()

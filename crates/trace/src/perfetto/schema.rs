@@ -80,6 +80,8 @@ pub(super) struct TrackEvent {
     pub(super) double_counter_value: Option<f64>,
     #[prost(fixed64, repeated, packed = "false", tag = "47")]
     pub(super) flow_ids: Vec<u64>,
+    #[prost(uint64, tag = "56")]
+    pub(super) callstack_iid: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, prost::Enumeration)]
@@ -111,6 +113,14 @@ pub(super) struct InternedData {
     pub(super) event_names: Vec<InternedName>,
     #[prost(message, repeated, tag = "3")]
     pub(super) debug_annotation_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) function_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = "6")]
+    pub(super) frames: Vec<Frame>,
+    #[prost(message, repeated, tag = "7")]
+    pub(super) callstacks: Vec<Callstack>,
+    #[prost(message, repeated, tag = "18")]
+    pub(super) source_paths: Vec<InternedName>,
     #[prost(message, repeated, tag = "29")]
     pub(super) debug_annotation_string_values: Vec<InternedName>,
 }
@@ -121,6 +131,27 @@ pub(super) struct InternedName {
     pub(super) iid: u64,
     #[prost(string, tag = "2")]
     pub(super) name: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Frame {
+    #[prost(uint64, tag = "1")]
+    pub(super) iid: u64,
+    #[prost(uint64, tag = "2")]
+    pub(super) function_name_id: u64,
+    #[prost(uint64, tag = "5")]
+    pub(super) source_path_iid: u64,
+    #[prost(uint32, tag = "6")]
+    pub(super) line_number: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Callstack {
+    #[prost(uint64, tag = "1")]
+    pub(super) iid: u64,
+    /// The outermost comes first.
+    #[prost(uint64, repeated, packed = "false", tag = "2")]
+    pub(super) frame_ids: Vec<u64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -192,6 +223,7 @@ interned! {
         Problem = 6 "problem",
         Step = 7 "step",
         Idle = 8 "idle",
+        Sample = 9 "sample",
     }
 }
 

@@ -9,7 +9,9 @@ use super::note::{self, Fact, GaugeTrack, NUMBERED_GAUGES, ThreadTrack};
 use super::packets::Packets;
 use super::schema::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use super::stream_name;
-use crate::event::{GpuInfo, Name, ProcessStart, Reading, Stream, StreamName, ThreadName};
+use crate::event::{
+    CounterSample, GpuInfo, Name, ProcessStart, Reading, Stream, StreamName, ThreadName, Usage,
+};
 
 pub(super) struct ProcessTracks {
     pub(super) start: ProcessStart,
@@ -28,6 +30,7 @@ struct ThreadTracks {
     own: Option<u64>,
     /// For what does not nest on that.
     overlapping: Lanes,
+    samples: Option<u64>,
 }
 
 impl ProcessTracks {
@@ -78,6 +81,14 @@ impl ProcessTracks {
         thread.overlapping.place(span, || {
             let name = format!("{} {id} (overlapping)", thread.name);
             packets.new_track(child(self.track, name), fact)
+        })
+    }
+
+    pub(super) fn samples(&mut self, id: u32, packets: &mut Packets) -> u64 {
+        let thread = self.threads.entry(id).or_default();
+        *thread.samples.get_or_insert_with(|| {
+            let track = child(self.track, format!("Python samples of thread {id}"));
+            packets.new_track(track, Some((self.start.process, Fact::SampleTrack(id))))
         })
     }
 
@@ -163,6 +174,8 @@ fn stream_track(
 pub(super) struct GpuTracks {
     groups: FxHashMap<u32, u64>,
     gauges: FxHashMap<(u32, Name), u64>,
+    /// By the GPU and the name, each with its latest value.
+    counters: FxHashMap<(u32, &'static str), (u64, f64)>,
 }
 
 impl GpuTracks {
@@ -178,22 +191,41 @@ impl GpuTracks {
             name: gpu.name.clone(),
             mig_uuid: None,
         });
-        let track = packets.new_track(child(0, name), Some((0, fact)));
-        self.groups.insert(gpu.index, track);
+        let (track, fact) = (child(0, name), Some((0, fact)));
+        match self.groups.get(&gpu.index) {
+            Some(&known) => packets.describe(known, track, fact),
+            None => {
+                _ = self
+                    .groups
+                    .insert(gpu.index, packets.new_track(track, fact))
+            }
+        }
+    }
+
+    /// A track gets only the values that differ from the last, in whole percent.
+    pub(super) fn draw_counters(&mut self, sample: &CounterSample, packets: &mut Packets) {
+        let (gpu, shares) = (sample.gpu, sample.usage.shares());
+        for (name, share) in Usage::TRACKS.into_iter().zip(shares) {
+            let Some(percent) = share.map(|it| (100.0 * it).round()) else {
+                continue;
+            };
+            let (track, latest) = self.counters.entry((gpu, name)).or_insert_with(|| {
+                // A sample can come before NVML has described its GPU.
+                let new = || packets.new_track(child(0, format!("GPU {gpu}")), None);
+                let group = *self.groups.entry(gpu).or_insert_with(new);
+                (packets.new_track(counter(group, name, "%"), None), f64::NAN)
+            });
+            if std::mem::replace(latest, percent) != percent {
+                packets.counter(*track, sample.span.start, percent);
+            }
+        }
     }
 
     pub(super) fn gauge(&mut self, reading: &Reading, packets: &mut Packets) -> u64 {
         let Reading { gpu, ref name, .. } = *reading;
         *self.gauges.entry((gpu, name.clone())).or_insert_with(|| {
-            let track = TrackDescriptor {
-                counter: Some(CounterDescriptor {
-                    unit_name: reading.unit.to_string(),
-                }),
-                ..child(
-                    self.groups.get(&gpu).copied().unwrap_or(0),
-                    name.to_string(),
-                )
-            };
+            let group = self.groups.get(&gpu).copied().unwrap_or(0);
+            let track = counter(group, name, &reading.unit);
             let place = NUMBERED_GAUGES.iter().position(|it| name == it);
             let gauge = place.map_or(0, |it| it as u32 + 1);
             packets.new_track(
@@ -210,5 +242,14 @@ pub(super) fn child(parent_uuid: u64, name: String) -> TrackDescriptor {
         name,
         parent_uuid,
         ..Default::default()
+    }
+}
+
+fn counter(parent: u64, name: &str, unit: &str) -> TrackDescriptor {
+    TrackDescriptor {
+        counter: Some(CounterDescriptor {
+            unit_name: unit.into(),
+        }),
+        ..child(parent, name.into())
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::lines::Line;
 use super::outputs::outputs;
 use super::time::Parts;
 
@@ -17,6 +18,8 @@ outputs! {
         pub tracer_share: Option<f64>,
         /// The evidence and what to try, for a person.
         pub text: String,
+        /// Up to five lines of Python behind it, each with only the steady time that counts for it.
+        pub lines: Vec<Line>,
     }
 
     /// One rank of a parallel job, or one GPU of a job that has no ranks.

@@ -7,7 +7,7 @@ use super::outputs::add;
 use super::time::{Cause, Idle, Parts};
 
 /// What a piece of work is. Where several run at once, the time goes to the first of these.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Class {
     Compute,
     Communication,

@@ -2,14 +2,19 @@
 //!
 //! Its texts are as programs and files gave them, control characters included.
 
+mod counters;
 mod findings;
 pub(crate) mod ledger;
+mod lines;
 mod outputs;
 mod steady;
 mod time;
 mod total;
 
+pub use self::counters::{GpuCounters, KernelCounters, Verdict};
 pub use self::findings::{Finding, FindingKind, Rank, Straggler};
+pub(crate) use self::lines::Cost;
+pub use self::lines::{Line, StackTotal};
 pub(crate) use self::outputs::{add, outputs};
 pub(crate) use self::steady::Throttling;
 pub use self::steady::{SlowStep, SlowSteps, Steady};
@@ -41,6 +46,11 @@ outputs! {
         /// The same for the ranges that an edge of a window cuts, which are in none of those.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub cut_ranges: Vec<Total>,
+        /// The lines of Python that launched work or left a GPU idle.
+        pub lines: Vec<Line>,
+        /// The time of all the work by its stacks, as a flame graph needs it. It is not serialised.
+        #[serde(skip)]
+        pub stacks: Vec<StackTotal>,
         /// The records that are in none of these, nor on the timeline.
         pub lost: Lost,
     }
@@ -78,6 +88,9 @@ outputs! {
         pub processes: Vec<Process>,
         /// Each GPU that ran work of theirs.
         pub gpus: Vec<Gpu>,
+        /// Each GPU whose [hardware counters](crate::Options::counters) were sampled.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub counters: Vec<GpuCounters>,
         /// What went wrong.
         pub problems: Vec<String>,
         /// What else the user should know, such as that CUPTI has stayed attached.

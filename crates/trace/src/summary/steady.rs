@@ -1,6 +1,7 @@
 //! The part of a run that is judged, and its steps.
 
 use super::ledger::Ledger;
+use super::lines::{Cost, Line};
 use super::outputs::outputs;
 use super::time::Parts;
 use super::total::Total;
@@ -35,6 +36,8 @@ outputs! {
         pub copies: Vec<Total>,
         #[serde(skip)]
         pub(crate) ledger: Ledger,
+        #[serde(skip)]
+        pub(crate) lines: Vec<(Cost, Line)>,
         #[serde(skip)]
         pub(crate) throttling: Throttling,
     }

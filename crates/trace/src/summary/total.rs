@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::counters::KernelCounters;
 use super::outputs::{add, outputs};
 
 outputs! {
@@ -15,6 +16,9 @@ outputs! {
         pub time_ns: u64,
         /// The bytes that they wrote, if they are copies or sets, or that they allocated or freed.
         pub bytes: Option<u64>,
+        /// What the hardware counters say of them, if they are kernels and the samples can tell.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub counters: Option<KernelCounters>,
     }
 }
 
@@ -53,6 +57,8 @@ impl Total {
             let is_same = next.name == first.name;
             if is_same {
                 first.add(next.count, next.time_ns, next.bytes);
+                let counters = first.counters.into_iter().chain(next.counters);
+                first.counters = counters.reduce(KernelCounters::merge);
             }
             is_same
         });

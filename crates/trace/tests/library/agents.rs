@@ -63,6 +63,7 @@ fn a_later_agent_that_still_speaks_our_version_is_traced() {
         assert_eq!(
             receive_commands(&socket),
             [Command::Start {
+                stacks: true,
                 calls: Calls::All,
                 trigger: None
             }]

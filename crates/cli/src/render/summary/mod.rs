@@ -1,6 +1,8 @@
 //! The text of a trace's summary.
 
+mod counters;
 mod gpus;
+mod lines;
 mod totals;
 mod verdict;
 mod windows;
@@ -24,14 +26,20 @@ pub(crate) fn text(summary: &Summary, top: usize) -> String {
     let labels = BTreeSet::from_iter(summary.traces.iter().filter_map(|it| it.label.as_deref()));
     let mut parts = Vec::from_iter(labels.into_iter().map(|it| escape_lines(it) + "\n"));
     parts.extend(verdict::parts(summary));
-    parts.extend(runs.flat_map(|run| match run {
-        [one] => trace(one, summary.lost.untimed > 0),
-        several => vec![
-            windows::heading(several),
-            processes(&windows::processes(several)),
-            windows::table(several),
-        ],
+    parts.extend(runs.flat_map(|run| {
+        match run {
+            [one] => trace(one, summary.lost.untimed > 0),
+            several => vec![
+                windows::heading(several),
+                processes(&windows::processes(several)),
+                windows::table(several),
+            ]
+            .into_iter()
+            .chain(counters::of_windows(several))
+            .collect(),
+        }
     }));
+    parts.extend(lines::tables(&summary.lines, top));
     parts.extend(totals::tables(summary, top));
     if summary.traces.iter().any(|trace| !trace.gpus.is_empty()) || summary.lost.total() > 0 {
         parts.push(lost(summary.lost, summary.traces.iter().all(is_complete)));
@@ -68,7 +76,9 @@ fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
     );
     let is_whole = !trace.has_failed && !trace.is_truncated;
     let is_of_run = !is_torchs && (!trace.is_mid_run || trace.problems.is_empty());
-    if is_whole && is_of_run && !trace.processes.iter().any(|process| process.used_cuda) {
+    if trace.is_mid_run && trace.processes.is_empty() && !trace.counters.is_empty() {
+        // A note has said why.
+    } else if is_whole && is_of_run && !trace.processes.iter().any(|process| process.used_cuda) {
         lines.push(
             "No process was seen to start CUDA. If one did, it could not load nvkit's agent: most\n\
              likely its environment was cleared, as by `env -i` or sudo, or it ran in a container."
@@ -99,6 +109,7 @@ fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
         parts.push(processes(&trace.processes));
     }
     parts.extend(trace.gpus.iter().map(|it| gpus::gpu(it, &trace.gpus)));
+    parts.extend(counters::of_gpus(trace));
     parts
 }
 

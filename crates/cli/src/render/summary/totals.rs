@@ -4,6 +4,7 @@ use nvkit_trace::Summary;
 use nvkit_trace::summary::Total;
 use nvkit_trace::text::{bytes, merge_counted, percent, short_kernel_names, time};
 
+use super::counters;
 use crate::render::terminal::Column::{Number, Text};
 use crate::render::terminal::{NAME_WIDTH, more, table};
 
@@ -28,10 +29,12 @@ pub(super) fn tables(summary: &Summary, top: usize) -> Vec<String> {
         .for_each(|(kernel, name)| kernel.name = name);
     let [ranges, cut_ranges] = [&summary.ranges, &summary.cut_ranges].map(|it| merge_counted(it));
     let cut = "NVTX range that a window's edge cuts";
+    let has_counters = summary.traces.iter().any(|it| !it.counters.is_empty());
     let tables = [
         totals(&kernels, top, ["GPU time", "Share", "Kernel"], &|it| {
             percent(it.time_ns as f64, all)
         }),
+        (has_counters && !kernels.is_empty()).then(|| counters::of_kernels(&kernels, top)),
         totals(
             &summary.copies,
             top,

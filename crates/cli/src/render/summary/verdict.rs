@@ -1,9 +1,10 @@
 //! The first lines of a summary: how busy the GPUs are, and why no more so.
 
 use nvkit_trace::Summary;
-use nvkit_trace::summary::{Cause, Gpu, Rank};
+use nvkit_trace::summary::{Cause, Gpu, Line, Rank};
 use nvkit_trace::text::{percent, time};
 
+use super::lines;
 use crate::render::terminal::Column::{Number, Text};
 use crate::render::terminal::{hanging, more, table};
 
@@ -50,7 +51,12 @@ pub(super) fn parts(summary: &Summary) -> Vec<String> {
     let busy = 100.0 * sum(&|it| it.steady.busy_ns) / whole;
     let headline = hanging("", &format!("{subject} {busy:.0}% of the time. {steps}"));
 
-    let mut rows = Vec::from_iter(summary.findings.iter().map(|it| (it.share, &*it.text)));
+    let mut rows = Vec::from_iter(
+        summary
+            .findings
+            .iter()
+            .map(|it| (it.share, &*it.text, &*it.lines)),
+    );
     let has_calls = gpus.iter().all(|it| it.0.has_calls);
     for (cause, text) in [
         (
@@ -77,10 +83,15 @@ pub(super) fn parts(summary: &Summary) -> Vec<String> {
                 .find(|it| it.cause == cause)
                 .map_or(0, |it| it.time_ns)
         };
-        rows.extend(Some((sum(&idle) / whole, text)).filter(|it| it.0 >= LEAST_UNEXPLAINED));
+        rows.extend(
+            Some((sum(&idle) / whole, text, &[][..])).filter(|it| it.0 >= LEAST_UNEXPLAINED),
+        );
     }
     rows.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let row = |(share, text): (f64, &str)| hanging(&format!("{:>4.0}%  ", 100.0 * share), text);
+    let row = |(share, text, lines): (f64, &str, &[Line])| {
+        let head = format!("{:>4.0}%  ", 100.0 * share);
+        hanging(&head, text) + &lines::of_finding(lines, head.len())
+    };
     let parts = [
         headline,
         rows.into_iter().map(row).collect(),

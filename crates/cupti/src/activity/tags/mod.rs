@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use self::graphs::Graphs;
 use self::launches::{Launch, Launches};
 use super::Record;
+use crate::ffi::fork;
 use crate::{Domain, Event, Result, Site, Subscriber};
 
 /// Attaches values to launches and to the nodes of graphs, from inside your callback handler.
@@ -75,6 +76,7 @@ pub struct Tagged<T> {
 impl<T: Clone> Tagger<T> {
     /// The first is for a handler, and the second for a session's consumer.
     pub fn new() -> (Self, Tags<T>) {
+        fork::watch();
         let tagger = Self {
             unread: Arc::default(),
             graphs: Mutex::default(),
@@ -91,6 +93,8 @@ impl<T: Clone> Tagger<T> {
     #[inline]
     pub fn observe(&self, event: &Event<'_>, value: impl FnOnce() -> Option<T>) {
         match event {
+            // A thread that is gone may hold a lock, and CUDA does no work there.
+            _ if fork::is_child() => {}
             Event::Api(call) if graphs::is_change(call.id()) => Graphs::change(&self.graphs, call),
             Event::Api(call) if call.site() == Site::Enter => {
                 let nodes = graphs::launched(call).and_then(|it| self.graphs.lock().launch(it));

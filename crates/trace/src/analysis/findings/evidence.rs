@@ -2,10 +2,13 @@
 
 use crate::event::Source;
 use crate::summary::ledger::{Class, Count, Ledger};
-use crate::summary::{FindingKind, Gpu, SlowSteps, Throttling, Total, Trace, add};
+use crate::summary::{Cost, FindingKind, Gpu, Line, SlowSteps, Throttling, Total, Trace, add};
 
 /// Copies within a GPU are work like a kernel's, unless they take this share of the time.
 const LEAST_ON_DEVICE: f64 = 0.25;
+
+/// How many kernels a finding names.
+pub(super) const NAMED_KERNELS: usize = 3;
 
 /// The classes whose time is that of the finding about copies.
 pub(super) const COPIES: [Class; 4] = [
@@ -21,6 +24,7 @@ pub(super) struct Evidence {
     pub(super) steps: u64,
     pub(super) kernels: Vec<Total>,
     pub(super) copies: Vec<Total>,
+    pub(super) lines: Vec<(Cost, Line)>,
     /// Those of the GPU that lost the most to them.
     pub(super) slow_steps: Option<SlowSteps>,
     pub(super) throttling: Throttling,
@@ -45,6 +49,7 @@ impl Evidence {
             add(&mut all.steps, steady.steps);
             all.kernels.extend_from_slice(&steady.kernels);
             all.copies.extend_from_slice(&steady.copies);
+            all.lines.extend_from_slice(&steady.lines);
             let excess = |it: &Option<SlowSteps>| it.as_ref().map(|it| it.excess_ns);
             if excess(&steady.slow_steps) > excess(&all.slow_steps) {
                 all.slow_steps.clone_from(&steady.slow_steps);
@@ -60,6 +65,14 @@ impl Evidence {
             kernels: Total::merge(all.kernels),
             copies: Total::merge(all.copies),
             ..all
+        }
+    }
+
+    /// Gives its largest kernels the counters that they have in the whole run.
+    pub(super) fn add_counters(&mut self, all: &[Total]) {
+        for kernel in self.kernels.iter_mut().take(NAMED_KERNELS) {
+            kernel.counters =
+                (all.iter().find(|it| it.name == kernel.name)).and_then(|it| it.counters);
         }
     }
 

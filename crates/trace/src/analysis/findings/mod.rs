@@ -1,6 +1,8 @@
 //! From the steady time of a summary's GPUs to the verdict on its job.
 
 mod evidence;
+mod kernels;
+mod lines;
 mod ranks;
 mod wording;
 
@@ -27,7 +29,8 @@ pub(super) fn judge(summary: &mut Summary) {
             .as_ref()
             .is_none_or(|slow| !ranks::is_of(&ranks[slow.index], it))
     };
-    let evidence = Evidence::of(judged.iter().filter(is_other), !ranks.is_empty());
+    let mut evidence = Evidence::of(judged.iter().filter(is_other), !ranks.is_empty());
+    evidence.add_counters(&summary.kernels);
     let ledger = &evidence.ledger;
 
     let waiting = ranks
@@ -84,6 +87,7 @@ pub(super) fn judge(summary: &mut Summary) {
             share,
             tracer_share,
             text,
+            lines: lines::of(kind, &evidence),
         }
     };
     summary.findings = shares.into_iter().map(finding).collect();

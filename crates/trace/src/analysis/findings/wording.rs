@@ -1,6 +1,7 @@
 //! The evidence and the advice of each kind of finding.
 
-use super::evidence::{COPIES, Evidence};
+use super::evidence::{COPIES, Evidence, NAMED_KERNELS};
+use super::kernels;
 use crate::analysis::timeline::{CopyName, KernelName};
 use crate::event::Source;
 use crate::summary::ledger::{Class, Count};
@@ -62,7 +63,7 @@ fn amount(total: u64, evidence: &Evidence, write: impl Fn(u64) -> String) -> Str
 
 /// Up to three, each with its share of the steady time.
 fn largest<'a>(totals: impl Iterator<Item = &'a Total>, evidence: &Evidence) -> Option<String> {
-    let totals = Vec::from_iter(totals.take(3));
+    let totals = Vec::from_iter(totals.take(NAMED_KERNELS));
     let names = short_kernel_names(totals.iter().map(|it| &*it.name));
     let with_share = |(name, total): (String, &Total)| {
         format!(
@@ -83,6 +84,7 @@ fn gpu_bound(evidence: &Evidence) -> Vec<String> {
     let mut text = vec!["The job is GPU-bound, so only faster or fewer kernels would help.".into()];
     let kernels = largest(evidence.kernels.iter(), evidence);
     text.extend(kernels.map(|it| format!("The most time goes to {it}.")));
+    text.extend(kernels::advice(evidence));
     if let gaps @ 0.1.. = evidence.ledger.share(evidence.ledger[Cause::Scheduling]) {
         text.push(format!(
             "They are so short that the gaps between them take {}, which fusing them would save.",

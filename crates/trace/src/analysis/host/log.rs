@@ -3,6 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::names::Action;
+use super::samples::Samples;
+use crate::analysis::line_sums::LineId;
 use crate::summary::ledger::Class;
 
 /// The most entries that are kept for a GPU which has yet to read them.
@@ -18,6 +20,7 @@ pub(crate) struct Entry {
     pub(crate) tag: u32,
     /// The number that its work has, if it is a launch or a copy.
     pub(crate) launch: u32,
+    pub(crate) line: Option<LineId>,
 }
 
 /// What a call to copy came to.
@@ -35,6 +38,7 @@ pub(crate) struct LaunchCall {
     pub(crate) thread: u32,
     pub(crate) start: u64,
     pub(crate) end: u64,
+    pub(crate) line: Option<LineId>,
     /// Whether any of its work has been read.
     pub(crate) has_work: bool,
 }
@@ -48,6 +52,7 @@ pub(crate) struct Log {
     sorted: (usize, usize),
     found: usize,
     transfers: FxHashMap<u32, Transfer>,
+    pub(crate) samples: Samples,
     /// The entries that have come since it was last found crowded.
     added: usize,
     /// It changes when entries move.
@@ -92,6 +97,7 @@ impl Log {
             end,
             thread,
             launch: number,
+            line,
             ..
         } = *entry;
         self.launches.push(LaunchCall {
@@ -99,6 +105,7 @@ impl Log {
             thread,
             start,
             end,
+            line,
             has_work: false,
         });
     }
@@ -113,6 +120,7 @@ impl Log {
     /// Call this before reading.
     pub(crate) fn sort(&mut self) {
         self.revision += 1;
+        self.samples.sort();
         sort_tail(&mut self.entries, self.sorted.0, |it| *it);
         sort_tail(&mut self.launches, self.sorted.1, |it| {
             (it.number, it.start)
@@ -127,6 +135,7 @@ impl Log {
             self.revision += 1;
             self.entries.drain(..old);
             self.launches.retain(|it| it.start >= time);
+            self.samples.forget(time);
             self.transfers.retain(|_, it| it.start >= time);
             self.sorted = (self.entries.len(), self.launches.len());
         }

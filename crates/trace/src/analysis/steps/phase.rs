@@ -12,6 +12,7 @@ use super::weight::Weight;
 use super::work::{DeferredSums, WorkSums};
 use crate::analysis::history::History;
 use crate::analysis::host::StepRange;
+use crate::analysis::line_sums::LineSums;
 use crate::summary::Steady;
 use crate::summary::ledger::{Class, Ledger};
 
@@ -39,6 +40,9 @@ pub(crate) struct Phase {
     durations: Durations,
     pub(crate) history: History<StepSums>,
     pub(super) work: DeferredSums,
+    /// Those of the steps that count, and of the time since.
+    pub(crate) lines: LineSums,
+    pub(super) recent_lines: LineSums,
 }
 
 #[derive(Clone, Copy)]
@@ -103,6 +107,8 @@ impl Phase {
             durations: Durations::default(),
             history: History::default(),
             work: DeferredSums::default(),
+            lines: LineSums::default(),
+            recent_lines: LineSums::default(),
         }
     }
 
@@ -157,6 +163,7 @@ impl Phase {
             },
         );
         self.work.confirm();
+        self.confirm_lines();
         for Step {
             number,
             span,
@@ -181,6 +188,10 @@ impl Phase {
             }
             draw(number, span);
         }
+    }
+
+    pub(crate) fn confirm_lines(&mut self) {
+        self.lines.append(&mut self.recent_lines);
     }
 
     pub(crate) fn step_range(&self) -> Option<StepRange> {

@@ -12,6 +12,8 @@ use super::pattern;
 use super::phase::Phase;
 use super::recurrence::{Recurrence, Rhythm, between};
 use super::weight::Weight;
+use crate::analysis::line_sums::LineId;
+use crate::summary::Cost;
 use crate::summary::ledger::Ledger;
 
 const MOST_PHASES: usize = 4;
@@ -135,6 +137,10 @@ impl Phases {
         self.phases
             .iter_mut()
             .for_each(|it| it.work.add(name, sums));
+    }
+
+    pub(crate) fn add_line(&mut self, line: LineId, cost: Cost, time: u64) {
+        (self.phases.iter_mut()).for_each(|it| it.recent_lines.add(line, cost, time));
     }
 
     /// `ledger` is that of the whole run.

@@ -1,5 +1,6 @@
 //! How far ahead of its GPU a host would be, if no call had held it up.
 
+use crate::analysis::line_sums::LineId;
 use crate::summary::{Cause, add};
 
 /// A queue holds about this many launches, so a host can be no further ahead.
@@ -14,16 +15,26 @@ pub(super) struct Backlog {
     /// By cause.
     newer: [u64; Cause::ALL.len()],
     older: [u64; Cause::ALL.len()],
+    /// The line of the latest call that made most of what there was.
+    lines: [Option<LineId>; Cause::ALL.len()],
     /// Those since the newer were started.
     launches: u32,
 }
 
 impl Backlog {
     /// It counts only if `cause` is one that blocks.
-    pub(super) fn add(&mut self, cause: Cause, time: u64) {
+    pub(super) fn add(&mut self, cause: Cause, line: Option<LineId>, time: u64) {
+        let at = cause as usize;
         if BLOCKING.contains(&cause) {
-            add(&mut self.newer[cause as usize], time);
+            if time >= self.newer[at].saturating_add(self.older[at]) {
+                self.lines[at] = line;
+            }
+            add(&mut self.newer[at], time);
         }
+    }
+
+    pub(super) fn line(&self, cause: Cause) -> Option<LineId> {
+        self.lines[cause as usize]
     }
 
     /// Returns how much of `wanted` there was.

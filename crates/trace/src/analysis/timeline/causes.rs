@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::absences::Caller;
 use super::backlog::{BLOCKING, Backlog};
 use super::launchers::{Launchers, WAKING};
 use super::shares::Shares;
@@ -31,6 +32,8 @@ pub(super) struct Causes {
 pub(super) struct Gap {
     /// When the call of the next work ended, if that is known.
     pub(super) launched: Option<u64>,
+    /// That call, if it has a line.
+    pub(super) caller: Option<Caller>,
     pub(super) precedes_readback: bool,
     pub(super) is_between_small_copies: bool,
     /// Whether launches wait for their kernels.
@@ -40,7 +43,7 @@ pub(super) struct Gap {
 }
 
 impl Causes {
-    /// Reads the log up to the end of `span`, which may be empty, and explains that.
+    /// Reads the log up to the end of `span`, which may be empty, and explains that in `shares`.
     /// Calls are counted in `ledger`.
     pub(super) fn explain(
         &mut self,
@@ -48,22 +51,29 @@ impl Causes {
         gap: &Gap,
         log: &Log,
         ledger: &mut Ledger,
-    ) -> Shares {
-        self.launchers.launches_block = gap.launches_block;
-        let shares = self.share_out(span, gap, log, ledger);
+        shares: &mut Shares,
+    ) {
+        (self.launchers.launches_block, self.launchers.next) = (gap.launches_block, gap.caller);
+        shares.clear();
+        self.share_out(span, gap, log, ledger, shares);
         // A host cannot be ahead of a GPU that has yet to be given work.
         if !std::mem::replace(&mut self.has_begun, true) {
             self.launchers.backlog = Backlog::default();
         }
-        shares
     }
 
-    fn share_out(&mut self, span: Range<u64>, gap: &Gap, log: &Log, ledger: &mut Ledger) -> Shares {
-        let (Range { start, end }, mut shares) = (span, Shares::default());
+    fn share_out(
+        &mut self,
+        span: Range<u64>,
+        gap: &Gap,
+        log: &Log,
+        ledger: &mut Ledger,
+        shares: &mut Shares,
+    ) {
+        let (Range { start, end }, line) = (span, gap.caller.map(|it| it.1));
         let Some(launched) = gap.launched.filter(|_| start >= log.known_from) else {
-            self.launchers.follow(end..end, log, ledger, &mut shares);
-            shares[Cause::Unknown] = end - start;
-            return shares;
+            self.launchers.follow(end..end, log, ledger, shares);
+            return shares.add(Cause::Unknown, None, end - start);
         };
         let mut queued = launched.saturating_add(LAUNCH_LATENCY).clamp(start, end);
         if queued > start && end - queued <= LONGEST_SCHEDULING {
@@ -73,39 +83,44 @@ impl Causes {
         if is_woken_late {
             queued = start;
         }
+        match line {
+            Some(_) if gap.precedes_readback => self.launchers.wait_line = line,
+            // JAX has other threads make the copy.
+            None if gap.precedes_readback => self.launchers.note_unseen_wait(start..end, log),
+            _ => {}
+        }
         self.launchers.after_wait = 0;
-        self.launchers
-            .follow(start..queued, log, ledger, &mut shares);
-        self.launchers.follow(end..end, log, ledger, &mut shares);
+        self.launchers.follow(start..queued, log, ledger, shares);
+        self.launchers.follow(end..end, log, ledger, shares);
         let is_brief = end - queued <= LONGEST_SCHEDULING;
-        let cause = match is_brief {
-            _ if is_woken_late => Cause::Synchronization,
-            true if gap.precedes_readback => Cause::Synchronization,
-            true => Cause::Scheduling,
-            false => Cause::Dependency,
+        let (cause, own_line) = match is_brief {
+            _ if is_woken_late => (Cause::Synchronization, self.launchers.wait_line),
+            true if gap.precedes_readback => (Cause::Synchronization, self.launchers.wait_line),
+            true => (Cause::Scheduling, line),
+            false => (Cause::Dependency, line),
         };
-        shares[cause] += end - queued;
+        shares.add(cause, own_line, end - queued);
         if gap.is_between_small_copies {
             // One copy in place of the two would have no such gap.
             for cause in [Cause::Launches, Cause::Synchronization, Cause::Scheduling] {
-                shares[Cause::Copies] += shares.take(cause);
+                let time = shares.take(cause);
+                shares.add(Cause::Copies, line, time);
             }
         }
-        self.blame_late_launches(gap, &mut shares);
+        self.blame_late_launches(gap, shares);
         ledger[Count::Absences] += u64::from(shares[Cause::HostWork] > 0);
-        shares
     }
 
     /// Moves the time of late launches to the calls that made them late.
     fn blame_late_launches(&mut self, gap: &Gap, shares: &mut Shares) {
-        let late = shares.take(Cause::Launches);
+        let (late, backlog) = (shares.take(Cause::Launches), &mut self.launchers.backlog);
         let away = shares[Cause::HostWork] + shares[Cause::Loading];
         let mut rest = late;
         for cause in BLOCKING {
             // An absence would have cost the host its lead too, and stays the cause of its gap.
-            self.launchers.backlog.take(cause, away);
-            let time = self.launchers.backlog.take(cause, rest);
-            shares[cause] += time;
+            backlog.take(cause, away);
+            let time = backlog.take(cause, rest);
+            shares.add(cause, backlog.line(cause), time);
             rest -= time;
         }
         // The gaps on both sides of a wait are that wait's, however short it was itself.
@@ -113,7 +128,15 @@ impl Causes {
             true => rest,
             false => rest.min(self.launchers.after_wait.saturating_sub(late - rest)),
         };
-        shares[Cause::Synchronization] += beside_wait;
-        shares[Cause::Launches] = rest - beside_wait;
+        shares.add(
+            Cause::Synchronization,
+            self.launchers.wait_line,
+            beside_wait,
+        );
+        shares.add(
+            Cause::Launches,
+            gap.caller.map(|it| it.1),
+            rest - beside_wait,
+        );
     }
 }

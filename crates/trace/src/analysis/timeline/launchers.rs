@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use super::absences::{Absences, Caller};
 use super::backlog::Backlog;
 use super::pace::Pace;
 use super::shares::Shares;
 use crate::analysis::host::{Action, Cursor, Entry, Log};
+use crate::analysis::line_sums::LineId;
 use crate::analysis::spans::overlap;
 use crate::summary::Cause;
 use crate::summary::ledger::{Class, Count, Ledger};
@@ -31,8 +33,14 @@ pub(super) struct Launchers {
     pub(super) launches_block: bool,
     /// How much of the time between calls is due to a wait in the gap in hand.
     pub(super) after_wait: u64,
-    /// The latest call: its end, what time in it counts as, and what it did.
+    /// The line that the host was last seen to wait at.
+    pub(super) wait_line: Option<LineId>,
+    /// The call that ends the gap in hand.
+    pub(super) next: Option<Caller>,
+    absences: Absences,
+    /// The latest call: its end, its line, what time in it counts as, and what it did.
     busy_until: u64,
+    line: Option<LineId>,
     current: Cause,
     action: Option<Action>,
     /// Whether the call before it allocated or freed.
@@ -58,7 +66,9 @@ impl Launchers {
                 continue;
             };
             let outside = call.start.saturating_sub(self.busy_until);
-            self.outside_cuda(self.busy_until..call.start, &idle, ledger, shares);
+            let caller = call.line.map(|line| (call.thread, line));
+            self.outside_cuda((call.start, caller), &idle, log, ledger, shares);
+            caller.inspect(|&it| self.absences.add_call(it, call.start));
             self.count(call, outside, ledger);
             if let Action::Capture | Action::Load = call.action {
                 self.is_capturing = call.action == Action::Capture;
@@ -73,16 +83,22 @@ impl Launchers {
             }
             self.follows_allocation = self.current == Cause::Allocation;
             (self.busy_until, self.current) = (own.end, cause);
-            self.action = Some(call.action);
+            (self.action, self.line) = (Some(call.action), call.line);
+            if cause == Cause::Synchronization {
+                self.wait_line = call.line.or(self.wait_line);
+            }
             if cause == Cause::Synchronization && own.end - own.start > RESTART {
                 self.backlog.keep_only(cause);
             }
             // Without the copy, the GPU would not have had its time to spend either.
-            self.backlog
-                .add(cause, own.end - own.start - overlap(&own, &self.copy));
+            self.backlog.add(
+                cause,
+                call.line,
+                own.end - own.start - overlap(&own, &self.copy),
+            );
             self.in_call(own, &idle, shares);
         }
-        self.outside_cuda(self.busy_until..idle.end, &idle, ledger, shares);
+        self.outside_cuda((idle.end, self.next), &idle, log, ledger, shares);
     }
 
     /// What time in `call` counts as, unless that has no bearing on the launches.
@@ -135,7 +151,7 @@ impl Launchers {
         } else {
             self.current
         };
-        shares[cause] += time;
+        shares.add(cause, self.line, time);
         if time > 0 && is_wait && !self.launches_block {
             let has_drained_queue = call.start <= idle.start;
             let cost = if has_drained_queue { RESTART } else { DISPATCH };
@@ -144,13 +160,16 @@ impl Launchers {
         self.backlog.take(self.current, time);
     }
 
+    /// The time from the latest call up to `end`, when `next` is made.
     fn outside_cuda(
-        &self,
-        away: Range<u64>,
+        &mut self,
+        (end, next): (u64, Option<Caller>),
         idle: &Range<u64>,
+        log: &Log,
         ledger: &mut Ledger,
         shares: &mut Shares,
     ) {
+        let away = self.busy_until..end;
         let time @ 1.. = overlap(&away, idle) else {
             return;
         };
@@ -167,6 +186,19 @@ impl Launchers {
         } else {
             Cause::Launches
         };
-        shares[cause] += time;
+        if let Cause::Loading | Cause::Launches = cause {
+            return shares.add(cause, next.map(|it| it.1), time);
+        }
+        let part = away.start.max(idle.start)..away.end.min(idle.end);
+        let each = |line, time| shares.add(cause, line, time);
+        (self.absences).share_out(part, (end, next), &log.samples, each);
+    }
+
+    /// The line that a thread waits at during `span`, if it makes no call of CUDA's to do that.
+    pub(super) fn note_unseen_wait(&mut self, span: Range<u64>, log: &Log) {
+        let (mut longest, end) = ((0, None), span.end);
+        let each = |line, time| longest = longest.max((time, line));
+        (self.absences).share_out(span, (end, None), &log.samples, each);
+        self.wait_line = longest.1.or(self.wait_line);
     }
 }

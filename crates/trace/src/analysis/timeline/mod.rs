@@ -3,6 +3,7 @@
 //! Work waits in `order` until nothing earlier can come. Then `launches` looks up the call behind
 //! each piece, a block of those is searched for steps, and `sweep` adds up the time.
 
+mod absences;
 mod backlog;
 mod blocking;
 mod causes;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::late::Late;
 use super::sweep::Sweep;
+use crate::analysis::line_sums::LineSums;
 use crate::analysis::steps::{Phase, WorkSums};
 use crate::summary::Cause;
 use crate::summary::ledger::Ledger;
@@ -14,6 +15,7 @@ pub(crate) struct Outcome {
     pub(crate) ledger: Ledger,
     pub(crate) gaps: Vec<(Range<u64>, Cause)>,
     pub(crate) work: WorkSums,
+    pub(crate) lines: LineSums,
     /// The steady state, and its ledger.
     pub(crate) steady: Option<(Phase, Ledger)>,
     pub(crate) processes: Vec<u32>,
@@ -33,6 +35,7 @@ impl Outcome {
             ledger: all,
             phases,
             mut gaps,
+            mut lines,
             ..
         } = sweep;
         let swept = swept?;
@@ -40,13 +43,14 @@ impl Outcome {
         if ends_with_window {
             span.end = swept.end;
         }
-        let phase = phases.main(&all);
+        let mut phase = phases.main(&all);
         let (mut first, mut last) = ((swept.start, Ledger::default()), (swept.end, all));
-        if let Some(phase) = &phase {
+        if let Some(phase) = &mut phase {
             first = (phase.first.time, phase.first.ledger);
             // A job that outlasts a window is not shutting down at its end.
-            if !(ends_with_window && is_stalled(phase, &all)) {
-                last = (phase.last.time, phase.last.ledger);
+            match ends_with_window && is_stalled(phase, &all) {
+                true => phase.confirm_lines(),
+                false => last = (phase.last.time, phase.last.ledger),
             }
         }
         let mut stretches = [
@@ -62,6 +66,8 @@ impl Outcome {
             ledger += own;
         }
         gaps.retain(|gap| !late.fills_most_of(&gap.0));
+        lines.limit_to(&ledger);
+        (phase.iter_mut()).for_each(|it| it.lines.limit_to(&stretches[1].1));
         let steady = phase.map(|phase| (phase, stretches[1].1));
         Some(Self {
             span,
@@ -69,6 +75,7 @@ impl Outcome {
             ledger,
             gaps,
             work,
+            lines,
             steady,
             processes,
         })

@@ -1,15 +1,34 @@
-//! The time of one gap, by cause.
+//! The time of one gap, by cause and by line.
 
-use std::ops::{Index, IndexMut};
+use std::ops::Index;
 
+use crate::analysis::line_sums::LineId;
 use crate::summary::Cause;
 
 #[derive(Default)]
-pub(super) struct Shares([u64; Cause::ALL.len()]);
+pub(super) struct Shares {
+    times: [u64; Cause::ALL.len()],
+    /// The parts of those that have a line.
+    pub(super) lines: Vec<(Cause, LineId, u64)>,
+}
 
 impl Shares {
+    /// Keeps its memory.
+    pub(super) fn clear(&mut self) {
+        self.times = Default::default();
+        self.lines.clear();
+    }
+
+    pub(super) fn add(&mut self, cause: Cause, line: Option<LineId>, time: u64) {
+        self.times[cause as usize] += time;
+        if let (Some(line), 1..) = (line, time) {
+            self.lines.push((cause, line, time));
+        }
+    }
+
     pub(super) fn take(&mut self, cause: Cause) -> u64 {
-        std::mem::take(&mut self[cause])
+        self.lines.retain(|it| it.0 != cause);
+        std::mem::take(&mut self.times[cause as usize])
     }
 }
 
@@ -17,12 +36,6 @@ impl Index<Cause> for Shares {
     type Output = u64;
 
     fn index(&self, cause: Cause) -> &u64 {
-        &self.0[cause as usize]
-    }
-}
-
-impl IndexMut<Cause> for Shares {
-    fn index_mut(&mut self, cause: Cause) -> &mut u64 {
-        &mut self.0[cause as usize]
+        &self.times[cause as usize]
     }
 }

@@ -8,10 +8,12 @@ use rustc_hash::FxHashMap;
 use super::causes::{Causes, Gap};
 use super::drawing::Drawing;
 use super::launches::Traced;
+use super::shares::Shares;
 use crate::analysis::host::Log;
+use crate::analysis::line_sums::{LineId, LineSums};
 use crate::analysis::steps::{Launch, Phases};
 use crate::summary::ledger::{Class, Count, Ledger};
-use crate::summary::{Cause, add};
+use crate::summary::{Cause, Cost, add};
 
 /// How many of the longest gaps a summary lists.
 const LONGEST_GAPS: usize = 5;
@@ -21,6 +23,9 @@ pub(super) struct Sweep {
     /// What the ledger is of.
     pub(super) span: Option<Range<u64>>,
     pub(super) ledger: Ledger,
+    pub(super) lines: LineSums,
+    /// Those of the gap in hand.
+    shares: Shares,
     /// The end of the work so far of each class, and of all.
     ends: [u64; Class::ALL.len()],
     pub(super) end: u64,
@@ -45,7 +50,7 @@ impl Sweep {
         let is_readback = piece.class == Class::Readback;
         let is_small_copy = piece.class == Class::SmallCopy;
         let waits = self.ledger[Count::Waits];
-        if let (Some((_, thread)), true) = (work.call, work.is_first) {
+        if let (Some((_, thread, _)), true) = (work.call, work.is_first) {
             self.causes
                 .entry(piece.process)
                 .or_default()
@@ -55,6 +60,9 @@ impl Sweep {
         }
         let gap = Gap {
             launched: work.call.map(|it| it.0),
+            caller: work
+                .call
+                .and_then(|(_, thread, line)| Some((thread, line?))),
             precedes_readback: is_readback,
             is_between_small_copies: self.was_small_copy && is_small_copy,
             launches_block: work.launches_block,
@@ -85,6 +93,14 @@ impl Sweep {
         *own_end = piece.end.max(*own_end);
         self.end = self.end.max(piece.end);
         self.phases.add_work(piece.name.0 as usize, piece.sums());
+        if let Some(line) = piece.line {
+            self.add_line(line, Cost::Work(piece.class), piece.end - piece.start);
+        }
+    }
+
+    fn add_line(&mut self, line: LineId, cost: Cost, time: u64) {
+        self.lines.add(line, cost, time);
+        self.phases.add_line(line, cost, time);
     }
 
     /// Adds the time of the work so far, up to `limit`. `next` is the index of the next launch.
@@ -114,12 +130,15 @@ impl Sweep {
         };
         let span = std::mem::replace(position, end)..end;
         let causes = self.causes.entry(self.process).or_default();
-        let shares = causes.explain(span.clone(), gap, log, &mut self.ledger);
+        causes.explain(span.clone(), gap, log, &mut self.ledger, &mut self.shares);
         if span.is_empty() {
             return;
         }
+        while let Some((cause, line, time)) = self.shares.lines.pop() {
+            self.add_line(line, Cost::Idle(cause), time);
+        }
         let mut main = (Cause::Unknown, 0);
-        for (cause, time) in Cause::ALL.map(|it| (it, shares[it])) {
+        for (cause, time) in Cause::ALL.map(|it| (it, self.shares[it])) {
             self.ledger[cause] += time;
             if time > main.1 {
                 main = (cause, time);

@@ -1,5 +1,6 @@
 //! A piece of work, as a timeline keeps it.
 
+use crate::analysis::line_sums::LineId;
 use crate::analysis::steps::Role;
 use crate::summary::ledger::Class;
 
@@ -18,6 +19,7 @@ pub(crate) struct Piece {
     /// It is 0 if the trace does not say which graph.
     pub(crate) graph: Option<u32>,
     pub(crate) name: WorkName,
+    pub(crate) line: Option<LineId>,
     /// A small copy to the host is a readback until it is known that nothing waits for it.
     pub(crate) class: Class,
     pub(crate) role: Role,

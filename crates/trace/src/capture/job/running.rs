@@ -33,7 +33,7 @@ pub(in crate::capture) struct Running {
 }
 
 impl Running {
-    /// Fails unless some process of `target` stands by.
+    /// Fails if `target` is a process that does not exist.
     pub(in crate::capture) fn find(target: Target) -> Result<Self, String> {
         let (members, asked) = Default::default();
         let mut job = Self {
@@ -52,13 +52,20 @@ impl Running {
                 .extend([root.ok_or(format!("there is no process {id}"))?]);
         }
         job.look_for_members();
-        match target {
-            _ if job.members.keys().any(|&pid| stands_by(pid)) => Ok(job),
-            Target::Process(id) => Err(format!("cannot trace process {id}: {}", job.obstacle())),
-            Target::All => Err(format!(
-                "no process of yours stands by; {HOW_TO_START}, and let it start CUDA"
-            )),
-        }
+        Ok(job)
+    }
+
+    /// What to tell the user, unless some process stands by.
+    pub(in crate::capture) fn obstacle(&self) -> Option<String> {
+        Some(match self.target {
+            _ if self.members.keys().any(|&pid| stands_by(pid)) => return None,
+            Target::Process(id) => {
+                format!("cannot trace process {id}: {}", self.why_none_stands_by())
+            }
+            Target::All => {
+                format!("no process of yours stands by; {HOW_TO_START}, and let it start CUDA")
+            }
+        })
     }
 
     fn look_for_members(&mut self) {
@@ -67,7 +74,8 @@ impl Running {
         if self.target == Target::All {
             let own = all
                 .iter()
-                .filter(|(pid, _)| is_own(*pid) && stands_by(*pid))
+                // Counters start CUDA here, and the settings for standing by may be ours too.
+                .filter(|(pid, _)| *pid != Pid::this() && is_own(*pid) && stands_by(*pid))
                 .filter(|(pid, _)| profilers::own_name(*pid).is_none());
             return self
                 .members
@@ -83,8 +91,8 @@ impl Running {
         }
     }
 
-    /// Why none stands by, by the most telling of them.
-    fn obstacle(&self) -> String {
+    /// It goes by the most telling of them.
+    fn why_none_stands_by(&self) -> String {
         let members = || self.members.keys().copied();
         let values =
             Vec::from_iter(members().filter_map(|pid| procfs::variable(pid, CUDA_INJECTION)));

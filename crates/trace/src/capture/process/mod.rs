@@ -4,6 +4,8 @@ mod clock;
 mod demangle;
 mod launches;
 mod ranges;
+mod source_files;
+mod stacks;
 mod thread;
 mod thread_ids;
 mod translate;

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 
 use nix::unistd::Pid;
-use nvkit_agent::protocol::{self, Detail, Marker, Message, Step, Times};
+use nvkit_agent::protocol::{self, Detail, Marker, Message, StackId, Step, Times};
 use nvkit_core::time::now;
 use rustc_hash::FxHashMap;
 
@@ -12,6 +12,7 @@ use super::clock::Clock;
 use super::demangle::demangle;
 use super::launches::Launches;
 use super::ranges::{End, Outlet, Ranges};
+use super::stacks::Stacks;
 use super::thread::Thread;
 use super::thread_ids::ThreadIds;
 use crate::capture::profilers;
@@ -32,6 +33,7 @@ pub(in crate::capture) struct Translator {
     possible: Range<u64>,
     /// By the agent's numbers.
     names: Vec<Name>,
+    stacks: Stacks,
     launches: Launches,
     /// The launches of the work with no times that has come since the window's end.
     late_untimed: Vec<u32>,
@@ -75,6 +77,7 @@ impl Translator {
             clock: Clock::default(),
             possible: window.asked.saturating_sub(TIME_MARGIN)..0,
             names: Vec::new(),
+            stacks: Stacks::of(pid),
             launches: Launches::default(),
             late_untimed: Vec::new(),
             contexts: FxHashMap::default(),
@@ -102,6 +105,21 @@ impl Translator {
             Message::Call(call) => self.call(call, sink),
             Message::Marker(marker) => self.marker(marker, sink),
             Message::Name(name) => self.names.push(demangle(name).as_str().into()),
+            Message::Function { name, file } => self.stacks.add_function(name, file),
+            Message::Stack {
+                caller,
+                function,
+                line,
+            } => self.stacks.add(caller, function, line),
+            Message::Sample {
+                thread,
+                time,
+                stack,
+            } => _ = self.sample(thread, time, stack, sink),
+            Message::NoStacks(why) => sink.take(Event::Note(format!(
+                "{}: Python stacks are missing, since {why}",
+                self.title
+            ))),
             Message::ThreadName {
                 thread,
                 name,
@@ -272,7 +290,7 @@ impl Translator {
             // waits.
             let works_for = thread
                 .works_for
-                .or(name.starts_with("pt_autograd").then_some(pid));
+                .or(protocol::is_autograd_thread(name).then_some(pid));
             thread.works_for = works_for;
             sink.take(Event::ThreadName(ThreadName {
                 process,
@@ -316,6 +334,8 @@ impl Translator {
             kind,
             launch: self.has_calls.then_some(work.correlation),
             graph: work.graph,
+            stack: self.stacks.get(work.stack),
+            node_stack: self.stacks.get(work.node_stack),
         };
         self.launches.add_work(work, self.window.end, sink);
     }
@@ -344,8 +364,27 @@ impl Translator {
             launch: call.starts_work.then_some(number),
             bytes: call.bytes,
             status: call.status,
+            stack: self.stacks.get(call.stack),
         };
         self.launches.add_call(call, number, self.window.end, sink);
+    }
+
+    fn sample(
+        &mut self,
+        thread: u32,
+        time: u64,
+        stack: StackId,
+        sink: &mut impl Sink,
+    ) -> Option<()> {
+        let time = self.check(Some((time, time)))?.start;
+        self.window.contains(time).then_some(())?;
+        sink.take(Event::Sample(Sample {
+            process: self.number,
+            thread: self.thread_ids.here(thread),
+            time,
+            stack: self.stacks.get(Some(stack))?,
+        }));
+        Some(())
     }
 
     fn marker(&mut self, marker: Marker<'_>, sink: &mut impl Sink) {

@@ -1,0 +1,150 @@
+//! The threads that have called CUDA, and copying their frames from another thread.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+
+use nix::sys::prctl;
+use nix::sys::pthread::pthread_self;
+use parking_lot::Mutex;
+
+use super::frames::RawFrame;
+use super::interpreter::Interpreter;
+use super::memory::{Memory, Snapshot};
+use crate::os;
+use crate::protocol::{StackId, is_autograd_thread};
+
+/// Further threads have stacks in their calls, but are not sampled.
+const MOST_THREADS: usize = 256;
+
+// The capture, and the thread's place in its list. It has no destructor, so that it still works in
+// the program's exit handlers.
+thread_local!(static OWN_PLACE: Cell<Option<(u32, usize)>> = const { Cell::new(None) });
+
+pub(super) struct Threads {
+    capture: u32,
+    /// A new thread takes the place of one that has ended.
+    all: Box<[Thread]>,
+    used: AtomicUsize,
+    adding: Mutex<()>,
+}
+
+/// Only its own thread writes the atomics, each of which is good by itself.
+#[derive(Default)]
+#[repr(align(128))]
+pub(super) struct Thread {
+    /// The system's.
+    pub(super) id: AtomicU32,
+    pthread: AtomicUsize,
+    /// The address of its `PyThreadState` in its latest call, or 0.
+    pub(super) state: AtomicUsize,
+    /// When that call began.
+    pub(super) called: AtomicU64,
+    pub(super) is_autograd: AtomicBool,
+    /// If it is, the stack that has called `backward`, and when that was looked for.
+    backward: AtomicU32,
+    pub(super) looked: AtomicU64,
+    copy: Mutex<FrameCopy>,
+}
+
+#[derive(Default)]
+struct FrameCopy {
+    snapshot: Snapshot,
+    /// Innermost first.
+    frames: Vec<RawFrame>,
+}
+
+impl Threads {
+    pub(super) fn new() -> Self {
+        static CAPTURES: AtomicU32 = AtomicU32::new(0);
+        Self {
+            capture: CAPTURES.fetch_add(1, Relaxed),
+            all: (0..MOST_THREADS).map(|_| Thread::default()).collect(),
+            used: AtomicUsize::new(0),
+            adding: Mutex::new(()),
+        }
+    }
+
+    /// Each keeps its place.
+    pub(super) fn all(&self) -> &[Thread] {
+        &self.all[..self.used.load(Acquire)]
+    }
+
+    #[inline]
+    pub(super) fn own(&self) -> Option<&Thread> {
+        self.all.get(match OWN_PLACE.get() {
+            Some((capture, place)) if capture == self.capture => place,
+            _ => self.add(),
+        })
+    }
+
+    #[cold]
+    fn add(&self) -> usize {
+        let (_turn, id, known) = (self.adding.lock(), os::thread_id(), self.all());
+        let is_free = |it: &Thread| it.id.load(Relaxed) == id || os::has_ended(it.id.load(Relaxed));
+        let place = known.iter().position(is_free).unwrap_or(known.len());
+        if let Some(own) = self.all.get(place) {
+            let name = prctl::get_name().unwrap_or_default();
+            own.state.store(0, Relaxed);
+            own.id.store(id, Relaxed);
+            own.pthread.store(pthread_self() as usize, Relaxed);
+            (own.is_autograd).store(is_autograd_thread(&name.to_string_lossy()), Relaxed);
+            own.set_backward(None, 0);
+            self.used.fetch_max(place + 1, Release);
+        }
+        OWN_PLACE.set(Some((self.capture, place)));
+        place
+    }
+}
+
+impl Thread {
+    #[inline]
+    pub(super) fn backward(&self) -> Option<StackId> {
+        StackId::new(self.backward.load(Relaxed))
+    }
+
+    pub(super) fn set_backward(&self, stack: Option<StackId>, time: u64) {
+        self.backward.store(stack.map_or(0, StackId::get), Relaxed);
+        self.looked.store(time, Relaxed);
+    }
+
+    /// Its frames, innermost first, unless it has none or they were torn.
+    ///
+    /// A thread that runs may change them during a copy. So only what two copies agree on is kept,
+    /// which is the outer frames, up to the first that has moved on.
+    pub(super) fn copy_frames(&self, python: &Interpreter) -> Option<Vec<RawFrame>> {
+        let (state, pthread) = (self.state.load(Relaxed), self.pthread.load(Relaxed));
+        let copy = &mut *Some(&self.copy).filter(|_| state != 0)?.lock();
+        let mut read = || {
+            copy.snapshot.refresh();
+            python.frames_of(&mut copy.snapshot, state, pthread)
+        };
+        let mut frames = read().or_else(&mut read)?;
+        if frames != copy.frames {
+            copy.frames = read()?;
+            let pairs = || frames.iter().rev().zip(copy.frames.iter().rev());
+            let same = pairs()
+                .take_while(|(first, second)| first == second)
+                .count();
+            let has_moved = pairs().nth(same).is_some_and(|it| it.0.code == it.1.code);
+            frames.drain(..frames.len() - same - usize::from(has_moved));
+        }
+        Some(frames).filter(|it| !it.is_empty())
+    }
+}
+
+impl Interpreter {
+    /// It fails unless `state` is that of `pthread`.
+    pub(super) fn frames_of(
+        &self,
+        memory: &mut Snapshot,
+        state: usize,
+        pthread: usize,
+    ) -> Option<Vec<RawFrame>> {
+        let (layout, mut frames) = (&self.layout.thread, Vec::new());
+        (memory.word(state, layout.id)? == pthread).then_some(())?;
+        let top = memory.word(state, layout.top)?;
+        self.walk(memory, top, |frame| frames.push(frame))?;
+        Some(frames)
+    }
+}
