@@ -7,12 +7,15 @@ use std::sync::LazyLock;
 
 use nvkit_tests::program;
 use nvkit_tests::timeline::steady;
-use nvkit_tests::traced::{Run, nvkit, text};
+use nvkit_tests::traced::{Run, line_of, nvkit, text};
+use nvkit_trace::summary::Finding;
 use nvkit_trace::summary::FindingKind::{self, *};
 use nvkit_trace::{Diff, Summary};
 
 static CPP_PROGRAM: LazyLock<PathBuf> =
     LazyLock::new(|| program::build("causes.cu", include_str!("../workloads/causes.cu"), "-O2"));
+
+const SCRIPT: &str = include_str!("../workloads/causes.py");
 
 struct Traced {
     run: Run,
@@ -30,7 +33,7 @@ fn trace(job: &str) -> Traced {
         Some(job) => command.arg(&*CPP_PROGRAM).args(job.split(' ')),
         None => command
             .arg("python3")
-            .arg(run.put("causes.py", include_str!("../workloads/causes.py")))
+            .arg(run.put("causes.py", SCRIPT))
             .args(job.split(' '))
             .env("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
     };
@@ -60,10 +63,28 @@ fn check(job: &str, kind: FindingKind) {
     );
     assert_eq!(finding.kind, kind, "{:#?}", sick.summary.findings);
     assert!((steps as f64 / sick.steps - 1.0).abs() <= 0.05);
+    check_line(job, finding);
     if kind != GpuBound {
         let saved = 1.0 - trace(&format!("{job} fixed")).step_seconds / sick.step_seconds;
         println!("{job}: removing the cause saved {saved:.3}");
         assert!((1.0 / 1.5..=1.5).contains(&(saved / finding.share)));
+    }
+}
+
+/// Its first line is the marked one or, where all the work is the cause, one that does the work.
+fn check_line(job: &str, finding: &Finding) {
+    if job.starts_with("cpp_") {
+        return assert_eq!(finding.lines, []);
+    }
+    let first = &finding.lines[0];
+    println!("{job}: {first}");
+    assert_eq!(first.file, "causes.py");
+    match finding.kind {
+        GpuBound | LaunchBound => {
+            let workers = ["Trainer.", "Decoder.", "JaxTrainer.", "small_graph."];
+            assert!(workers.iter().any(|it| first.function.starts_with(it)));
+        }
+        _ => assert_eq!(first.line, line_of(SCRIPT, &format!("# {job}"))),
     }
 }
 
@@ -148,7 +169,7 @@ fn diff_passes_ten_pairs_of_identical_runs() {
 #[ignore = "needs a GPU"]
 fn a_file_of_torch_profilers_has_the_finding_of_our_own() {
     let run = Run::default();
-    let script = run.put("causes.py", include_str!("../workloads/causes.py"));
+    let script = run.put("causes.py", SCRIPT);
     let mut python = Command::new("python3");
     python
         .current_dir(run.path(""))

@@ -92,7 +92,7 @@ def line_tables():
             "\n" * gap + " for _ in range(2):\n  max(\n" + "\n" * gap + "   0, launch() or 0)\n"
         )
         source += " " + "; ".join(["x = 1"] * gap + ["launch("]) + "\n" * gap + " )\n"
-    exec(compile(source + "long()", "long.py", "exec"), {"launch": launch})
+    exec(compile(source + "long()", "long.py", "exec"), {"launch": launch})  # noqa: S102
 
 
 def threads():
@@ -125,7 +125,7 @@ def replaced():
     for number in range(300):
         name, gap = f"made{number // 30}", "\n" * (number % 7)
         space = {"launch": launch}
-        exec(compile(f"def {name}():\n{gap} launch()", "made.py", "exec"), space)
+        exec(compile(f"def {name}():\n{gap} launch()", "made.py", "exec"), space)  # noqa: S102
         addresses.add(id(space[name].__code__))
         space[name]()
         space.clear()

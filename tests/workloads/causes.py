@@ -2,6 +2,8 @@
 
 The first argument names a job. With "fixed" after it, the job runs without its cause. With
 "profile", torch.profiler writes profile.json. It prints its steps, and the seconds of a mean one.
+
+A comment marks the line of each cause. Slow launches have none, since all of a step's lines launch.
 """
 
 import io
@@ -86,7 +88,7 @@ def training_waits():
             for gradient in gradients:
                 value = statistic(gradient)
                 if not IS_FIXED:
-                    value.item()
+                    value.item()  # training_waits
 
     run_torch(step, 100)
 
@@ -94,7 +96,7 @@ def training_waits():
 def training_copies():
     trainer = Trainer(1024, 32, 512, layers=2)
     batch = trainer.batch.float() if IS_FIXED else trainer.batch.float().cpu()
-    run_torch(lambda _: trainer.step(batch.cuda().bfloat16()), 100)
+    run_torch(lambda _: trainer.step(batch.cuda().bfloat16()), 100)  # training_copies
 
 
 def training_allocations():
@@ -105,7 +107,7 @@ def training_allocations():
     def step(_):
         trainer.step()
         if not IS_FIXED:
-            torch.cuda.empty_cache()
+            torch.cuda.empty_cache()  # training_allocations
 
     run_torch(step, 100)
 
@@ -115,7 +117,7 @@ def training_loading():
 
     def step(_):
         if not IS_FIXED:
-            time.sleep(0.008)
+            time.sleep(0.008)  # training_loading
         trainer.step().item()
 
     run_torch(step, 100)
@@ -130,7 +132,7 @@ def training_checkpoints():
         trainer.step()
         if number % 50 == 49 and not IS_FIXED:
             torch.save(trainer.model.state_dict(), io.BytesIO())
-            time.sleep(0.2)
+            time.sleep(0.2)  # training_checkpoints
 
     run_torch(step, 320)
 
@@ -188,7 +190,7 @@ def tokens_waits():
 
     def check(state):
         is_bad = state.isnan().any()
-        return is_bad if IS_FIXED else bool(is_bad)
+        return is_bad if IS_FIXED else bool(is_bad)  # tokens_waits
 
     run_torch(lambda _: decoder.step(check), 300)
 
@@ -208,12 +210,24 @@ def graphs_healthy():
 
 def graphs_waits():
     replay, total = small_graph(2048)
-    run_torch(lambda _: (replay(), IS_FIXED or total.item()), 10_000)
+
+    def step(_):
+        replay()
+        if not IS_FIXED:
+            total.item()  # graphs_waits
+
+    run_torch(step, 10_000)
 
 
 def graphs_loading():
     replay, _ = small_graph(8192)
-    run_torch(lambda _: (replay(), IS_FIXED or time.sleep(0.003)), 400)
+
+    def step(_):
+        replay()
+        if not IS_FIXED:
+            time.sleep(0.003)  # graphs_loading
+
+    run_torch(step, 400)
 
 
 class JaxTrainer:
@@ -261,17 +275,35 @@ def jax_launches():
 
 def jax_waits():
     trainer = JaxTrainer(1024, 2048)
-    trainer.run(lambda _: trainer.step() if IS_FIXED else float(trainer.step()), 2000)
+
+    def step(_):
+        loss = trainer.step()
+        if not IS_FIXED:
+            float(loss)  # jax_waits
+
+    trainer.run(step, 2000)
 
 
 def jax_blocking():
     trainer = JaxTrainer(1024, 4096)
-    trainer.run(lambda _: trainer.step() if IS_FIXED else trainer.step().block_until_ready(), 2000)
+
+    def step(_):
+        loss = trainer.step()
+        if not IS_FIXED:
+            loss.block_until_ready()  # jax_blocking
+
+    trainer.run(step, 2000)
 
 
 def jax_loading():
     trainer = JaxTrainer(4096, 4096)
-    trainer.run(lambda _: (trainer.step(), IS_FIXED or time.sleep(0.012)), 150)
+
+    def step(_):
+        trainer.step()
+        if not IS_FIXED:
+            time.sleep(0.012)  # jax_loading
+
+    trainer.run(step, 150)
 
 
 globals()[sys.argv[1]]()

@@ -1,7 +1,8 @@
 """Takes training steps when the benchmark asks, so that several tools can take turns.
 
-The arguments are the benchmark's socket, a CPU, and "profile" to run under torch.profiler. Each
-line on the socket has a number of steps, and whether to put NVTX ranges in them.
+The arguments are the benchmark's socket, a CPU, and "profile" or "with_stack" to run under
+torch.profiler. Each line on the socket has a number of steps, and whether to put NVTX ranges in
+them.
 """
 
 import contextlib
@@ -23,12 +24,14 @@ def step_in_ranges(step) -> None:
         torch.cuda.nvtx.range_pop()
 
 
-def main(address: str, cpu: int, is_profiled: bool) -> None:
+def main(address: str, cpu: int, words: list[str]) -> None:
     step = training_step()
     for _ in range(20):
         step(contextlib.nullcontext)
     profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-    if is_profiled:
+    if "with_stack" in words:
+        profiler = torch.profiler.profile(with_stack=True)
+    if words:
         profiler.start()
     step(contextlib.nullcontext)
     # These two take turns. A tool's own threads keep the other CPUs.
@@ -49,9 +52,9 @@ def main(address: str, cpu: int, is_profiled: bool) -> None:
                     step(contextlib.nullcontext)
                 times.append(time.perf_counter() - start)
             link.sendall((" ".join(map(str, times)) + "\n").encode())
-    if is_profiled:
+    if "profile" in words:
         profiler.stop()
         profiler.export_chrome_trace("out/profile.json")
 
 
-main(sys.argv[1], int(sys.argv[2]), sys.argv[3:] == ["profile"])
+main(sys.argv[1], int(sys.argv[2]), sys.argv[3:])

@@ -31,14 +31,16 @@ const WITH_RANGES: [Tool; 3] = [Bare, Standby, AfterCapture];
 fn tools() -> impl Iterator<Item = (Tool, usize)> {
     let all = [
         (Bare, 5),
-        (Standby, 5),
+        (Standby, 4),
         (AfterCapture, 4),
         (StayAttached, 2),
-        (InWindow, 5),
-        (WholeTrace, 4),
+        (InWindow, 4),
+        (WholeTrace, 5),
+        (WithoutStacks, 5),
         (OtherNvkit, 6),
         (Floor, 2),
         (TorchProfiler, 2),
+        (TorchWithStack, 2),
         (NsightSystems, 2),
     ];
     (all.into_iter()).filter(|it| it.0 != OtherNvkit || other_nvkit().is_some())
@@ -73,7 +75,13 @@ fn run_pytorch() {
         "\n{:15} {:>6} {:>18} {:>16} {:>10}",
         "", "steps", "last step to exit", "exit to the file", "kB a step"
     );
-    for tool in [Bare, WholeTrace, TorchProfiler, NsightSystems] {
+    for tool in [
+        Bare,
+        WholeTrace,
+        WithoutStacks,
+        TorchProfiler,
+        NsightSystems,
+    ] {
         first(tool).finish();
     }
     let mut long = first(WholeTrace);

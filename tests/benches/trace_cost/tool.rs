@@ -20,9 +20,11 @@ pub(crate) enum Tool {
     StayAttached,
     InWindow,
     WholeTrace,
+    WithoutStacks,
     OtherNvkit,
     Floor,
     TorchProfiler,
+    TorchWithStack,
     NsightSystems,
 }
 
@@ -35,10 +37,11 @@ impl Tool {
         let (mut command, ours) = (pinned(run), nvkit());
         let (ours, whole) = (ours.get_program(), ["trace", "-o", "out/run.pftrace"]);
         match self {
-            Bare | TorchProfiler => &mut command,
+            Bare | TorchProfiler | TorchWithStack => &mut command,
             Standby | AfterCapture | InWindow => command.arg(ours).args(["run", "--dir=."]),
             StayAttached => (command.arg(ours)).args(["run", "--dir=.", "--stay-attached"]),
             WholeTrace => command.arg(ours).args(whole),
+            WithoutStacks => command.arg(ours).args(whole).arg("--stacks=none"),
             OtherNvkit => command.args(other_nvkit()).args(whole),
             Floor => {
                 let source = include_str!("../../workloads/floor.c");

@@ -43,6 +43,7 @@ impl Worker {
         let child = (tool.command(&run))
             .args(["python3", "steps.py", "socket", CPU])
             .args((tool == TorchProfiler).then_some("profile"))
+            .args((tool == TorchWithStack).then_some("with_stack"))
             .process_group(0)
             .stdin(Stdio::null())
             .stdout(log.try_clone().unwrap())
@@ -188,7 +189,7 @@ impl Drop for Worker {
         if self.child.try_wait().is_ok_and(|status| status.is_none()) {
             // It ends by itself, and so its tool tidies up.
             self.link = None;
-            self.signal(if self.tool == TorchProfiler {
+            self.signal(if matches!(self.tool, TorchProfiler | TorchWithStack) {
                 libc::SIGKILL
             } else {
                 libc::SIGCONT
