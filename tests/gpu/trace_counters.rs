@@ -129,4 +129,5 @@ fn another_program_is_seen_from_outside_and_from_beside_it() {
         gpu.other_work_ns > 0 && said.contains("not in this trace"),
         "{gpu:?}"
     );
+    assert!(gpu.is_shared && shared.kernels.iter().all(|it| it.counters.is_none()));
 }

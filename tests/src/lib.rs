@@ -45,5 +45,6 @@ pub mod workload;
 #[doc = include_str!("../../docs/safety.md")]
 #[doc = include_str!("../../docs/simulator.md")]
 #[doc = include_str!("../../docs/snapshots.md")]
+#[doc = include_str!("../../docs/stacks.md")]
 #[doc = include_str!("../../docs/trace.md")]
 pub struct Manual;

@@ -8,6 +8,9 @@ use flate2::write::{GzEncoder, ZlibEncoder};
 /// From an H200. It must stay readable for good.
 pub const SAMPLE: &[u8] = include_bytes!("../samples/trace-1.pftrace");
 
+/// The same, with Python's stacks and hardware counters.
+pub const LINES_SAMPLE: &[u8] = include_bytes!("../samples/trace-1-lines.pftrace");
+
 /// A field of a protocol buffer that has a length.
 pub fn field(key: &[u8], contents: &[u8]) -> Vec<u8> {
     let (mut bytes, mut length) = (key.to_vec(), contents.len());

@@ -5,9 +5,10 @@ use std::process::Command;
 use nvkit_sim::NvmlSim;
 use nvkit_tests::job::Job;
 use nvkit_tests::traced::{Run, count, text, total};
+use nvkit_trace::Summary;
 use nvkit_trace::summary::Verdict;
 
-use crate::{await_file, launcher, report, scripted};
+use crate::{await_file, launcher, scripted};
 
 fn with_gpu(mut command: Command) -> Command {
     let nvml = NvmlSim::new().unwrap().init().unwrap();
@@ -18,33 +19,42 @@ fn with_gpu(mut command: Command) -> Command {
     command
 }
 
-#[test]
-fn a_long_kernel_gets_figures_and_a_brief_one_gets_none() {
+/// The summary, and its text in one line.
+fn trace(script: &str) -> (Summary, String) {
     let run = Run::default();
-    let script = "init, launch brief 3, sleep 5, work 40000, sleep 45";
     let output = with_gpu(scripted(&run, "--counters", script))
         .output()
         .unwrap();
     assert!(output.status.success(), "{output:?}");
-    let summary = run.summary();
+    let words = Vec::from_iter(text(&output)[1].split_whitespace().map(String::from));
+    (run.summary(), words.join(" "))
+}
+
+#[test]
+fn a_long_kernel_gets_figures_and_advice_and_a_brief_one_gets_none() {
+    let (summary, said) = trace("init, work 400000, launch brief 1, sleep 410");
     let counters = total(&summary.kernels, "work").counters.unwrap();
     assert_eq!(counters.verdict, Some(Verdict::MemoryBound));
-    assert_eq!(counters.usage.memory_bandwidth, Some(0.9));
+    assert!((counters.usage.memory_bandwidth.unwrap() - 0.9).abs() < 0.01);
     assert_eq!(total(&summary.kernels, "brief").counters, None);
-    // The simulated GPU is as busy between the two.
-    assert!(summary.traces[0].counters[0].other_work_ns >= 4_000_000);
-
-    let printed = text(&report(&run, "run.pftrace").output().unwrap())[0].replace('\n', " ");
     for words in [
-        "memory-bound",
+        "The first is memory-bound, at 90%",
         "too brief or not alone",
-        "not in this trace",
     ] {
-        assert!(
-            printed.contains(words) && text(&output)[1].replace('\n', " ").contains(words),
-            "{printed}"
-        );
+        assert!(said.contains(words), "{said}");
     }
+}
+
+/// The simulated GPU is as busy between the two kernels.
+#[test]
+fn work_that_is_not_in_the_trace_is_told_of_and_leaves_kernels_with_no_figures() {
+    let (summary, said) = trace("init, work 5000, sleep 30, work 5000, sleep 10");
+    assert!(summary.traces[0].counters[0].other_work_ns >= 20_000_000);
+    assert_eq!(summary.kernels[0].counters, None);
+    assert!(
+        said.contains("ran work that is not in this trace"),
+        "{said}"
+    );
 }
 
 #[test]

@@ -35,9 +35,19 @@ def packets(data: bytes) -> Iterator[Any]:
             yield packet
 
 
+def resolve(kind: str, entry: Any, interned: dict[str, dict[int, Any]]) -> Any:
+    if kind == "callstacks":
+        assert entry.frame_ids
+        return [interned["frames"][it] for it in entry.frame_ids]
+    if kind == "frames":
+        function = interned["function_names"][entry.function_name_id]
+        return [interned["source_paths"][entry.source_path_iid], entry.line_number, function]
+    return entry.name if hasattr(entry, "name") else entry.str.decode()
+
+
 def draw(data: bytes) -> dict[str, Any]:
     tracks: dict[int, str] = {}
-    interned: dict[str, dict[int, str]] = defaultdict(dict)
+    interned: dict[str, dict[int, Any]] = defaultdict(dict)
     events = []
     clocks: dict[str, int] = {}
     own_clock = None
@@ -48,10 +58,11 @@ def draw(data: bytes) -> dict[str, Any]:
             own_clock = BuiltinClock.Name(packet.trace_packet_defaults.timestamp_clock_id)
         for clock in packet.clock_snapshot.clocks:
             clocks[BuiltinClock.Name(clock.clock_id)] = clock.timestamp
-        for field, entries in packet.interned_data.ListFields():
+        # A frame refers to the texts that come with it.
+        fields = sorted(packet.interned_data.ListFields(), key=lambda it: it[0].name == "frames")
+        for field, entries in fields:
             for entry in entries:
-                text = entry.name if hasattr(entry, "name") else entry.str.decode()
-                interned[field.name][entry.iid] = text
+                interned[field.name][entry.iid] = resolve(field.name, entry, interned)
         if packet.HasField("track_descriptor"):
             it = packet.track_descriptor
             assert not it.parent_uuid or it.parent_uuid in tracks
@@ -88,6 +99,7 @@ def draw(data: bytes) -> dict[str, Any]:
                 "duration": 0,
                 "parent": stack[-1]["name"] if stack else None,
                 "from": next((flows[it] for it in event.flow_ids if it in flows), None),
+                "stack": interned["callstacks"][event.callstack_iid] if event.callstack_iid else [],
                 "args": {
                     keys[it.name_iid]: texts.get(it.string_value_iid, it.string_value)
                     or it.uint_value

@@ -110,7 +110,7 @@ fn a_file_that_is_cut_early_says_so_and_has_no_made_up_length() {
 #[test]
 fn the_samples_of_version_1_have_their_stored_reports() {
     let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/samples");
-    for name in ["trace-1", "trace-1-windows"] {
+    for name in ["trace-1", "trace-1-windows", "trace-1-lines"] {
         let output = (nvkit().current_dir(samples))
             .args(["report", "--json", &format!("{name}.pftrace")])
             .output();

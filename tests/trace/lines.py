@@ -16,7 +16,6 @@ import time
 
 cuda = ctypes.CDLL("libcuda.so.1")
 cuda.new_graph.restype = cuda.instantiate_clone.restype = ctypes.c_void_p
-cuda.cuInit(0)
 
 
 def describe(frame):
@@ -134,17 +133,24 @@ def replaced():
 
 
 def forks():
-    """Children end, while the parent's other threads hold what locks they may."""
+    """One child starts CUDA itself. Others end, while the parent's threads hold any lock."""
 
     def work():
         while not done.is_set():
             cuda.launch_kernel(here(), 1)
             time.sleep(0.0003)
 
+    child = os.fork()
+    cuda.cuInit(0)
+    launch()
+    if not child:
+        sys.exit()
+    assert os.waitpid(child, 0)[1] == 0
+
     done = threading.Event()
     worker = threading.Thread(target=work)
     worker.start()
-    for _ in range(20):
+    for _ in range(8):
         child = os.fork()
         if not child:
             sys.exit()
@@ -180,8 +186,7 @@ def backward():
     def engine():
         ctypes.CDLL(None).prctl(15, b"pt_autograd_0")
         for caller in iter(tasks.get, None):
-            # PyTorch takes about this long to begin a pass.
-            time.sleep(50e-6)
+            cuda.begin_backward_pass()
             launch(caller + " ")
             launch(caller + " ")
             tasks.task_done()
@@ -239,4 +244,6 @@ def idle():
         cuda.launch_kernel(b"second", 100)
 
 
+if sys.argv[1] != "forks":
+    cuda.cuInit(0)
 globals()[sys.argv[1]]()

@@ -34,7 +34,7 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_simulated_program");
 fn simulated(run: &Run, mut command: Command) -> Command {
     let libraries = run.path("lib");
     if fs::create_dir(&libraries).is_ok() {
-        for name in ["libcuda.so.1", "libcupti.so.13"] {
+        for name in ["libcuda.so.1", "libcupti.so.13", "libtorch_cpu.so"] {
             symlink(built("examples/libsimulated_cuda.so"), libraries.join(name)).unwrap();
         }
     }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use nvkit_tests::reference::python;
+use nvkit_tests::trace_file::LINES_SAMPLE;
 use nvkit_tests::traced::{Run, text};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -34,6 +35,8 @@ struct Slice {
     parent: Option<String>,
     /// The slice at which its arrow starts.
     from: Option<usize>,
+    /// The file, the line and the function of each frame, from the outside in.
+    stack: Vec<(String, u32, String)>,
     args: Value,
 }
 
@@ -276,4 +279,40 @@ fn repeated_windows_share_their_tracks_and_a_range_across_them_is_drawn_in_each(
     let epochs = timeline.named("epoch");
     assert!(epochs.len() >= 3 && epochs.iter().all(|it| it.duration <= 200_000_000));
     assert!(epochs.iter().all(|it| it.args == json!({"cut": 1})));
+}
+
+#[test]
+#[ignore = "needs Perfetto's Python package"]
+fn stacks_are_on_the_slices_and_counters_have_tracks() {
+    let run = Run::default();
+    let timeline = Timeline::of(&run.put("sample", LINES_SAMPLE));
+    let functions = |slice: &Slice| Vec::from_iter(slice.stack.iter().map(|it| it.2.clone()));
+    let node = timeline
+        .work()
+        .find(|it| !it.args["graph"].is_null())
+        .unwrap();
+    let replay = &timeline.slices[node.from.unwrap()];
+    assert_eq!(
+        functions(replay),
+        ["<module>", "graphs", "CUDAGraph.replay"]
+    );
+    let (outer, capture) = node.stack.split_at(replay.stack.len());
+    assert!(outer == replay.stack && capture[0].2 == "(graph)");
+    assert_eq!(
+        capture.last(),
+        Some(&("lines.py".into(), 12, "ten_kernels".into()))
+    );
+    assert!(
+        timeline
+            .slices
+            .iter()
+            .any(|it| it.category == "sample" && !it.stack.is_empty())
+    );
+    for track in ["SM activity", "tensor-core activity", "memory bandwidth"] {
+        assert!(
+            timeline.counters[track]
+                .iter()
+                .all(|it| (0.0..=100.0).contains(it))
+        );
+    }
 }

@@ -1,12 +1,27 @@
 //! What a Python program calls through ctypes, in place of CUDA's own functions.
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use cupti::DriverCallback;
 use nvkit_sim::{Call, SimExecutable, SimGraph};
 
 use crate::SIM;
+
+static BACKWARD_PASS: AtomicI32 = AtomicI32::new(-1);
+
+#[unsafe(no_mangle)]
+pub(crate) extern "C" fn begin_backward_pass() {
+    BACKWARD_PASS.fetch_add(1, Relaxed);
+}
+
+/// As libtorch has it.
+#[unsafe(export_name = "_ZN5torch8autograd25get_current_graph_task_idEv")]
+pub(crate) extern "C" fn backward_pass() -> i32 {
+    BACKWARD_PASS.load(Relaxed)
+}
 
 #[unsafe(no_mangle)]
 pub(crate) unsafe extern "C" fn launch_kernel(name: *const c_char, microseconds: u32) {

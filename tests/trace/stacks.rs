@@ -94,7 +94,7 @@ checks! {
     lines_are_right_all_through_a_long_function: "line_tables", 57;
     each_thread_has_its_own_stack: "threads", 2720;
     code_in_the_place_of_freed_code_has_its_own_name_and_line: "replaced", 300;
-    a_fork_disturbs_neither_side: "forks", 20;
+    a_fork_disturbs_neither_side: "forks", 10;
     a_backward_pass_goes_on_from_the_line_that_called_it: "backward", 81;
     a_graphs_kernels_have_their_captures_through_a_clone_and_an_update: "graphs", 4;
 }

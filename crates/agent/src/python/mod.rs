@@ -3,6 +3,7 @@
 //! A thread's own frames stand still while it is inside CUDA, so its callback reads them in place.
 //! Those of another thread can be freed at any moment, so they are only ever copied.
 
+mod autograd;
 mod code;
 mod frames;
 mod interpreter;

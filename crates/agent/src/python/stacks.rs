@@ -7,23 +7,19 @@ use std::sync::atomic::{AtomicBool, fence};
 use nix::sys::pthread::pthread_self;
 use parking_lot::Mutex;
 
+use super::autograd::Autograd;
 use super::interpreter::{Interpreter, unknown_build};
 use super::memory::{InPlace, Memory, Snapshot};
 use super::table::{Key, Known, Table};
-use super::threads::{Thread, Threads};
+use super::threads::{NO_PASS, Thread, Threads};
 use crate::link::Link;
 use crate::protocol::{Message, StackId};
 use crate::timeline::Timeline;
 
-/// Between two backward passes, two threads must wake each other and Python must run. So calls
-/// that are closer than the first time are of one pass. The caller is checked after the second
-/// anyway.
-const SHORTEST_HANDOVER: u64 = 30_000;
-const LONGEST_UNCHECKED: u64 = 1_000_000;
-
 /// Those of one capture.
 pub(crate) struct Stacks {
     python: Interpreter,
+    autograd: Autograd,
     pub(super) link: Arc<Link>,
     pub(super) threads: Threads,
     table: Mutex<Table>,
@@ -39,6 +35,7 @@ impl Stacks {
         let python = Interpreter::find()?.inspect_err(|why| link.queue(&Message::NoStacks(why)));
         Some(Self {
             python: python.ok()?,
+            autograd: Autograd::default(),
             link: link.clone(),
             threads: Threads::new(),
             table: Mutex::new(Table::new(link.clone())),
@@ -52,14 +49,13 @@ impl Stacks {
     pub(crate) fn own(&self) -> Option<StackId> {
         let state = self.python.own_state();
         let base = self.threads.own().and_then(|thread| {
-            let (now, earlier) = (Timeline::get().now(), thread.called.load(Relaxed));
-            thread.called.store(now, Relaxed);
+            thread.called.store(Timeline::get().now(), Relaxed);
             thread.state.store(state.unwrap_or(0), Relaxed);
             thread.is_autograd.load(Relaxed).then_some(())?;
-            if now.abs_diff(earlier) >= SHORTEST_HANDOVER
-                || now.abs_diff(thread.looked.load(Relaxed)) >= LONGEST_UNCHECKED
-            {
-                thread.set_backward(self.find_backward(), now);
+            // Copying another thread's frames costs more than a launch does.
+            let pass = self.autograd.pass();
+            if pass.is_none_or(|it| it != thread.pass.load(Relaxed)) {
+                thread.set_backward(self.find_backward(), pass.unwrap_or(NO_PASS));
             }
             thread.backward()
         });

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
 
 use nix::sys::prctl;
 use nix::sys::pthread::pthread_self;
@@ -16,6 +16,9 @@ use crate::protocol::{StackId, is_autograd_thread};
 
 /// Further threads have stacks in their calls, but are not sampled.
 const MOST_THREADS: usize = 256;
+
+/// PyTorch's number for no backward pass.
+pub(super) const NO_PASS: i32 = -1;
 
 // The capture, and the thread's place in its list. It has no destructor, so that it still works in
 // the program's exit handlers.
@@ -41,9 +44,9 @@ pub(super) struct Thread {
     /// When that call began.
     pub(super) called: AtomicU64,
     pub(super) is_autograd: AtomicBool,
-    /// If it is, the stack that has called `backward`, and when that was looked for.
+    /// If it is, the stack that has called `backward`, and the number of that pass.
     backward: AtomicU32,
-    pub(super) looked: AtomicU64,
+    pub(super) pass: AtomicI32,
     copy: Mutex<FrameCopy>,
 }
 
@@ -89,7 +92,7 @@ impl Threads {
             own.id.store(id, Relaxed);
             own.pthread.store(pthread_self() as usize, Relaxed);
             (own.is_autograd).store(is_autograd_thread(&name.to_string_lossy()), Relaxed);
-            own.set_backward(None, 0);
+            own.set_backward(None, NO_PASS);
             self.used.fetch_max(place + 1, Release);
         }
         OWN_PLACE.set(Some((self.capture, place)));
@@ -103,9 +106,9 @@ impl Thread {
         StackId::new(self.backward.load(Relaxed))
     }
 
-    pub(super) fn set_backward(&self, stack: Option<StackId>, time: u64) {
+    pub(super) fn set_backward(&self, stack: Option<StackId>, pass: i32) {
         self.backward.store(stack.map_or(0, StackId::get), Relaxed);
-        self.looked.store(time, Relaxed);
+        self.pass.store(pass, Relaxed);
     }
 
     /// Its frames, innermost first, unless it has none or they were torn.

@@ -36,6 +36,8 @@ outputs! {
         pub usage: Usage,
         /// For how long it was seen to be at work between the trace's own pieces of work.
         pub other_work_ns: u64,
+        /// Whether that is so much that no kernel's figures would be its own, and so none has any.
+        pub is_shared: bool,
         /// The most processes that had it open at once, beyond those with work in the trace.
         pub other_processes: u32,
     }

@@ -101,7 +101,7 @@ fn what_is_no_agent_is_named_and_one_that_says_nothing_holds_up_no_other() {
         stranger.write_all(Frame::of(&["hello"]).bytes()).unwrap();
         receive(&stranger);
         let socket = connect();
-        exchange_greetings(&socket, 1..=1);
+        exchange_greetings(&socket, nvkit_agent::protocol::VERSIONS);
         receive(&socket);
         say_hello_and_end(&socket);
     });
@@ -115,12 +115,12 @@ fn what_is_no_agent_is_named_and_one_that_says_nothing_holds_up_no_other() {
 #[test]
 fn an_agent_stands_by_during_the_delay_and_is_told_of_the_windows_end_beforehand() {
     trace(&options().delay(Duration::MAX), |socket| {
-        exchange_greetings(&socket, 1..=1);
+        exchange_greetings(&socket, nvkit_agent::protocol::VERSIONS);
         assert_eq!(receive_commands(&socket), [Command::StandBy]);
     });
     let hour = Duration::from_secs(3600);
     trace(&options().duration(hour), |socket| {
-        exchange_greetings(&socket, 1..=1);
+        exchange_greetings(&socket, nvkit_agent::protocol::VERSIONS);
         let commands = [(); 3].map(|()| receive_commands(&socket).remove(0));
         let [Command::Start { .. }, Command::Record, Command::Stop(after)] = commands else {
             panic!("{commands:?}");

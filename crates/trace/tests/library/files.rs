@@ -1,6 +1,6 @@
 //! Reading files that are cut, damaged or foreign.
 
-use nvkit_tests::trace_file::{SAMPLE, chunk, parts};
+use nvkit_tests::trace_file::{LINES_SAMPLE, SAMPLE, chunk, parts};
 use nvkit_tests::traced::{count, total};
 use nvkit_trace::{Error, Summary};
 use proptest::prelude::*;
@@ -72,9 +72,18 @@ fn what_is_no_trace_or_inflates_too_far_is_refused() {
 
 #[test]
 fn no_packets_make_the_reader_panic() {
-    let (header, packets) = parts(SAMPLE);
+    survives_edits(SAMPLE, 3000);
+}
+
+#[test]
+fn no_stacks_or_counters_make_the_reader_panic() {
+    survives_edits(LINES_SAMPLE, 500);
+}
+
+fn survives_edits(file: &[u8], cases: u32) {
+    let (header, packets) = parts(file);
     let edits = prop::collection::vec((0..packets.len(), prop_oneof![0..16_u8, any::<u8>()]), 1..8);
-    let outcome = TestRunner::new(contextualize_config(config(3000))).run(&edits, |edits| {
+    let outcome = TestRunner::new(contextualize_config(config(cases))).run(&edits, |edits| {
         let mut packets = packets.clone();
         edits.into_iter().for_each(|(at, byte)| packets[at] = byte);
         let summary = read(&[header, &chunk(&packets)].concat()).unwrap();

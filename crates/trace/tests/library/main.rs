@@ -6,6 +6,7 @@ mod diff;
 mod events;
 mod files;
 mod findings;
+mod lines;
 mod order;
 mod profiler_files;
 mod ranks;
@@ -56,6 +57,18 @@ fn assert_consistent(summary: &Summary) {
         }
         assert!(steady.duration_ns <= gpu.span_ns && steady.busy_ns <= gpu.busy_ns);
     }
+    let gpus = summary.traces.iter().flat_map(|trace| &trace.gpus);
+    let idle = gpus
+        .map(|it| u128::from(it.span_ns - it.busy_ns))
+        .sum::<u128>();
+    assert!(
+        summary
+            .lines
+            .iter()
+            .map(|it| u128::from(it.idle_ns))
+            .sum::<u128>()
+            <= idle
+    );
     let shares = Vec::from_iter(summary.findings.iter().map(|it| it.share));
     assert!(
         shares.is_sorted_by(|a, b| a >= b) && shares.iter().sum::<f64>() < 1.000_001,

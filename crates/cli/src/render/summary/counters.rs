@@ -53,8 +53,13 @@ fn others(counters: &GpuCounters) -> Option<String> {
         ),
         (seen, _) => Some(format!(
             " For at least {} it ran work that is not in this trace, such as another program's, \
-             and the counters count that too.",
-            time(seen)
+             and the counters count that too{}.",
+            time(seen),
+            if counters.is_shared {
+                ", so its kernels have no figures of their own"
+            } else {
+                ""
+            }
         )),
     }
 }

@@ -2,7 +2,6 @@
 
 use super::evidence::{Evidence, NAMED_KERNELS};
 use crate::summary::{Total, Verdict};
-use crate::text::short_kernel_names;
 
 /// A kernel gets advice from this share of the steady time.
 const LEAST_SHARE: f64 = 0.1;
@@ -16,13 +15,16 @@ const PRODUCTS: [&str; 8] = [
     "gemm", "matmul", "cutlass", "conv", "fprop", "dgrad", "wgrad", "fmha",
 ];
 
+/// It follows the sentence that names them.
 pub(super) fn advice(evidence: &Evidence) -> Vec<String> {
-    let kernels = Vec::from_iter(evidence.kernels.iter().take(NAMED_KERNELS));
-    let names = short_kernel_names(kernels.iter().map(|it| &*it.name));
-    let large = (kernels.into_iter().zip(names))
+    let subjects: [_; NAMED_KERNELS] = match evidence.kernels.len() {
+        1 => ["It"; 3],
+        _ => ["The first", "The second", "The third"],
+    };
+    let large = (evidence.kernels.iter().zip(subjects))
         .filter(|it| evidence.ledger.share(it.0.time_ns) >= LEAST_SHARE);
     large
-        .filter_map(|(kernel, name)| Some(format!("{name} {}", of(kernel)?)))
+        .filter_map(|(kernel, subject)| Some(format!("{subject} {}", of(kernel)?)))
         .collect()
 }
 
