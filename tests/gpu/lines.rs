@@ -6,8 +6,8 @@ use nvkit_trace::event::{Work, WorkKind};
 
 const SCRIPT: &str = include_str!("../workloads/lines.py");
 
-/// The kernels of one of the script's functions, in order.
-fn trace(function: &str) -> Vec<Work> {
+/// Runs one of the script's functions.
+fn trace(function: &str) -> Run {
     let run = Run::default();
     let mut command = run.command("");
     command.arg("python3").arg(run.put("lines.py", SCRIPT));
@@ -15,7 +15,7 @@ fn trace(function: &str) -> Vec<Work> {
     println!("{}", text(&output)[1]);
     assert!(output.status.success());
     run.keep(&format!("lines-{function}"));
-    kernels(&run)
+    run
 }
 
 fn kernels(run: &Run) -> Vec<Work> {
@@ -47,7 +47,7 @@ fn passes_through(work: &Work, mark: &str) -> bool {
 #[test]
 #[ignore = "needs a GPU"]
 fn each_kernel_of_a_graph_has_its_own_line_through_a_clone_and_an_update() {
-    let mut nodes = trace("graphs");
+    let mut nodes = kernels(&trace("graphs"));
     nodes.retain(|it| it.graph.is_some());
     let expected = [
         ten_from("# first of ten").repeat(6),
@@ -60,7 +60,7 @@ fn each_kernel_of_a_graph_has_its_own_line_through_a_clone_and_an_update() {
 #[test]
 #[ignore = "needs a GPU"]
 fn triton_and_compiled_kernels_have_the_users_lines() {
-    let all = trace("compiled");
+    let all = kernels(&trace("compiled"));
     let lines = |name| Vec::from_iter(all.iter().filter(|it| it.name == name).map(line));
     assert_eq!(lines("double"), [line_of(SCRIPT, "# triton"); 9]);
 
@@ -92,7 +92,7 @@ fn triton_and_compiled_kernels_have_the_users_lines() {
 #[test]
 #[ignore = "needs a GPU"]
 fn backward_passes_in_quick_succession_each_have_their_own_line() {
-    let all = trace("backward");
+    let all = kernels(&trace("backward"));
     for (name, mark) in [
         ("cos_kernel", "# gradient of the sine"),
         ("tanh_backward", "# gradient of the tangent"),
@@ -100,6 +100,18 @@ fn backward_passes_in_quick_succession_each_have_their_own_line() {
         let own = all.iter().filter(|it| it.name.contains(name));
         assert_eq!(Vec::from_iter(own.map(line)), [line_of(SCRIPT, mark); 500]);
     }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn idle_time_goes_to_the_data_loader_the_collector_and_a_sleep() {
+    let summary = trace("absences").summary();
+    let mut lines = Vec::from_iter(summary.findings[0].lines.iter().map(|it| it.line));
+    lines.sort();
+    assert_eq!(
+        lines,
+        ["# loader", "# collector", "# sleep"].map(|it| line_of(SCRIPT, it))
+    );
 }
 
 #[test]

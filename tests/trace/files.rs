@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::process::Command;
 
+use nvkit_tests::timeline::Timeline;
 use nvkit_tests::trace_file::{SAMPLE, field, gzip, parts};
 use nvkit_tests::traced::{Run, count, nvkit, text};
 use nvkit_trace::{Error, Summary};
@@ -177,4 +178,33 @@ fn a_trace_that_compresses_beyond_that_limit_is_still_ours_to_read() {
     );
     let (_, summary, _) = crate::trace("", &format!("init{marks}"));
     assert_eq!(summary.ranges.len(), 600);
+}
+
+#[test]
+fn a_flame_graph_keeps_names_as_text_and_replaces_no_other_file() {
+    let run = Run::default();
+    let mut job = Timeline::default();
+    job.kernel("a;b & c 7", 300).kernel("# \u{1b}\u{ffff}", 100);
+    run.put("job.json", job.json());
+    let draw = |path: &str| {
+        report(&run, &format!("job.json --flamegraph {path}"))
+            .output()
+            .unwrap()
+    };
+    assert!(draw("a.svg").status.success());
+    let svg = std::fs::read_to_string(run.path("a.svg"))
+        .unwrap()
+        .replace('\u{a0}', " ");
+    assert!(
+        svg.contains("<title>a,b &amp; c 7 (300 µs, 75.00%)") && svg.contains("(100 µs, 25.00%)")
+    );
+    assert!(!svg.contains(['\u{1b}', '\u{ffff}']));
+
+    assert!(text(&draw("a.svg"))[1].contains("kept as") && run.path("a.svg.~1~").exists());
+    let refused = draw("job.json");
+    assert!(refused.status.code() == Some(1) && text(&refused)[1].contains("is no flame graph"));
+    assert_eq!(
+        std::fs::read_to_string(run.path("job.json")).unwrap(),
+        job.json()
+    );
 }

@@ -236,6 +236,24 @@ def spin(seconds):
         max([it * it for it in range(20)])
 
 
+def left(depth):
+    return depth and left(depth - 1)
+
+
+def right(depth):
+    return depth and right(depth - 1)
+
+
+def churn():
+    """Each deep call needs more memory for frames, which is given back as it returns."""
+    for turn in range(150):
+        launch()
+        end = time.perf_counter() + 0.002
+        while time.perf_counter() < end:
+            left(200 * (turn % 2) + 1)  # left
+            right(200 * (turn % 2) + 1)  # right
+
+
 def idle():
     for _ in range(12):
         cuda.launch_kernel(b"first", 200)  # first

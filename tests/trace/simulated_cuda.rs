@@ -331,6 +331,7 @@ pub extern "C" fn run_script() {
                     let lines = io::stdin().lines().map(Result::unwrap);
                     steps = Box::new(lines.map(OsString::from));
                 }
+                "open" => std::mem::forget(libloading::Library::new(word(1)).unwrap()),
                 "sleep" => thread::sleep(Duration::from_millis(number(1).into())),
                 // PROGRAM
                 "exec" => panic!("{}", process::Command::new(word(1)).exec()),

@@ -156,6 +156,28 @@ fn idle_time_goes_to_the_lines_that_sleep_and_compute() {
 
 #[test]
 #[ignore = "needs Python"]
+fn samples_of_a_thread_whose_frames_come_and_go_are_stacks_that_it_had() {
+    for python in pythons() {
+        let samples = events(&trace(&python, "", "churn")).filter_map(|event| match event {
+            Event::Sample(sample) => Some(describe(&sample.stack)),
+            _ => None,
+        });
+        let samples = Vec::from_iter(samples.filter(|it| it.contains(" churn:")));
+        assert!(!samples.is_empty());
+        for (name, other) in [("left", "right"), ("right", "left")] {
+            let call = format!(" churn:{} ", line_of(SCRIPT, &format!("# {name}")));
+            for stack in samples.iter().filter(|it| it.contains(name)) {
+                assert!(
+                    stack.contains(&call) && !stack.contains(other),
+                    "{python:?}: {stack}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
 fn copies_waits_and_allocations_have_stacks_with_any_choice_of_calls() {
     for flags in ["", "--api all"] {
         let lines = events(&trace(&pythons()[0], flags, "calls")).filter_map(|it| match it {
@@ -267,9 +289,13 @@ fn diff_follows_a_line_that_an_edit_has_moved() {
             .ratio()
             .is_some_and(|it| (0.3..0.7).contains(&it))
     );
+    let moved = format!("lines.py:{} in spin", line_of(SCRIPT, "# spin") + 2 + 1);
+    let spin = diff.idle_lines.iter().find(|it| it.name == moved).unwrap();
+    assert!(spin.old_ns > 0.0 && spin.new_ns > 0.0);
 }
 
-/// Each claims to be CPython, and has nonsense where its structs should be.
+/// Each claims to be CPython, and has nonsense where its structs should be. Its symbols are not
+/// global, as where a program loads Python by itself.
 #[test]
 #[ignore = "needs a C compiler"]
 fn an_interpreter_that_is_not_as_expected_gives_one_line_and_no_crash() {
@@ -291,7 +317,7 @@ fn an_interpreter_that_is_not_as_expected_gives_one_line_and_no_crash() {
         let mut compiler = Command::new("cc");
         compiler
             .args(["-shared", "-fPIC", "-o"])
-            .arg(run.path("python.so"));
+            .arg(run.path("libpython3.so"));
         assert!(
             compiler
                 .arg(run.put("python.c", source))
@@ -299,11 +325,8 @@ fn an_interpreter_that_is_not_as_expected_gives_one_line_and_no_crash() {
                 .unwrap()
                 .success()
         );
-        let mut command = crate::scripted(&run, "", "init, launch saxpy 3");
-        let output = command
-            .env("LD_PRELOAD", run.path("python.so"))
-            .output()
-            .unwrap();
+        let mut command = crate::scripted(&run, "", "open ./libpython3.so, init, launch saxpy 3");
+        let output = command.output().unwrap();
         let summary = run.summary();
         assert!(output.status.success() && summary.kernels[0].count == 3);
         let notes = &summary.traces[0].notes;

@@ -1,7 +1,9 @@
 """PyTorch programs whose kernels come from known lines. The first argument names the function."""
 
 import ctypes
+import gc
 import sys
+import time
 
 import torch
 import triton
@@ -85,6 +87,25 @@ def backward():
         sines, tangents = values.sin(), values.tanh()
         torch.autograd.grad(sines, values, ones)  # gradient of the sine
         torch.autograd.grad(tangents, values, ones)  # gradient of the tangent
+
+
+class SlowData(torch.utils.data.Dataset):
+    def __len__(self):
+        return 12
+
+    def __getitem__(self, index):
+        time.sleep(0.4)
+        return torch.ones(1024)
+
+
+def absences():
+    values = torch.ones(1024, device="cuda")
+    for batch in torch.utils.data.DataLoader(SlowData(), num_workers=1, pin_memory=True):  # loader
+        values.add_(batch[0].cuda())
+        gc.collect()  # collector
+        values.sin_()
+        time.sleep(0.03)  # sleep
+        values.cos_()
 
 
 def serve():

@@ -12,6 +12,9 @@ const BLOCK: usize = 512;
 /// The most blocks that one system call takes.
 const MOST_BLOCKS: usize = 1024;
 
+/// The refreshes for which a block that is not used is kept.
+const OLDEST: u8 = 8;
+
 pub(super) trait Memory {
     /// The word at `offset` in the struct at `address`. Both are multiples of 8.
     fn word(&mut self, address: usize, offset: usize) -> Option<usize>;
@@ -48,25 +51,31 @@ impl Memory for InPlace {
 /// Copies of the blocks that have been asked for. Any address is harmless to it.
 #[derive(Default)]
 pub(super) struct Snapshot {
+    /// By address.
     blocks: Vec<Block>,
 }
 
 struct Block {
     address: usize,
-    is_used: bool,
-    bytes: [u8; BLOCK],
+    /// The refreshes since it was last used.
+    age: u8,
+    bytes: Box<[u8; BLOCK]>,
 }
 
 impl Snapshot {
-    /// Copies again, and all at once, the blocks that were used since the last time.
+    /// Copies the blocks that were used lately again. Neighbours are copied as one, so that a
+    /// thread has hardly any time to change its frames in between.
     pub(super) fn refresh(&mut self) {
-        self.blocks.retain_mut(|it| std::mem::take(&mut it.is_used));
+        self.blocks.iter_mut().for_each(|it| it.age += 1);
+        self.blocks.retain(|it| it.age <= OLDEST);
         self.blocks.truncate(MOST_BLOCKS);
-        let blocks = self.blocks.iter_mut();
-        let (from, mut to): (Vec<_>, Vec<_>) = blocks
-            .map(|it| (place(it.address, BLOCK), IoSliceMut::new(&mut it.bytes)))
-            .unzip();
-        let copied = process_vm_readv(Pid::this(), &mut to, &from);
+        let runs = (self.blocks).chunk_by(|first, next| next.address - first.address == BLOCK);
+        let from = Vec::from_iter(runs.map(|run| place(run[0].address, run.len() * BLOCK)));
+        let to = self
+            .blocks
+            .iter_mut()
+            .map(|it| IoSliceMut::new(&mut *it.bytes));
+        let copied = process_vm_readv(Pid::this(), &mut Vec::from_iter(to), &from);
         self.blocks.truncate(copied.unwrap_or(0) / BLOCK);
     }
 }
@@ -75,19 +84,25 @@ impl Memory for Snapshot {
     fn word(&mut self, address: usize, offset: usize) -> Option<usize> {
         let wanted = address.checked_add(offset)?;
         let (address, offset) = (wanted - wanted % BLOCK, wanted % BLOCK);
-        let known = self.blocks.iter().rposition(|it| it.address == address);
-        if known.is_none() {
-            let mut bytes = [0; BLOCK];
-            copy(address, &mut bytes).ok()?;
-            self.blocks.push(Block {
-                address,
-                is_used: true,
-                bytes,
-            });
+        let place = self.blocks.partition_point(|it| it.address < address);
+        if self
+            .blocks
+            .get(place)
+            .is_none_or(|it| it.address != address)
+        {
+            let (mut bytes, age) = (Box::new([0; BLOCK]), 0);
+            copy(address, &mut *bytes).ok()?;
+            self.blocks.insert(
+                place,
+                Block {
+                    address,
+                    age,
+                    bytes,
+                },
+            );
         }
-        let place = known.unwrap_or(self.blocks.len() - 1);
         let block = &mut self.blocks[place];
-        block.is_used = true;
+        block.age = 0;
         let word = block.bytes[offset..].first_chunk();
         word.copied().map(usize::from_ne_bytes)
     }

@@ -17,6 +17,9 @@ use crate::protocol::{StackId, is_autograd_thread};
 /// Further threads have stacks in their calls, but are not sampled.
 const MOST_THREADS: usize = 256;
 
+/// Two copies of a tight loop are now and then torn in the same place.
+const COPIES: usize = 4;
+
 /// PyTorch's number for no backward pass.
 pub(super) const NO_PASS: i32 = -1;
 
@@ -53,8 +56,8 @@ pub(super) struct Thread {
 #[derive(Default)]
 struct FrameCopy {
     snapshot: Snapshot,
-    /// Innermost first.
-    frames: Vec<RawFrame>,
+    /// The latest frames that all the copies agreed on.
+    confirmed: Vec<RawFrame>,
 }
 
 impl Threads {
@@ -113,8 +116,7 @@ impl Thread {
 
     /// Its frames, innermost first, unless it has none or they were torn.
     ///
-    /// A thread that runs may change them during a copy. So only what two copies agree on is kept,
-    /// which is the outer frames, up to the first that has moved on.
+    /// A thread that runs may change them during a copy. So only what several agree on is kept.
     pub(super) fn copy_frames(&self, python: &Interpreter) -> Option<Vec<RawFrame>> {
         let (state, pthread) = (self.state.load(Relaxed), self.pthread.load(Relaxed));
         let copy = &mut *Some(&self.copy).filter(|_| state != 0)?.lock();
@@ -123,17 +125,24 @@ impl Thread {
             python.frames_of(&mut copy.snapshot, state, pthread)
         };
         let mut frames = read().or_else(&mut read)?;
-        if frames != copy.frames {
-            copy.frames = read()?;
-            let pairs = || frames.iter().rev().zip(copy.frames.iter().rev());
-            let same = pairs()
-                .take_while(|(first, second)| first == second)
-                .count();
-            let has_moved = pairs().nth(same).is_some_and(|it| it.0.code == it.1.code);
-            frames.drain(..frames.len() - same - usize::from(has_moved));
+        if frames != copy.confirmed {
+            for _ in 1..COPIES {
+                keep_common(&mut frames, &read()?);
+            }
+            copy.confirmed.clone_from(&frames);
         }
         Some(frames).filter(|it| !it.is_empty())
     }
+}
+
+/// Keeps the outer frames that `later` has too, up to the first that has moved on in its code.
+fn keep_common(frames: &mut Vec<RawFrame>, later: &[RawFrame]) {
+    let pairs = || frames.iter().rev().zip(later.iter().rev());
+    let same = pairs()
+        .take_while(|(first, second)| first == second)
+        .count();
+    let has_moved = pairs().nth(same).is_some_and(|it| it.0.code == it.1.code);
+    frames.drain(..frames.len() - same - usize::from(has_moved));
 }
 
 impl Interpreter {

@@ -12,7 +12,7 @@ use self::graphs::Graphs;
 use self::launches::{Launch, Launches};
 use super::Record;
 use crate::ffi::fork;
-use crate::{Domain, Event, Result, Site, Subscriber};
+use crate::{ApiCall, Domain, Event, Result, Site, Subscriber};
 
 /// Attaches values to launches and to the nodes of graphs, from inside your callback handler.
 /// Its [`Tags`] give them back with the records.
@@ -95,20 +95,28 @@ impl<T: Clone> Tagger<T> {
         match event {
             // A thread that is gone may hold a lock, and CUDA does no work there.
             _ if fork::is_child() => {}
-            Event::Api(call) if graphs::is_change(call.id()) => Graphs::change(&self.graphs, call),
-            Event::Api(call) if call.site() == Site::Enter => {
-                let nodes = graphs::launched(call).and_then(|it| self.graphs.lock().launch(it));
-                let value = value();
-                if value.is_some() || nodes.is_some() {
-                    self.unread.lock().add(Launch {
-                        correlation: call.correlation_id(),
-                        value,
-                        nodes,
-                    });
+            Event::Api(call) => {
+                if graphs::is_change(call.id()) {
+                    Graphs::change(&self.graphs, call);
+                }
+                if call.site() == Site::Enter {
+                    self.add_launch(call, value());
                 }
             }
             Event::Resource(resource) => Graphs::follow(&self.graphs, resource, value),
             _ => {}
+        }
+    }
+
+    #[inline]
+    fn add_launch(&self, call: &ApiCall<'_>, value: Option<T>) {
+        let nodes = graphs::launched(call).and_then(|it| self.graphs.lock().launch(it));
+        if value.is_some() || nodes.is_some() {
+            self.unread.lock().add(Launch {
+                correlation: call.correlation_id(),
+                value,
+                nodes,
+            });
         }
     }
 }
