@@ -45,6 +45,25 @@ fn a_long_kernel_gets_figures_and_advice_and_a_brief_one_gets_none() {
     }
 }
 
+#[test]
+fn samples_on_a_clock_that_counts_from_the_boot_meet_their_kernel() {
+    let run = Run::default();
+    let mut command = with_gpu(scripted(
+        &run,
+        "--counters",
+        "wsl, init, work 20000, sleep 30",
+    ));
+    assert!(
+        command
+            .env("COUNTERS_WSL", "1")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    assert!(run.summary().kernels[0].counters.unwrap().sampled_ns > 19_000_000);
+}
+
 /// The simulated GPU is as busy between the two kernels.
 #[test]
 fn work_that_is_not_in_the_trace_is_told_of_and_leaves_kernels_with_no_figures() {

@@ -1,6 +1,7 @@
 //! PM sampling of a GPU that is always bound by its memory.
 //!
-//! `COUNTERS_UUID` has the GPU's UUID. `COUNTERS_STATUS` makes it fail with that status.
+//! `COUNTERS_UUID` has the GPU's UUID. `COUNTERS_STATUS` makes it fail with that status, and
+//! `COUNTERS_WSL` makes its clock count from the boot.
 
 use std::ffi::CStr;
 use std::sync::Mutex;
@@ -31,6 +32,9 @@ static SAMPLING: Mutex<Sampling> = Mutex::new(Sampling {
 });
 
 fn now() -> u64 {
+    if env::var_os("COUNTERS_WSL").is_some() {
+        return crate::since_boot();
+    }
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64
 }
 

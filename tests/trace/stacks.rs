@@ -309,9 +309,12 @@ fn an_interpreter_that_is_not_as_expected_gives_one_line_and_no_crash() {
         let source = format!(
             r#"#include <pthread.h>
             long PyCode_Type[] = {{[4] = {code_size}}}, PyBytes_Type[] = {{[4] = 33}};
-            long PyUnicode_Type[] = {{[4] = 64}}, wild = 8, state[] = {{[7] = (long)&wild, [17] = 0}};
+            long PyUnicode_Type[] = {{[4] = 64}}, wild = 8, state[18] = {{[7] = (long)&wild}};
             const char *Py_GetVersion(void) {{ return "{version} (main)"; }}
-            void *PyGILState_GetThisThreadState(void) {{ state[17] = pthread_self(); return state; }}
+            void *PyGILState_GetThisThreadState(void) {{
+                state[17] = pthread_self();
+                return state;
+            }}
             int _Py_IsFinalizing(void) {{ return 0; }}"#
         );
         let mut compiler = Command::new("cc");

@@ -8,6 +8,8 @@ use cupti::counters::{
     Catalog, Collector, Interval, PmOptions, PmSampler, Running, Sample, Samples,
 };
 use cupti::{Cupti, Error};
+use nix::time::{ClockId, clock_gettime};
+use nvkit_core::time::now;
 use nvml::Nvml;
 
 use super::window::Window;
@@ -199,7 +201,8 @@ impl GpuSampler {
                 self.gpu
             )));
         }
-        let mut samples = Vec::from_iter(samples.iter().filter_map(|it| self.convert(it)));
+        let origin = samples.last().map_or(0, |it| origin_of(it.span.end.0));
+        let mut samples = Vec::from_iter(samples.iter().filter_map(|it| self.convert(it, origin)));
         // Most of a run's idle time would otherwise be most of its file.
         samples.dedup_by(|next, first| {
             let is_idle = |it: &CounterSample| it.usage.shares().iter().all(|it| *it <= Some(0.0));
@@ -214,7 +217,7 @@ impl GpuSampler {
     }
 
     /// The first of all is said to begin long before sampling did.
-    fn convert(&self, sample: &Sample) -> Option<CounterSample> {
+    fn convert(&self, sample: &Sample, origin: u64) -> Option<CounterSample> {
         let share = |metrics: &Vec<String>| {
             let percent = metrics
                 .iter()
@@ -226,9 +229,20 @@ impl GpuSampler {
         };
         (sample.span.duration() < 10 * self.interval).then(|| CounterSample {
             gpu: self.gpu,
-            span: sample.span.start.0..sample.span.end.0,
+            span: origin.saturating_add(sample.span.start.0)
+                ..origin.saturating_add(sample.span.end.0),
             usage: Usage::of(self.metrics.each_ref().map(share)),
         })
+    }
+}
+
+/// What a recent time of CUPTI's counts from. That is 1970, except under WSL, where it is the boot.
+fn origin_of(recent: u64) -> u64 {
+    let (now, since_boot) = (now(), clock_gettime(ClockId::CLOCK_MONOTONIC_RAW));
+    let since_boot = since_boot.map_or(now, |it| Duration::from(it).as_nanos() as u64);
+    match recent.abs_diff(since_boot) < recent.abs_diff(now) {
+        true => now.saturating_sub(since_boot),
+        false => 0,
     }
 }
 

@@ -50,7 +50,7 @@ fn by_time(
     ];
     let mut text = table(columns, &Vec::from_iter(shown().map(row))) + &more(lines.len(), top);
     if shown().any(is_marked) {
-        text += "* It replays a graph whose capture the trace did not see, so it has the graph's time.\n";
+        text += "* It replays a graph whose capture the trace did not see.\n";
     }
     (!lines.is_empty()).then_some(text)
 }

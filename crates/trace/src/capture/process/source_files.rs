@@ -38,7 +38,7 @@ impl SourceFiles {
         }
     }
 
-    /// A stack's functions come from the outside in, so the first module of the user's is the script.
+    /// A stack's functions come from the outside in, so the user's first module is the script.
     pub(super) fn describe(&mut self, file: &str, function: &str) -> (Name, Origin) {
         if let Some(known) = self.known.get(file) {
             return known.clone();
