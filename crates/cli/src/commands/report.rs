@@ -30,20 +30,7 @@ pub(crate) struct Args {
 
 /// Returns why any of the files is left out, or the flame graph is.
 pub(crate) fn run(args: &Args) -> Result<Vec<String>> {
-    let open = |path| {
-        Ok((
-            path,
-            OutputFile::open(path, "flame graph", flamegraph::is_ours)?,
-        ))
-    };
-    let svg = args
-        .flamegraph
-        .as_deref()
-        .map(|path| match path.as_os_str() == "-" {
-            true => Err("`--flamegraph -` is refused, since standard output has the report".into()),
-            false => open(path).map_err(|error| cannot_write(path, &error)),
-        });
-    let svg = svg.transpose()?;
+    let svg = args.flamegraph.as_deref().map(open).transpose()?;
     let (runs, mut problems) = traces::read(&args.files);
     let summary = Summary::merge_all(runs, |left_out, kept| {
         let (left_out, kept) = (&left_out.file, &kept.file);
@@ -60,6 +47,14 @@ pub(crate) fn run(args: &Args) -> Result<Vec<String>> {
         problems.extend(svg.and_then(|(path, file)| draw(&summary, path, file).err()));
     }
     Ok(problems)
+}
+
+fn open(path: &Path) -> std::result::Result<(&Path, OutputFile), String> {
+    if path.as_os_str() == "-" {
+        return Err("`--flamegraph -` is refused, since standard output has the report".into());
+    }
+    let file = OutputFile::open(path, "flame graph", flamegraph::is_ours);
+    Ok((path, file.map_err(|error| cannot_write(path, &error))?))
 }
 
 fn draw(summary: &Summary, path: &Path, mut file: OutputFile) -> std::result::Result<(), String> {

@@ -26,18 +26,9 @@ pub(crate) fn text(summary: &Summary, top: usize) -> String {
     let labels = BTreeSet::from_iter(summary.traces.iter().filter_map(|it| it.label.as_deref()));
     let mut parts = Vec::from_iter(labels.into_iter().map(|it| escape_lines(it) + "\n"));
     parts.extend(verdict::parts(summary));
-    parts.extend(runs.flat_map(|run| {
-        match run {
-            [one] => trace(one, summary.lost.untimed > 0),
-            several => vec![
-                windows::heading(several),
-                processes(&windows::processes(several)),
-                windows::table(several),
-            ]
-            .into_iter()
-            .chain(counters::of_windows(several))
-            .collect(),
-        }
+    parts.extend(runs.flat_map(|run| match run {
+        [one] => trace(one, summary.lost.untimed > 0),
+        several => windows_of_run(several),
     }));
     parts.extend(lines::tables(&summary.lines, top));
     parts.extend(totals::tables(summary, top));
@@ -45,6 +36,16 @@ pub(crate) fn text(summary: &Summary, top: usize) -> String {
         parts.push(lost(summary.lost, summary.traces.iter().all(is_complete)));
     }
     parts.join("\n")
+}
+
+fn windows_of_run(traces: &[Trace]) -> Vec<String> {
+    let mut parts = vec![
+        windows::heading(traces),
+        processes(&windows::processes(traces)),
+        windows::table(traces),
+    ];
+    parts.extend(counters::of_windows(traces));
+    parts
 }
 
 fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
@@ -74,36 +75,7 @@ fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
             .iter()
             .map(|text| format!("Note: {}", escape_lines(text))),
     );
-    let is_whole = !trace.has_failed && !trace.is_truncated;
-    let is_of_run = !is_torchs && (!trace.is_mid_run || trace.problems.is_empty());
-    if trace.is_mid_run && trace.processes.is_empty() && !trace.counters.is_empty() {
-        // A note has said why.
-    } else if is_whole && is_of_run && !trace.processes.iter().any(|process| process.used_cuda) {
-        lines.push(
-            "No process was seen to start CUDA. If one did, it could not load nvkit's agent: most\n\
-             likely its environment was cleared, as by `env -i` or sudo, or it ran in a container."
-                .into(),
-        );
-    } else if trace.gpus.is_empty() {
-        let absence = match (trace.is_truncated, trace.is_mid_run) {
-            (true, _) => "What there is of it has no GPU work.",
-            _ if is_torchs => {
-                "It has no GPU work. If the job uses a GPU, add ProfilerActivity.CUDA to the\n\
-                 profiler's activities."
-            }
-            _ if has_unfinished => {
-                "No GPU work ended in time to be recorded, so the GPU may have been busy."
-            }
-            (_, true) => {
-                "No GPU work was seen to be launched in the window. Work from before it leaves\n\
-                 no record, so the GPU may have been busy."
-            }
-            _ => "No GPU work was recorded.",
-        };
-        lines.push(absence.into());
-    } else if !trace.has_calls {
-        lines.push("No calls were recorded, so the GPU time of NVTX ranges is unknown.".into());
-    }
+    lines.extend(absence(trace, has_unfinished).map(String::from));
     let mut parts = vec![lines.join("\n") + "\n"];
     if trace.processes.iter().any(|process| process.used_cuda) {
         parts.push(processes(&trace.processes));
@@ -111,6 +83,42 @@ fn trace(trace: &Trace, has_unfinished: bool) -> Vec<String> {
     parts.extend(trace.gpus.iter().map(|it| gpus::gpu(it, &trace.gpus)));
     parts.extend(counters::of_gpus(trace));
     parts
+}
+
+/// What the trace lacks, if a reader would look for it.
+fn absence(trace: &Trace, has_unfinished: bool) -> Option<&'static str> {
+    // A window of counters alone has a note that says why.
+    if trace.is_mid_run && trace.processes.is_empty() && !trace.counters.is_empty() {
+        return None;
+    }
+    let is_torchs = trace.source == Source::TorchProfiler;
+    let is_whole = !trace.has_failed && !trace.is_truncated;
+    let is_of_run = !is_torchs && (!trace.is_mid_run || trace.problems.is_empty());
+    if is_whole && is_of_run && !trace.processes.iter().any(|process| process.used_cuda) {
+        return Some(
+            "No process was seen to start CUDA. If one did, it could not load nvkit's agent: most\n\
+             likely its environment was cleared, as by `env -i` or sudo, or it ran in a container.",
+        );
+    }
+    if !trace.gpus.is_empty() {
+        return (!trace.has_calls)
+            .then_some("No calls were recorded, so the GPU time of NVTX ranges is unknown.");
+    }
+    Some(match (trace.is_truncated, trace.is_mid_run) {
+        (true, _) => "What there is of it has no GPU work.",
+        _ if is_torchs => {
+            "It has no GPU work. If the job uses a GPU, add ProfilerActivity.CUDA to the\n\
+             profiler's activities."
+        }
+        _ if has_unfinished => {
+            "No GPU work ended in time to be recorded, so the GPU may have been busy."
+        }
+        (_, true) => {
+            "No GPU work was seen to be launched in the window. Work from before it leaves\n\
+             no record, so the GPU may have been busy."
+        }
+        _ => "No GPU work was recorded.",
+    })
 }
 
 /// Whether every record that is missing has been counted.
