@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-/// Of launches and nodes together.
-const MOST_VALUES: usize = 1 << 18;
+/// Of launches and nodes together. It is under a power of two, where a queue's memory doubles.
+const MOST_VALUES: usize = 250_000;
 
 pub(super) struct Launch<T> {
     pub(super) correlation: u32,

@@ -49,7 +49,7 @@ use crate::{ApiCall, Domain, Event, Result, Site, Subscriber};
 /// the node that was made in the same place of the new graph.
 ///
 /// The nodes of a child graph lose their values, since the driver renumbers them without a word.
-/// The values of the latest 262,144 launches are kept. Use one tagger for each subscription.
+/// The values of the latest 250,000 launches are kept. Use one tagger for each subscription.
 pub struct Tagger<T> {
     unread: Arc<Mutex<Launches<T>>>,
     graphs: Mutex<Graphs<T>>,
