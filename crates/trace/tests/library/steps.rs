@@ -165,6 +165,16 @@ fn a_further_wait_does_not_join_steps() {
 }
 
 #[test]
+fn hiccups_do_not_join_steps_that_have_pauses_of_their_own() {
+    for every in 2..6 {
+        assert_steps(24, |it, number| {
+            it.away(if number % every == 1 { 8000 } else { 0 });
+            it.kernel("a", 200).away(60_000).kernel("b", 100);
+        });
+    }
+}
+
+#[test]
 fn streams_that_drift_apart_have_the_steps_of_the_slower() {
     assert_steps(100, |it, _| {
         it.stream = 8;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::launch::{Launch, Role, Symbol};
+use super::launch::{Anchor, Launch, Role, Symbol};
 use super::recurrence::{Recurrence, Rhythm};
 
 /// Few steps are shorter than the first, and few layers that wait are longer than the second.
@@ -20,6 +20,11 @@ const MOST_STAGES: usize = 3;
 
 /// Whether `inner` is the step, and `outer` only what happens once in so many.
 pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[Launch]) -> bool {
+    // Where each turn has a pause, one more now and then is the machine's doing.
+    if matches!(outer.rhythm.anchor, Anchor::AfterPause(_)) && pauses_in_each_turn(inner, all) {
+        return true;
+    }
+
     let (one, whole) = (Turn::of(inner, all), Turn::of(outer, all));
 
     let turns = all[whole.range.clone()]
@@ -60,6 +65,12 @@ pub(super) fn is_inner_the_step(inner: &Recurrence, outer: &Recurrence, all: &[L
     // A step may add up the gradients of several batches.
     let lacks_optimizer = whole.has_optimizer && !one.has_optimizer;
     !lacks_optimizer && 2 * rest <= whole.kernels && for_inner >= for_outer
+}
+
+/// An outer loop's own pause is in half of the turns at most.
+fn pauses_in_each_turn(inner: &Recurrence, all: &[Launch]) -> bool {
+    let has_pause = |turn: &&Range<usize>| all[(*turn).clone()].iter().any(|it| it.follows_pause);
+    4 * inner.steps.iter().filter(has_pause).count() > 3 * inner.steps.len()
 }
 
 /// Whether a turn of `inner` that begins in `range` has about as many launches as the next. Their
