@@ -119,7 +119,8 @@ fn the_values_of_destroyed_graphs_are_dropped() {
     let subscriber = subscriber.unwrap();
     subscriber.enable_tagging().unwrap();
     let executable = capture(&sim, 0).instantiate();
-    assert!(Arc::strong_count(&value) > 1);
+    // Ours, and one for each of the two nodes.
+    assert_eq!(Arc::strong_count(&value), 3);
     drop(executable);
     assert_eq!(Arc::strong_count(&value), 1);
 }

@@ -37,6 +37,8 @@ pub(super) struct Graphs<T> {
 }
 
 struct ClonedNode {
+    /// The handle and the id of the graph that it is in.
+    handle: usize,
     graph: u32,
     original: u64,
     id: u64,
@@ -119,8 +121,10 @@ impl<T: Clone> Graphs<T> {
     pub(super) fn change(graphs: &Mutex<Self>, call: &ApiCall<'_>) {
         let (graphs, thread) = (&mut *graphs.lock(), thread::current().id());
         match (update(call), call.site()) {
-            (None, Site::Enter) => _ = graphs.instantiations.insert(thread, Vec::new()),
-            (None, _) => _ = graphs.instantiations.remove(&thread),
+            (None, Site::Enter) => {
+                graphs.instantiations.insert(thread, Vec::new());
+            }
+            (None, _) => graphs.end_instantiation(thread),
             (Some((executable, graph)), _) if call.return_status() == Some(0) => {
                 graphs.update(executable, graph);
             }
@@ -148,6 +152,7 @@ impl<T: Clone> Graphs<T> {
                 }
                 GraphNodeCloned => {
                     let clone = ClonedNode {
+                        handle: change.graph()?.as_ptr().addr(),
                         graph: change.graph_id()?,
                         original: change.original_node_id()?,
                         id: change.node_id()?,
@@ -194,7 +199,7 @@ impl<T: Clone> Graphs<T> {
 
     fn instantiate(&mut self, handle: GraphExec) -> Option<()> {
         self.executables.remove(&handle);
-        let mut clones = self.instantiations.remove(&thread::current().id())?;
+        let clones = self.instantiations.get_mut(&thread::current().id())?;
         // A graph inside another is cloned before the node that holds it.
         let own = clones.last()?.graph;
         clones.sort_by_key(|it| it.original);
@@ -206,6 +211,15 @@ impl<T: Clone> Graphs<T> {
         };
         self.executables.insert(handle, executable);
         Some(())
+    }
+
+    /// The graphs that it has cloned are the driver's own, and their ends need not be told.
+    fn end_instantiation(&mut self, thread: ThreadId) {
+        for clone in self.instantiations.remove(&thread).unwrap_or_default() {
+            if self.ids.get(&clone.handle) == Some(&clone.graph) {
+                self.remove(clone.handle);
+            }
+        }
     }
 
     /// Its own nodes get the values of `graph`'s, or keep theirs. Those inside them lose theirs.

@@ -80,9 +80,13 @@ impl<T> Launches<T> {
         other.all.drain(..).for_each(|launch| self.add(launch));
     }
 
-    pub(super) fn get(&self, correlation: u32) -> Option<&Launch<T>> {
+    pub(super) fn place_of(&self, correlation: u32) -> Option<usize> {
         let place = self.all.partition_point(|it| it.is_before(correlation));
-        (self.all.get(place)).filter(|it| it.correlation == correlation)
+        (self.get(place)?.correlation == correlation).then_some(place)
+    }
+
+    pub(super) fn get(&self, place: usize) -> Option<&Launch<T>> {
+        self.all.get(place)
     }
 }
 
@@ -101,7 +105,11 @@ mod tests {
                 nodes: None,
             });
         }
-        let value = |number| launches.get(first.wrapping_add(number))?.value;
+        let value = |number| {
+            launches
+                .get(launches.place_of(first.wrapping_add(number))?)?
+                .value
+        };
         assert!((400_000 - MOST_VALUES as u32..400_000).all(|it| value(it) == Some(it)));
         assert_eq!([value(0), value(400_000)], [None; 2]);
     }

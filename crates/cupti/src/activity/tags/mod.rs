@@ -140,11 +140,12 @@ impl<T: Clone> Tags<T> {
     }
 
     fn find(&mut self, correlation: u32) -> Option<&Launch<T>> {
-        if self.read.get(correlation).is_none() {
+        let place = self.read.place_of(correlation).or_else(|| {
             std::mem::swap(&mut *self.unread.lock(), &mut self.spare);
             self.read.append(&mut self.spare);
-        }
-        self.read.get(correlation)
+            self.read.place_of(correlation)
+        });
+        self.read.get(place?)
     }
 }
 
