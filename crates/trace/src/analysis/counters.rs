@@ -125,7 +125,9 @@ impl Counters {
                 .or_insert_with(|| gpu_of(run.device));
             by_gpu.entry(gpu).or_default().0.push(run);
         }
-        (due.iter()).for_each(|it| by_gpu.entry(Some(it.gpu)).or_default().1.push(it));
+        for sample in due {
+            by_gpu.entry(Some(sample.gpu)).or_default().1.push(sample);
+        }
         for (gpu, (work, samples)) in by_gpu {
             if let Some(gpu) = gpu.and_then(|it| self.gpus.get_mut(&it)) {
                 join(&work, &samples, gpu);
@@ -232,16 +234,14 @@ impl Mean {
         self.samples += 1;
         add(&mut self.time, time);
         for (sum, share) in self.sums.iter_mut().zip(sample.usage.shares()) {
-            share.inspect(|share| *sum.get_or_insert(0.0) += share * length);
+            if let Some(share) = share {
+                *sum.get_or_insert(0.0) += share * length;
+            }
         }
     }
 
     fn usage(&self) -> Usage {
-        let mean = |sum: f64| (sum / self.time.max(1) as f64).min(1.0);
-        Usage::of(
-            self.sums
-                .map(|it| Some((mean(it?) * Usage::SCALE).round() / Usage::SCALE)),
-        )
+        Usage::rounded(self.sums.map(|sum| Some(sum? / self.time.max(1) as f64)))
     }
 }
 

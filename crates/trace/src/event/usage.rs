@@ -37,6 +37,12 @@ impl Usage {
         }
     }
 
+    /// To whole parts of the scale, and to no more than the peak.
+    pub(crate) fn rounded(shares: [Option<f64>; 4]) -> Self {
+        let round = |share: f64| (share.clamp(0.0, 1.0) * Self::SCALE).round() / Self::SCALE;
+        Self::of(shares.map(|it| it.map(round)))
+    }
+
     pub(crate) fn shares(&self) -> [Option<f64>; 4] {
         [
             self.sm_active,

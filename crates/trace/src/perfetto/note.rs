@@ -130,7 +130,7 @@ impl From<Counters> for CounterSample {
         Self {
             gpu: it.gpu,
             span: it.start..it.start.saturating_add(it.duration),
-            usage: Usage::of(parts.map(|it| Some((f64::from(it?) / Usage::SCALE).min(1.0)))),
+            usage: Usage::rounded(parts.map(|it| Some(f64::from(it?) / Usage::SCALE))),
         }
     }
 }

@@ -192,13 +192,11 @@ impl GpuTracks {
             mig_uuid: None,
         });
         let (track, fact) = (child(0, name), Some((0, fact)));
-        match self.groups.get(&gpu.index) {
-            Some(&known) => packets.describe(known, track, fact),
-            None => {
-                _ = self
-                    .groups
-                    .insert(gpu.index, packets.new_track(track, fact))
-            }
+        if let Some(&known) = self.groups.get(&gpu.index) {
+            packets.describe(known, track, fact);
+        } else {
+            let new = packets.new_track(track, fact);
+            self.groups.insert(gpu.index, new);
         }
     }
 

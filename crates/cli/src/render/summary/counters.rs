@@ -9,8 +9,7 @@ use crate::render::terminal::{NAME_WIDTH, hanging, table};
 
 /// Those of the GPUs that the job used, or of all if it is not known to have used any.
 pub(super) fn of_gpus(trace: &Trace) -> Option<String> {
-    let is_used = |it: &&GpuCounters| trace.gpus.iter().any(|gpu| gpu.index == it.gpu);
-    let shown = (trace.counters.iter()).filter(|it| is_used(it) || trace.gpus.is_empty());
+    let shown = (trace.counters.iter()).filter(|it| is_used(it, trace) || trace.gpus.is_empty());
     let describe = |it: &GpuCounters| {
         let [sm, tensor, memory, _] = shares(Some(it.usage));
         let mut text = format!(
@@ -19,7 +18,7 @@ pub(super) fn of_gpus(trace: &Trace) -> Option<String> {
             time(it.sampled_ns),
             it.gpu
         );
-        text.extend(others(it).filter(|_| is_used(&it)));
+        text.extend(others(it).filter(|_| is_used(it, trace)));
         hanging("", &text)
     };
     Some(String::from_iter(shown.map(describe))).filter(|it| !it.is_empty())
@@ -27,12 +26,8 @@ pub(super) fn of_gpus(trace: &Trace) -> Option<String> {
 
 /// Of many windows, it tells only of the one with the most of other work.
 pub(super) fn of_windows(windows: &[Trace]) -> Option<String> {
-    let is_used = |trace: &Trace, gpu| trace.gpus.iter().any(|it| it.index == gpu);
     let all = windows.iter().flat_map(|trace| {
-        let used = trace
-            .counters
-            .iter()
-            .filter(move |it| is_used(trace, it.gpu));
+        let used = trace.counters.iter().filter(move |it| is_used(it, trace));
         used.map(|it| (trace.window.unwrap_or(1), it))
     });
     let (window, most) = all.max_by_key(|it| (it.1.other_work_ns, it.1.other_processes))?;
@@ -42,6 +37,10 @@ pub(super) fn of_windows(windows: &[Trace]) -> Option<String> {
         others(most)?
     );
     Some(hanging("", &text))
+}
+
+fn is_used(counters: &GpuCounters, trace: &Trace) -> bool {
+    trace.gpus.iter().any(|it| it.index == counters.gpu)
 }
 
 /// A sentence, if the counters may have counted more than the trace has.

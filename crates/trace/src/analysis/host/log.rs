@@ -43,6 +43,19 @@ pub(crate) struct LaunchCall {
     pub(crate) has_work: bool,
 }
 
+/// Where a call was made, if its line is known.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller {
+    pub(crate) thread: u32,
+    pub(crate) line: LineId,
+}
+
+impl Caller {
+    pub(crate) fn new(thread: u32, line: Option<LineId>) -> Option<Self> {
+        line.map(|line| Self { thread, line })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Log {
     entries: Vec<Entry>,

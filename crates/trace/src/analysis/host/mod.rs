@@ -4,6 +4,6 @@ mod log;
 mod names;
 mod samples;
 
-pub(super) use self::log::{Cursor, Entry, LaunchCall, Log, Transfer};
+pub(super) use self::log::{Caller, Cursor, Entry, LaunchCall, Log, Transfer};
 pub(super) use self::names::{Action, Function, RangeName, StepRange};
 pub(super) use self::samples::Samples;

@@ -4,14 +4,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::host::Samples;
+use crate::analysis::host::{Caller, Samples};
 use crate::analysis::line_sums::LineId;
 use crate::analysis::spans::overlap;
 
 const MOST_REMEMBERED: usize = 1 << 16;
-
-/// The thread of a call, and its line.
-pub(super) type Caller = (u32, LineId);
 
 #[derive(Default)]
 pub(super) struct Absences {
@@ -26,20 +23,21 @@ pub(super) struct Absences {
 impl Absences {
     pub(super) fn add_call(&mut self, caller: Caller, start: u64) {
         self.latest = Some(caller);
-        self.called.insert(caller.0, start);
+        self.called.insert(caller.thread, start);
     }
 
     /// Gives `each` the parts of `idle`, and their lines. The absence ends at `end`, with `next`.
     pub(super) fn share_out(
         &mut self,
         idle: Range<u64>,
-        (end, next): (u64, Option<Caller>),
+        end: u64,
+        next: Option<Caller>,
         samples: &Samples,
         mut each: impl FnMut(Option<LineId>, u64),
     ) {
-        let between = [self.latest, next].map(|it| it.map(|it| it.1));
+        let between = [self.latest, next].map(|it| it.map(|it| it.line));
         // The GPU waited for the thread that called next.
-        for (thread, _) in next.into_iter().chain(self.latest) {
+        for Caller { thread, .. } in next.into_iter().chain(self.latest) {
             let absence = self.called.get(&thread).copied().unwrap_or(0)..end;
             let mut longest = None;
             for (span, line) in samples.stretches(thread, absence, idle.start) {

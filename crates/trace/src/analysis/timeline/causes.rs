@@ -6,11 +6,11 @@
 
 use std::ops::Range;
 
-use super::absences::Caller;
 use super::backlog::{BLOCKING, Backlog};
 use super::launchers::{Launchers, WAKING};
 use super::shares::Shares;
-use crate::analysis::host::Log;
+use crate::analysis::host::{Caller, Log};
+use crate::analysis::line_sums::LineId;
 use crate::summary::Cause;
 use crate::summary::ledger::{Count, Ledger};
 
@@ -25,6 +25,8 @@ pub(super) struct Causes {
     pub(super) launchers: Launchers,
     /// Whether the GPU has had any work of this process's.
     has_begun: bool,
+    /// Those of the gap in hand.
+    shares: Shares,
 }
 
 /// What is known of the work on both sides of a gap.
@@ -42,8 +44,14 @@ pub(super) struct Gap {
     pub(super) has_unseen_wait: bool,
 }
 
+impl Gap {
+    fn line(&self) -> Option<LineId> {
+        self.caller.map(|it| it.line)
+    }
+}
+
 impl Causes {
-    /// Reads the log up to the end of `span`, which may be empty, and explains that in `shares`.
+    /// Reads the log up to the end of `span`, which may be empty, and explains that.
     /// Calls are counted in `ledger`.
     pub(super) fn explain(
         &mut self,
@@ -51,26 +59,19 @@ impl Causes {
         gap: &Gap,
         log: &Log,
         ledger: &mut Ledger,
-        shares: &mut Shares,
-    ) {
+    ) -> &Shares {
         (self.launchers.launches_block, self.launchers.next) = (gap.launches_block, gap.caller);
-        shares.clear();
-        self.share_out(span, gap, log, ledger, shares);
+        self.shares.clear();
+        self.share_out(span, gap, log, ledger);
         // A host cannot be ahead of a GPU that has yet to be given work.
         if !std::mem::replace(&mut self.has_begun, true) {
             self.launchers.backlog = Backlog::default();
         }
+        &self.shares
     }
 
-    fn share_out(
-        &mut self,
-        span: Range<u64>,
-        gap: &Gap,
-        log: &Log,
-        ledger: &mut Ledger,
-        shares: &mut Shares,
-    ) {
-        let (Range { start, end }, line) = (span, gap.caller.map(|it| it.1));
+    fn share_out(&mut self, span: Range<u64>, gap: &Gap, log: &Log, ledger: &mut Ledger) {
+        let (Range { start, end }, line, shares) = (span, gap.line(), &mut self.shares);
         let Some(launched) = gap.launched.filter(|_| start >= log.known_from) else {
             self.launchers.follow(end..end, log, ledger, shares);
             return shares.add(Cause::Unknown, None, end - start);
@@ -107,13 +108,14 @@ impl Causes {
                 shares.add(Cause::Copies, line, time);
             }
         }
-        self.blame_late_launches(gap, shares);
-        ledger[Count::Absences] += u64::from(shares[Cause::HostWork] > 0);
+        self.blame_late_launches(gap);
+        ledger[Count::Absences] += u64::from(self.shares[Cause::HostWork] > 0);
     }
 
     /// Moves the time of late launches to the calls that made them late.
-    fn blame_late_launches(&mut self, gap: &Gap, shares: &mut Shares) {
-        let (late, backlog) = (shares.take(Cause::Launches), &mut self.launchers.backlog);
+    fn blame_late_launches(&mut self, gap: &Gap) {
+        let (shares, backlog) = (&mut self.shares, &mut self.launchers.backlog);
+        let late = shares.take(Cause::Launches);
         let away = shares[Cause::HostWork] + shares[Cause::Loading];
         let mut rest = late;
         for cause in BLOCKING {
@@ -133,10 +135,6 @@ impl Causes {
             self.launchers.wait_line,
             beside_wait,
         );
-        shares.add(
-            Cause::Launches,
-            gap.caller.map(|it| it.1),
-            rest - beside_wait,
-        );
+        shares.add(Cause::Launches, gap.line(), rest - beside_wait);
     }
 }

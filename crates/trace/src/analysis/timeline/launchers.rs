@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
-use super::absences::{Absences, Caller};
+use super::absences::Absences;
 use super::backlog::Backlog;
 use super::pace::Pace;
 use super::shares::Shares;
-use crate::analysis::host::{Action, Cursor, Entry, Log};
+use crate::analysis::host::{Action, Caller, Cursor, Entry, Log};
 use crate::analysis::line_sums::LineId;
 use crate::analysis::spans::overlap;
 use crate::summary::Cause;
@@ -66,9 +66,11 @@ impl Launchers {
                 continue;
             };
             let outside = call.start.saturating_sub(self.busy_until);
-            let caller = call.line.map(|line| (call.thread, line));
-            self.outside_cuda((call.start, caller), &idle, log, ledger, shares);
-            caller.inspect(|&it| self.absences.add_call(it, call.start));
+            let caller = Caller::new(call.thread, call.line);
+            self.outside_cuda(call.start, caller, &idle, log, ledger, shares);
+            if let Some(caller) = caller {
+                self.absences.add_call(caller, call.start);
+            }
             self.count(call, outside, ledger);
             if let Action::Capture | Action::Load = call.action {
                 self.is_capturing = call.action == Action::Capture;
@@ -98,7 +100,7 @@ impl Launchers {
             );
             self.in_call(own, &idle, shares);
         }
-        self.outside_cuda((idle.end, self.next), &idle, log, ledger, shares);
+        self.outside_cuda(idle.end, self.next, &idle, log, ledger, shares);
     }
 
     /// What time in `call` counts as, unless that has no bearing on the launches.
@@ -163,7 +165,8 @@ impl Launchers {
     /// The time from the latest call up to `end`, when `next` is made.
     fn outside_cuda(
         &mut self,
-        (end, next): (u64, Option<Caller>),
+        end: u64,
+        next: Option<Caller>,
         idle: &Range<u64>,
         log: &Log,
         ledger: &mut Ledger,
@@ -187,18 +190,18 @@ impl Launchers {
             Cause::Launches
         };
         if let Cause::Loading | Cause::Launches = cause {
-            return shares.add(cause, next.map(|it| it.1), time);
+            return shares.add(cause, next.map(|it| it.line), time);
         }
         let part = away.start.max(idle.start)..away.end.min(idle.end);
         let each = |line, time| shares.add(cause, line, time);
-        (self.absences).share_out(part, (end, next), &log.samples, each);
+        self.absences.share_out(part, end, next, &log.samples, each);
     }
 
     /// The line that a thread waits at during `span`, if it makes no call of CUDA's to do that.
     pub(super) fn note_unseen_wait(&mut self, span: Range<u64>, log: &Log) {
         let (mut longest, end) = ((0, None), span.end);
         let each = |line, time| longest = longest.max((time, line));
-        (self.absences).share_out(span, (end, None), &log.samples, each);
+        self.absences.share_out(span, end, None, &log.samples, each);
         self.wait_line = longest.1.or(self.wait_line);
     }
 }

@@ -5,7 +5,6 @@ use rustc_hash::FxHashMap;
 use super::blocking::BlockingLaunches;
 use super::work::Piece;
 use crate::analysis::host::{Action, Cursor, LaunchCall, Log, StepRange};
-use crate::analysis::line_sums::LineId;
 use crate::analysis::steps::{Launch, Symbol, Weight};
 use crate::summary::ledger::Class;
 
@@ -32,8 +31,7 @@ pub(super) struct Block {
 #[derive(Clone, Copy)]
 pub(super) struct Traced {
     pub(super) piece: Piece,
-    /// When its call ended, and that call's thread and line.
-    pub(super) call: Option<(u64, u32, Option<LineId>)>,
+    pub(super) call: Option<LaunchCall>,
     pub(super) is_first: bool,
     /// Whether it is a readback that the host waited for without a call of CUDA's.
     pub(super) is_awaited_unseen: bool,
@@ -90,7 +88,7 @@ impl Block {
         self.end = self.end.max(piece.end);
         self.work.push(Traced {
             piece,
-            call: call.map(|it| (it.end, it.thread, it.line)),
+            call,
             is_first,
             is_awaited_unseen: false,
             launches_block: state.blocking.are_certain(),

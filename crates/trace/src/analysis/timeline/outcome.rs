@@ -67,7 +67,9 @@ impl Outcome {
         }
         gaps.retain(|gap| !late.fills_most_of(&gap.0));
         lines.limit_to(&ledger);
-        (phase.iter_mut()).for_each(|it| it.lines.limit_to(&stretches[1].1));
+        if let Some(phase) = &mut phase {
+            phase.lines.limit_to(&stretches[1].1);
+        }
         let steady = phase.map(|phase| (phase, stretches[1].1));
         Some(Self {
             span,

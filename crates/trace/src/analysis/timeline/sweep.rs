@@ -8,9 +8,8 @@ use rustc_hash::FxHashMap;
 use super::causes::{Causes, Gap};
 use super::drawing::Drawing;
 use super::launches::Traced;
-use super::shares::Shares;
-use crate::analysis::host::Log;
-use crate::analysis::line_sums::{LineId, LineSums};
+use crate::analysis::host::{Caller, Log};
+use crate::analysis::line_sums::LineSums;
 use crate::analysis::steps::{Launch, Phases};
 use crate::summary::ledger::{Class, Count, Ledger};
 use crate::summary::{Cause, Cost, add};
@@ -24,8 +23,6 @@ pub(super) struct Sweep {
     pub(super) span: Option<Range<u64>>,
     pub(super) ledger: Ledger,
     pub(super) lines: LineSums,
-    /// Those of the gap in hand.
-    shares: Shares,
     /// The end of the work so far of each class, and of all.
     ends: [u64; Class::ALL.len()],
     pub(super) end: u64,
@@ -50,19 +47,17 @@ impl Sweep {
         let is_readback = piece.class == Class::Readback;
         let is_small_copy = piece.class == Class::SmallCopy;
         let waits = self.ledger[Count::Waits];
-        if let (Some((_, thread, _)), true) = (work.call, work.is_first) {
+        if let (Some(call), true) = (work.call, work.is_first) {
             self.causes
                 .entry(piece.process)
                 .or_default()
                 .launchers
                 .threads
-                .insert(thread);
+                .insert(call.thread);
         }
         let gap = Gap {
-            launched: work.call.map(|it| it.0),
-            caller: work
-                .call
-                .and_then(|(_, thread, line)| Some((thread, line?))),
+            launched: work.call.map(|it| it.end),
+            caller: work.call.and_then(|it| Caller::new(it.thread, it.line)),
             precedes_readback: is_readback,
             is_between_small_copies: self.was_small_copy && is_small_copy,
             launches_block: work.launches_block,
@@ -94,13 +89,10 @@ impl Sweep {
         self.end = self.end.max(piece.end);
         self.phases.add_work(piece.name.0 as usize, piece.sums());
         if let Some(line) = piece.line {
-            self.add_line(line, Cost::Work(piece.class), piece.end - piece.start);
+            let (cost, time) = (Cost::Work(piece.class), piece.end - piece.start);
+            self.lines.add(line, cost, time);
+            self.phases.add_line(line, cost, time);
         }
-    }
-
-    fn add_line(&mut self, line: LineId, cost: Cost, time: u64) {
-        self.lines.add(line, cost, time);
-        self.phases.add_line(line, cost, time);
     }
 
     /// Adds the time of the work so far, up to `limit`. `next` is the index of the next launch.
@@ -130,15 +122,16 @@ impl Sweep {
         };
         let span = std::mem::replace(position, end)..end;
         let causes = self.causes.entry(self.process).or_default();
-        causes.explain(span.clone(), gap, log, &mut self.ledger, &mut self.shares);
+        let shares = causes.explain(span.clone(), gap, log, &mut self.ledger);
         if span.is_empty() {
             return;
         }
-        while let Some((cause, line, time)) = self.shares.lines.pop() {
-            self.add_line(line, Cost::Idle(cause), time);
+        for &(cause, line, time) in &shares.lines {
+            self.lines.add(line, Cost::Idle(cause), time);
+            self.phases.add_line(line, Cost::Idle(cause), time);
         }
         let mut main = (Cause::Unknown, 0);
-        for (cause, time) in Cause::ALL.map(|it| (it, self.shares[it])) {
+        for (cause, time) in Cause::ALL.map(|it| (it, shares[it])) {
             self.ledger[cause] += time;
             if time > main.1 {
                 main = (cause, time);
