@@ -12,7 +12,7 @@ use std::path::Path;
 use std::process::Command;
 use std::thread;
 
-use nvkit_agent::protocol::{Calls, Frame, Greeting, Message, Refusal, STANDBY_SOCKET};
+use nvkit_agent::protocol::{Calls, Frame, Greeting, Message, Refusal, Request, STANDBY_SOCKET};
 use nvkit_tests::child::alone;
 use nvkit_tests::frame::receive;
 use nvkit_tests::traced::{Run, built, count, text, total};
@@ -162,11 +162,11 @@ fn the_agent_refuses_another_user_who_gets_as_far_as_its_socket() {
             socket.unwrap()
         };
         let (calls, trigger) = (Calls::Key, None);
-        let start = nvkit_agent::protocol::Command::Start {
+        let start = nvkit_agent::protocol::Command::Start(Request {
             calls,
             stacks: true,
             trigger,
-        };
+        });
         // It may have hung up already.
         let _ = socket.write_all(Frame::of(&[Greeting::own()]).bytes());
         let _ = socket.write_all(Frame::of(&[start]).bytes());

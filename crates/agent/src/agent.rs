@@ -109,12 +109,7 @@ impl Agent {
     }
 
     fn begin(&self, link: Link) -> Option<(Arc<Capture>, Receiver<Input>)> {
-        let Command::Start {
-            calls,
-            stacks,
-            trigger,
-        } = link.await_first_command()?
-        else {
+        let Command::Start(request) = link.await_first_command()? else {
             return None;
         };
         let mut state = self.state.lock();
@@ -125,12 +120,8 @@ impl Agent {
             link.send_all(&[Message::Refused(refusal)]);
             return None;
         }
-        let (capture, inputs) = Capture::new(
-            self.library.clone(),
-            link.into(),
-            (calls, stacks, trigger),
-            state.has_cuda,
-        );
+        let (capture, inputs) =
+            Capture::new(self.library.clone(), link.into(), request, state.has_cuda);
         let capture = state.capture.insert(capture.into()).clone();
         drop(state);
         capture.begin();

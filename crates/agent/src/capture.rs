@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use crate::cuda::{CudaTrace, Failure, Library, Moment, Plan};
 use crate::link::Link;
-use crate::protocol::{Calls, Command, Message, Trigger};
+use crate::protocol::{Calls, Command, Message, Request, Trigger};
 use crate::timeline::{Edge, Timeline, TriggerWatch};
 use crate::{identity, os};
 
@@ -77,9 +77,10 @@ impl Capture {
     pub(crate) fn new(
         library: Library,
         link: Arc<Link>,
-        (calls, stacks, trigger): (Calls, bool, Option<Trigger>),
+        request: Request,
         has_cuda: bool,
     ) -> (Self, Receiver<Input>) {
+        let (calls, trigger) = (request.calls, request.trigger);
         let (inputs, receiver) = mpsc::channel();
         let sender = inputs.clone();
         let watch = Arc::new(TriggerWatch::new(move |edge| {
@@ -94,7 +95,7 @@ impl Capture {
                 library,
                 link,
                 calls,
-                has_stacks: stacks && calls != Calls::None,
+                has_stacks: request.stacks && calls != Calls::None,
                 profiler: profiler.then(|| watch.clone()),
             },
             trigger: watch,

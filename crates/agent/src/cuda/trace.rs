@@ -311,10 +311,16 @@ fn handler(
             PROFILER_START | PROFILER_STOP => tell_trigger(profiler.as_deref(), call),
             _ => {
                 let stack = callers.as_ref().and_then(|it| it.observe(&event));
-                timer.iter().for_each(|it| it.handle(call, stack));
+                if let Some(timer) = &timer {
+                    timer.handle(call, stack);
+                }
             }
         },
-        Event::Resource(_) => callers.iter().for_each(|it| _ = it.observe(&event)),
+        Event::Resource(_) => {
+            if let Some(callers) = &callers {
+                callers.observe(&event);
+            }
+        }
         Event::State(state) => keep_error(&errors, state),
         _ => {}
     }

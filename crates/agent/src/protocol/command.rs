@@ -10,18 +10,22 @@ pub enum Command {
     /// The first, if there is no capture now. It ends the conversation.
     StandBy,
     /// The first otherwise. A program that is starting CUDA waits for it, and so misses nothing.
-    Start {
-        /// Which calls to record.
-        calls: Calls,
-        /// Whether the key calls have their Python stacks, and absent threads are sampled.
-        stacks: bool,
-        /// What to wait for before anything is recorded.
-        trigger: Option<Trigger>,
-    },
+    Start(Request),
     /// Starts recording although the trigger has not come, since it has in another process.
     Record,
     /// Ends the capture after this long. The records of work that was launched in it still come.
     Stop(Duration),
+}
+
+/// What a capture is to be.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// Which calls to record.
+    pub calls: Calls,
+    /// Whether the key calls have their Python stacks, and absent threads are sampled.
+    pub stacks: bool,
+    /// What to wait for before anything is recorded.
+    pub trigger: Option<Trigger>,
 }
 
 /// Something that a program does, which starts a capture and later ends it.

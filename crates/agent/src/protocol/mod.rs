@@ -25,7 +25,7 @@ mod greeting;
 mod message;
 mod names;
 
-pub use self::command::{Calls, Command, Trigger};
+pub use self::command::{Calls, Command, Request, Trigger};
 pub use self::frame::{Frame, Malformed};
 pub use self::greeting::{Greeting, Mismatch, VERSIONS};
 pub use self::message::*;

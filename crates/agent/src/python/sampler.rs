@@ -42,7 +42,9 @@ impl Sampler {
             while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
                 let threads = stacks.threads.all();
                 absences.resize(threads.len(), Absence::default());
-                (absences.iter_mut().zip(threads)).for_each(|it| it.0.follow(it.1, &stacks));
+                for (absence, thread) in absences.iter_mut().zip(threads) {
+                    absence.follow(thread, &stacks);
+                }
             }
         })?;
         Ok(Self(Some((stop, thread))))

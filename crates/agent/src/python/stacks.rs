@@ -51,13 +51,7 @@ impl Stacks {
         let base = self.threads.own().and_then(|thread| {
             thread.called.store(Timeline::get().now(), Relaxed);
             thread.state.store(state.unwrap_or(0), Relaxed);
-            thread.is_autograd.load(Relaxed).then_some(())?;
-            // Copying another thread's frames costs more than a launch does.
-            let pass = self.autograd.pass();
-            if pass.is_none_or(|it| it != thread.pass.load(Relaxed)) {
-                thread.set_backward(self.find_backward(), pass.unwrap_or(NO_PASS));
-            }
-            thread.backward()
+            self.backward_of(thread)
         });
         match state {
             Some(state) if self.is_proven.load(Relaxed) => self.read_in_place(state, base),
@@ -68,9 +62,25 @@ impl Stacks {
 
     /// That of another thread, if it has frames of its own.
     pub(super) fn copy(&self, thread: &Thread) -> Option<Known> {
-        self.is_proven.load(Relaxed).then_some(())?;
+        if !self.is_proven.load(Relaxed) {
+            return None;
+        }
         let frames = thread.copy_frames(&self.python)?;
         (self.table.lock()).add(&self.python, thread.backward(), &frames)
+    }
+
+    /// The stack that has called `backward`, if this is the autograd thread.
+    #[inline]
+    fn backward_of(&self, own: &Thread) -> Option<StackId> {
+        if !own.is_autograd.load(Relaxed) {
+            return None;
+        }
+        // Copying another thread's frames costs more than a launch does.
+        let pass = self.autograd.pass();
+        if pass.is_none_or(|it| it != own.pass.load(Relaxed)) {
+            own.set_backward(self.find_backward(), pass.unwrap_or(NO_PASS));
+        }
+        own.backward()
     }
 
     #[inline]
@@ -80,10 +90,14 @@ impl Stacks {
         // and the interpreter's shutdown frees neither. It does free a daemon thread's state, to
         // the allocator, so a word of that is not followed if the shutdown has begun.
         let memory = &mut unsafe { InPlace::new() };
-        (!python.is_finalizing()).then_some(())?;
+        if python.is_finalizing() {
+            return None;
+        }
         let top = memory.word(state, python.layout.thread.top)?;
         fence(Acquire);
-        (!python.is_finalizing()).then_some(())?;
+        if python.is_finalizing() {
+            return None;
+        }
 
         let mut key = Key::new(base);
         python.walk(memory, top, |frame| key.add(frame))?;
@@ -99,7 +113,9 @@ impl Stacks {
     /// Reads this thread's stack in a way that no wrong guess can crash.
     #[cold]
     fn prove(&self, state: usize, base: Option<StackId>) -> Option<StackId> {
-        (!self.is_refuted.load(Relaxed)).then_some(())?;
+        if self.is_refuted.load(Relaxed) {
+            return None;
+        }
         let (python, pthread) = (&self.python, pthread_self() as usize);
         let frames = python.frames_of(&mut Snapshot::default(), state, pthread);
         let known = frames.and_then(|it| self.table.lock().add(python, base, &it));

@@ -154,7 +154,9 @@ impl Interpreter {
         pthread: usize,
     ) -> Option<Vec<RawFrame>> {
         let (layout, mut frames) = (&self.layout.thread, Vec::new());
-        (memory.word(state, layout.id)? == pthread).then_some(())?;
+        if memory.word(state, layout.id)? != pthread {
+            return None;
+        }
         let top = memory.word(state, layout.top)?;
         self.walk(memory, top, |frame| frames.push(frame))?;
         Some(frames)

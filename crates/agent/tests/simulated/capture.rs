@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use nvkit_agent::protocol::{Calls, Command, Frame, Greeting, Message, Trigger};
+use nvkit_agent::protocol::{Calls, Command, Frame, Greeting, Message, Request, Trigger};
 use nvkit_sim::CuptiSim;
 use nvkit_tests::frame::receive;
 
@@ -24,11 +24,11 @@ impl Recorder {
         let (mut socket, theirs) = UnixStream::pair().unwrap();
         socket.write_all(Frame::of(&[greeting]).bytes()).unwrap();
         let calls = Calls::None;
-        let first = Command::Start {
+        let first = Command::Start(Request {
             calls,
             stacks: true,
             trigger,
-        };
+        });
         socket.write_all(Frame::of(&[first]).bytes()).unwrap();
         let agent = nvkit_agent::serve(sim.load(), theirs).unwrap();
         assert_eq!(Greeting::decode(&receive(&socket)), Some(Greeting::own()));

@@ -4,7 +4,8 @@
 use std::time::Duration;
 
 use nvkit_agent::protocol::{
-    self, Calls, Command, Detail, Frame, Greeting, Message, Refusal, StackId, Step, Stream, Trigger,
+    self, Calls, Command, Detail, Frame, Greeting, Message, Refusal, Request, StackId, Step,
+    Stream, Trigger,
 };
 
 #[test]
@@ -39,10 +40,12 @@ fn the_newest_version_in_common_is_chosen() {
 
 #[test]
 fn version_2_has_these_commands() {
-    let start = |calls, trigger| Command::Start {
-        calls,
-        stacks: calls != Calls::None,
-        trigger,
+    let start = |calls, trigger| {
+        Command::Start(Request {
+            calls,
+            stacks: calls != Calls::None,
+            trigger,
+        })
     };
     let expected: [(_, &[u8]); 6] = [
         (Command::StandBy, &[0]),

@@ -13,7 +13,6 @@ use nvml::snapshot::{
 };
 
 use super::counters::Counters;
-use super::options::Options;
 use super::window::Window;
 use crate::event::{Event, GpuInfo, Reading, ReadingStatus, Sink};
 
@@ -73,10 +72,9 @@ impl SharedNvml {
         Self(nvml)
     }
 
-    /// `None` unless `options` asks for them.
-    pub(super) fn start_counters(&self, options: &Options) -> Option<Result<Counters, String>> {
-        let start = || Counters::start(options.cupti.clone(), LazyLock::force(&self.0).clone());
-        options.has_counters.then(start)
+    /// Waits until it has started.
+    pub(super) fn get(&self) -> nvml::Result<Nvml> {
+        LazyLock::force(&self.0).clone()
     }
 }
 
@@ -125,13 +123,17 @@ impl GpuReadings {
 
     /// Has each GPU read once more.
     pub(super) fn stop(&mut self) {
-        self.counters.iter_mut().for_each(Counters::stop);
+        if let Some(counters) = &mut self.counters {
+            counters.stop();
+        }
         self.monitor.iter().for_each(Monitor::stop);
     }
 
     /// Gives `sink` what has been read since the last time.
     pub(super) fn drain(&mut self, window: Window, sink: &mut impl Sink) {
-        self.counters.iter().for_each(|it| it.drain(window, sink));
+        if let Some(counters) = &self.counters {
+            counters.drain(window, sink);
+        }
         for update in self.updates.try_iter() {
             match update {
                 Update::Polled(gpu, fresh) => self
@@ -145,7 +147,9 @@ impl GpuReadings {
     }
 
     pub(super) fn finish(mut self, window: Window, sink: &mut impl Sink) {
-        (self.counters.take().into_iter()).for_each(|it| it.finish(window, sink));
+        if let Some(counters) = self.counters.take() {
+            counters.finish(window, sink);
+        }
         let last = self
             .monitor
             .take()

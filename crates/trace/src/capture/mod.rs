@@ -10,6 +10,7 @@ mod gpus;
 mod job;
 mod options;
 mod peers;
+mod prepared;
 mod process;
 mod procfs;
 mod profilers;

@@ -4,8 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cupti::Cupti;
-use nvkit_agent::protocol::{self, Calls, Command, LONGEST_TEXT};
+use nvkit_agent::protocol::{self, Calls, Command, LONGEST_TEXT, Request};
 use nvkit_core::text::cut;
 use nvml::Nvml;
 
@@ -67,8 +66,6 @@ pub struct Options {
     pub(super) api: Api,
     stacks: Stacks,
     pub(super) has_counters: bool,
-    /// That of a process which traces itself.
-    pub(super) cupti: Option<Cupti>,
     pub(super) delay: Duration,
     pub(super) duration: Duration,
     pub(super) trigger: Option<Trigger>,
@@ -87,7 +84,6 @@ impl Default for Options {
             api: Api::default(),
             stacks: Stacks::default(),
             has_counters: false,
-            cupti: None,
             delay: Duration::ZERO,
             duration: Duration::MAX,
             trigger: None,
@@ -230,11 +226,11 @@ impl Options {
                     protocol::Trigger::Range(cut(name, LONGEST_TEXT).into())
                 }
             });
-        Command::Start {
+        Command::Start(Request {
             calls,
             stacks: self.stacks == Stacks::Python,
             trigger,
-        }
+        })
     }
 }
 

@@ -11,16 +11,16 @@ use std::sync::mpsc::{self, Sender};
 use cupti::Cupti;
 use nvkit_agent::protocol::{self, SOCKET_VARIABLE};
 use nvkit_core::output_file::OutputFile;
-use nvkit_core::time::now;
 
 use super::agent_file::{CUDA_INJECTION, NVTX_INJECTION, RuntimeDir};
 use super::collect::Control;
 use super::collection::{Collection, Wish};
 use super::job::{Descendants, Job, Kind, Launched, Own, Running, Target};
 use super::options::Options;
+use super::prepared::Prepared;
 use super::program::{GroupSignalProbe, Signals};
 use super::recording::Output;
-use super::series::{Prepared, Series};
+use super::series::Series;
 use super::sinks::summary_of_failure;
 use super::standby::has_another_profiler;
 use crate::perfetto::{Destination, is_trace};
@@ -71,8 +71,7 @@ impl Recorder {
             cause,
         };
         let signals = Signals::hold().map_err(refuse)?;
-        let (file, prepared) = (self.take_file()?, Prepared::start(&self.options));
-        let began = now();
+        let (file, prepared) = (self.take_file()?, Prepared::start(&self.options, None));
         let (dir, socket) = match RuntimeDir::create() {
             _ if has_another_profiler(&command, CUDA_INJECTION) => {
                 let why = "is set, so another profiler is attached; run without it";
@@ -100,7 +99,7 @@ impl Recorder {
         let collection = self.collect(
             Launched::new(socket, answer, descendants),
             file,
-            (prepared, began),
+            prepared,
             None,
         );
         let status = signals.wait(&mut child, probe);
@@ -131,15 +130,15 @@ impl Recorder {
         if let (Some(why), false) = (&obstacle, allows_none) {
             return Err(refuse(why.clone()));
         }
-        let mut prepared = Prepared::start(&self.options);
-        if let (Some(why), Some(Err(other))) = (&obstacle, &prepared.counters) {
+        let mut prepared = Prepared::start(&self.options, None);
+        if let (Some(why), Some(other)) = (&obstacle, prepared.counters_failure()) {
             return Err(refuse(format!("{why}\n{other}")));
         }
         prepared.note = obstacle.map(|why| format!("only the GPUs' tracks are recorded: {why}"));
         let file = self.take_file()?;
         self.give_up = Arc::default();
         let wish = || [Wish::GoOn, Wish::Stop, Wish::GiveUp][signals.interruptions().min(2)];
-        self.collect(job, file, (prepared, now()), None)
+        self.collect(job, file, prepared, None)
             .finish(wish)
             .map_err(refuse)
     }
@@ -152,9 +151,8 @@ impl Recorder {
         let file = self
             .take_file()
             .inspect_err(|error| (self.options.notify)(&error.to_string()));
-        self.options.cupti = Some(cupti.clone());
-        let (job, prepared) = (Own::new(cupti.clone()), Prepared::start(&self.options));
-        let collect = |file| self.collect(job, file, (prepared, now()), Some(started));
+        let prepared = Prepared::start(&self.options, Some(cupti.clone()));
+        let collect = |file| self.collect(Own::new(cupti.clone()), file, prepared, Some(started));
         let collection = file.map(collect).map_err(|error| error.to_string());
         let _ = ready.recv();
         let (result, summary) = (work(), collection.and_then(|it| it.finish(|| Wish::Stop)));
@@ -175,7 +173,7 @@ impl Recorder {
         self,
         job: impl Job + 'static,
         file: File,
-        (prepared, began): (Prepared, u64),
+        prepared: Prepared,
         started: Option<Sender<()>>,
     ) -> Collection {
         let Self {
@@ -206,7 +204,6 @@ impl Recorder {
                 options,
                 output,
                 control,
-                began,
                 prepared,
             },
             stop,

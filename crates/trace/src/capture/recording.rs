@@ -21,7 +21,7 @@ pub(super) struct Output {
 
 pub(super) struct Recording<'a> {
     pub(super) window: Window,
-    pub(super) has_counters: bool,
+    has_counters: bool,
     options: &'a Options,
     output: &'a mut Output,
     /// Its place among several, from 1.
@@ -58,12 +58,13 @@ impl<'a> Recording<'a> {
     pub(super) fn new(
         window: Window,
         number: Option<u32>,
+        has_counters: bool,
         options: &'a Options,
         output: &'a mut Output,
     ) -> Self {
         Self {
             window,
-            has_counters: false,
+            has_counters,
             options,
             output,
             number,

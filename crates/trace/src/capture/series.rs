@@ -8,11 +8,11 @@ use nvkit_core::time::now;
 use parking_lot::Mutex;
 
 use super::collect::{Collector, Control, LOOK_PERIOD};
-use super::counters::Counters;
-use super::gpus::{GpuReadings, SharedNvml};
+use super::gpus::GpuReadings;
 use super::job::{Job, Kind};
 use super::options::{Notify, Options};
 use super::peers::Peers;
+use super::prepared::Prepared;
 use super::recording::{Output, Recording};
 use super::window::{Window, after, until};
 use crate::Summary;
@@ -24,33 +24,7 @@ pub(super) struct Series {
     pub(super) options: Options,
     pub(super) output: Output,
     pub(super) control: Control,
-    /// When the recording was asked for.
-    pub(super) began: u64,
     pub(super) prepared: Prepared,
-}
-
-/// What is started before the program is.
-pub(super) struct Prepared {
-    nvml: SharedNvml,
-    /// Those of the first window, if that opens at once.
-    pub(super) counters: Option<Result<Counters, String>>,
-    /// What each window tells the user.
-    pub(super) note: Option<String>,
-}
-
-impl Prepared {
-    pub(super) fn start(options: &Options) -> Self {
-        let nvml = SharedNvml::start(options.nvml.clone());
-        let counters = options
-            .delay
-            .is_zero()
-            .then(|| nvml.start_counters(options));
-        Self {
-            nvml,
-            counters: counters.flatten(),
-            note: None,
-        }
-    }
 }
 
 impl Series {
@@ -59,8 +33,11 @@ impl Series {
         if self.options.period.is_some() {
             self.options.notify = without_repeats(self.options.notify.clone());
         }
-        let (mut due, mut windows, mut largest) =
-            (after(self.began, self.options.delay), Vec::new(), 0);
+        let (mut due, mut windows, mut largest) = (
+            after(self.prepared.began, self.options.delay),
+            Vec::new(),
+            0,
+        );
         loop {
             let is_due = self.await_window(due);
             if !is_due && !windows.is_empty() {
@@ -95,7 +72,7 @@ impl Series {
 
     /// Returns whether it has come before the end of the job.
     fn await_window(&mut self, due: u64) -> bool {
-        if due == self.began {
+        if due == self.prepared.began {
             return true;
         }
         self.control.started = None;
@@ -119,31 +96,30 @@ impl Series {
             options,
             output,
             control,
-            began,
             prepared,
         } = self;
-        let start_counters = || is_due.then(|| prepared.nvml.start_counters(options))?;
-        let (counters, no_counters) = match prepared.counters.take().or_else(start_counters) {
-            Some(Err(why)) => (None, Some(why)),
-            counters => (counters.and_then(Result::ok), None),
+        let counters = (is_due && options.has_counters).then(|| prepared.take_counters());
+        let (counters, no_counters) = match counters.transpose() {
+            Ok(counters) => (counters, None),
+            Err(why) => (None, Some(why)),
         };
         let (kind, is_first) = (job.kind(), earlier == 0);
         let is_from_start = is_first
             && kind != Kind::Running
             && options.delay.is_zero()
             && options.trigger.is_none();
-        let window = Window::new(if is_from_start { *began } else { now() }, !is_from_start);
-        let number = options.period.map(|_| earlier as u32 + 1);
-        let (mut recording, mut gpus) = (
-            Recording::new(window, number, options, output),
-            GpuReadings::new(&prepared.nvml, counters),
+        let window = Window::new(
+            if is_from_start { prepared.began } else { now() },
+            !is_from_start,
         );
-        recording.has_counters = gpus.has_counters();
+        let number = options.period.map(|_| earlier as u32 + 1);
+        let mut gpus = GpuReadings::new(&prepared.nvml, counters);
+        let mut recording = Recording::new(window, number, gpus.has_counters(), options, output);
         for text in prepared.note.clone().into_iter().chain(no_counters) {
             recording.take(Event::Note(text));
         }
         if is_from_start && kind == Kind::Launched {
-            recording.open(*began);
+            recording.open(prepared.began);
         }
         let (mut end, has_ended) = if is_due {
             let (job, recording, gpus, peers) =

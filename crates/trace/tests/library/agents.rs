@@ -6,7 +6,7 @@ use std::process::Command as Program;
 use std::thread;
 use std::time::Duration;
 
-use nvkit_agent::protocol::{Calls, Command, Frame, Greeting, Message, SOCKET_VARIABLE};
+use nvkit_agent::protocol::{Calls, Command, Frame, Greeting, Message, Request, SOCKET_VARIABLE};
 use nvkit_tests::frame::receive;
 use nvkit_trace::summary::Trace;
 use nvkit_trace::{Api, Options, Recorder};
@@ -62,11 +62,11 @@ fn a_later_agent_that_still_speaks_our_version_is_traced() {
         exchange_greetings(&socket, 1..=5);
         assert_eq!(
             receive_commands(&socket),
-            [Command::Start {
+            [Command::Start(Request {
                 stacks: true,
                 calls: Calls::All,
                 trigger: None
-            }]
+            })]
         );
         say_hello_and_end(&socket);
     });
@@ -122,7 +122,7 @@ fn an_agent_stands_by_during_the_delay_and_is_told_of_the_windows_end_beforehand
     trace(&options().duration(hour), |socket| {
         exchange_greetings(&socket, nvkit_agent::protocol::VERSIONS);
         let commands = [(); 3].map(|()| receive_commands(&socket).remove(0));
-        let [Command::Start { .. }, Command::Record, Command::Stop(after)] = commands else {
+        let [Command::Start(_), Command::Record, Command::Stop(after)] = commands else {
             panic!("{commands:?}");
         };
         assert!((hour / 2..hour).contains(&after));

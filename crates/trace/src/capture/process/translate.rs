@@ -377,7 +377,9 @@ impl Translator {
         sink: &mut impl Sink,
     ) -> Option<()> {
         let time = self.check(Some((time, time)))?.start;
-        self.window.contains(time).then_some(())?;
+        if !self.window.contains(time) {
+            return None;
+        }
         sink.take(Event::Sample(Sample {
             process: self.number,
             thread: self.thread_ids.here(thread),
