@@ -100,12 +100,15 @@ def training_copies():
 
 
 def training_allocations():
+    """The spare buffers keep its cost well above a tenth of the step on a fast host too."""
     import torch
 
     trainer = Trainer(1024, 32, 512)
 
     def step(_):
+        buffers = [torch.empty(1 << 23, device="cuda") for _ in range(40)]
         trainer.step()
+        buffers.clear()
         if not IS_FIXED:
             torch.cuda.empty_cache()  # training_allocations
 
@@ -164,7 +167,9 @@ class Decoder:
         state = self.embedding[self.token]
         for query, (keys, values), up, down in self.layers:
             heads = (state @ query).view(len(state), 16, 1, -1)
+            check(heads)
             attended = functional.scaled_dot_product_attention(heads, keys, values)
+            check(attended)
             state = functional.layer_norm(state + attended.view_as(state), state.shape[1:])
             check(state)
             state = state + functional.gelu(state @ up) @ down
@@ -185,7 +190,10 @@ def tokens_launches():
 
 
 def tokens_waits():
-    """It looks for NaNs twice in each layer."""
+    """It looks for NaNs four times in each layer.
+
+    The waits must dwarf the few percent that the power limit takes from a GPU that never idles.
+    """
     decoder = Decoder(4096, 192)
 
     def check(state):
