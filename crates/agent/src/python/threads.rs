@@ -20,6 +20,10 @@ const MOST_THREADS: usize = 256;
 /// Two copies of a tight loop are now and then torn in the same place.
 const COPIES: usize = 4;
 
+/// A frame that has returned stays in memory, so a torn copy can begin at it, and it looks the same
+/// each time. An innermost frame that is not seen to run takes this many copies.
+const COPIES_OF_A_STILL_FRAME: usize = 9;
+
 /// PyTorch's number for no backward pass.
 pub(super) const NO_PASS: i32 = -1;
 
@@ -126,8 +130,15 @@ impl Thread {
         };
         let mut frames = read().or_else(&mut read)?;
         if frames != copy.confirmed {
-            for _ in 1..COPIES {
-                keep_common(&mut frames, &read()?);
+            // The depth of the frame that was last seen to run.
+            let mut running = None;
+            for count in 1..COPIES_OF_A_STILL_FRAME {
+                if count >= COPIES && running == Some(frames.len()) {
+                    break;
+                }
+                if keep_common(&mut frames, &read()?) {
+                    running = Some(frames.len());
+                }
             }
             copy.confirmed.clone_from(&frames);
         }
@@ -136,13 +147,15 @@ impl Thread {
 }
 
 /// Keeps the outer frames that `later` has too, up to the first that has moved on in its code.
-fn keep_common(frames: &mut Vec<RawFrame>, later: &[RawFrame]) {
+/// Returns whether one has.
+fn keep_common(frames: &mut Vec<RawFrame>, later: &[RawFrame]) -> bool {
     let pairs = || frames.iter().rev().zip(later.iter().rev());
     let same = pairs()
         .take_while(|(first, second)| first == second)
         .count();
     let has_moved = pairs().nth(same).is_some_and(|it| it.0.code == it.1.code);
     frames.drain(..frames.len() - same - usize::from(has_moved));
+    has_moved
 }
 
 impl Interpreter {
