@@ -15,6 +15,21 @@ groups:
         annotations:
           summary: "NVML does not start on {{ $labels.instance }}; run nvkit doctor there"
 
+      - alert: GpuNoneOnNode
+        expr: nvkit_gpus == 0
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no GPU"
+
+      # Prometheus remembers the count, so a reboot that loses a GPU does not hide it.
+      - alert: GpuMissing
+        expr: 0 < nvkit_gpus < max_over_time(nvkit_gpus[7d])
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} GPUs, and had more within a week"
+
       - alert: GpuDown
         expr: nvkit_gpu_up == 0
         for: 15s
@@ -22,24 +37,34 @@ groups:
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} does not answer"
 
-      # The codes that are left out are most often a program's own fault.
-      - alert: GpuXid
-        expr: time() - nvkit_gpu_xid_last_seen_timestamp_seconds{xid!~"13|31|43|45"} < 600
+      # One rule for each action of the health verdict. nvkit_gpu_health_reason says why.
+      - alert: GpuProgramNeedsRestart
+        expr: nvkit_gpu_health_action{action="restart_program"} == 1
+        labels: {severity: info}
+        annotations:
+          summary: "A program on GPU {{ $labels.gpu }} of {{ $labels.instance }} needs a restart"
+
+      # This waits longer, since a GPU takes a while to join its fabric after a boot.
+      - alert: GpuNeedsReset
+        expr: nvkit_gpu_health_action{action="reset"} == 1
+        for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} has had Xid {{ $labels.xid }}"
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} needs a reset"
 
-      - alert: GpuMemoryError
-        expr: increase(nvkit_gpu_ecc_errors_total{kind="uncorrected"}[10m]) > 0
+      - alert: GpuNeedsReboot
+        expr: nvkit_gpu_health_action{action="reboot"} == 1
+        for: 15s
         labels: {severity: critical}
         annotations:
-          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} has had an uncorrected error"
+          summary: "{{ $labels.instance }} needs a reboot for GPU {{ $labels.gpu }}"
 
-      - alert: GpuMemoryRepair
-        expr: nvkit_gpu_row_remap_pending == 1 or nvkit_gpu_row_remap_failed == 1
-        labels: {severity: warning}
+      - alert: GpuNeedsService
+        expr: nvkit_gpu_health_action{action="service"} == 1
+        for: 15s
+        labels: {severity: critical}
         annotations:
-          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} needs a reset or a repair"
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} needs service"
 
       - alert: GpuSlowedDown
         expr: nvkit_gpu_throttled{reason=~".*_slowdown"} == 1

@@ -10,7 +10,7 @@ use nvkit_tests::traced::{nvkit, text};
 use nvkit_tests::wait::until;
 use nvkit_tests::workload::Workload;
 
-/// The exporter's longest cycle, from one reading of the energy counter to the next.
+/// The exporter's longest cycle, but for its hourly check of the infoROM.
 const SECONDS: u32 = 60;
 
 /// The seconds between scrapes.
@@ -38,13 +38,11 @@ fn main() {
 }
 
 fn queries() {
-    let [help, _] = text(
-        &nvkit()
-            .args(["query", "--help-query-gpu"])
-            .output()
-            .unwrap(),
-    );
-    let all = Vec::from_iter(help.lines().filter_map(|line| line.split(' ').next())).join(",");
+    // nvidia-smi's own, since it refuses those of a newer driver.
+    let help = Command::new("nvidia-smi").arg("--help-query-gpu").output();
+    let [help, _] = text(&help.unwrap());
+    let paragraphs = help.split("\n\n\"").skip(1);
+    let all = Vec::from_iter(paragraphs.filter_map(|it| it.split('"').next())).join(",");
     let usual = "index,name,utilization.gpu,memory.used,memory.total,temperature.gpu,power.draw";
     println!("| Fields | nvidia-smi, ms | nvkit, ms | Ratio | nvidia-smi / itself |");
     for (title, rounds, query) in [

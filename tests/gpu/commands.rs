@@ -1,12 +1,13 @@
-//! `nvkit query`, `serve` and `doctor` on a real GPU. It needs nvidia-smi.
+//! `nvkit query`, `serve`, `doctor` and the link on a real GPU. It needs nvidia-smi.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
 use nvkit_tests::read_only;
 use nvkit_tests::served::Exporter;
-use nvkit_tests::traced::{nvkit, text};
+use nvkit_tests::traced::{nvidia_smi_link, nvkit, text};
 use nvkit_tests::wait::until;
 use nvkit_tests::workload::Workload;
 
@@ -21,15 +22,36 @@ fn ours(arguments: &str) -> (i32, String) {
     run(nvkit(), &format!("query {arguments}"))
 }
 
-fn theirs(arguments: &str) -> (i32, String) {
-    // Nothing else of nvidia-smi is run, since it can change a GPU.
-    assert!(arguments.starts_with("--query-") || arguments.starts_with("--help-query-"));
-    run(Command::new("nvidia-smi"), arguments)
+fn linked(arguments: &str) -> (i32, String) {
+    let folder = nvidia_smi_link();
+    run(Command::new(folder.path().join("nvidia-smi")), arguments)
 }
 
-/// Every name and alias in nvidia-smi's own help.
-fn their_names(help: &str) -> Vec<String> {
-    let (_, help) = theirs(help);
+/// The real tool, which can change a GPU, and so is given no option but those of a query.
+fn nvidia_smi(arguments: &str) -> Command {
+    let queries = "--query-gpu --query-compute-apps --help-query-gpu --help-query-compute-apps \
+                   -L --list-gpus";
+    let modifiers = "--format -i --id -l --loop -lms --loop-ms -f";
+    let is_among = |options: &str, word: &str| {
+        (options.split(' ')).any(|option| word.split('=').next() == Some(option))
+    };
+    let mut words = arguments.split_whitespace();
+    assert!(is_among(queries, words.next().unwrap()), "{arguments}");
+    for word in words.filter(|word| word.starts_with('-') && *word != "-1") {
+        assert!(
+            is_among(queries, word) || is_among(modifiers, word),
+            "{word}"
+        );
+    }
+    Command::new("nvidia-smi")
+}
+
+fn theirs(arguments: &str) -> (i32, String) {
+    run(nvidia_smi(arguments), arguments)
+}
+
+/// Every name and alias in a help of nvidia-smi's layout.
+fn names_in((_, help): (i32, String)) -> Vec<String> {
     let lines = help
         .lines()
         .filter(|line| line.starts_with('"') && line.ends_with('"'));
@@ -57,6 +79,7 @@ fn tolerance(field: &str) -> Option<f64> {
         _ if field.starts_with("temperature") => Some(1.0),
         _ if field.starts_with("utilization") => Some(3.0),
         _ if field.starts_with("clocks_event_reasons_counters") => Some(0.0),
+        "bbx.time_run" | "gpu_uptime" => Some(0.0),
         _ => None,
     }
 }
@@ -72,6 +95,10 @@ fn parts(value: &str) -> Option<(f64, usize, &str)> {
 
 /// Whether ours is what nvidia-smi printed before or after it, or is near to that.
 fn agrees(field: &str, [before, own, after]: [&str; 3]) -> bool {
+    if field == "pcie.link.gen.hostmax" {
+        // NVML does not report it.
+        return own == "[N/A]";
+    }
     if field == "timestamp" {
         return before <= own && own <= after && own.len() == before.len();
     }
@@ -93,7 +120,8 @@ fn await_steady_clocks() {
     });
 }
 
-fn compare(subject: &str, names: &[String]) {
+fn compare(ours: fn(&str) -> (i32, String), subject: &str) {
+    let names = names_in(theirs(&format!("--help-{subject}")));
     for format in ["csv", "csv,nounits"] {
         let arguments = format!("--{subject}={} --format={format}", names.join(","));
         await_steady_clocks();
@@ -129,25 +157,83 @@ fn compare(subject: &str, names: &[String]) {
 #[test]
 #[ignore = "needs a GPU"]
 fn every_field_is_what_nvidia_smi_prints() {
-    let (_, help) = ours("--help-query-gpu");
-    let is_ours = |name: &String| help.split_whitespace().any(|own| own == name);
-    let (shared, lacking): (Vec<_>, Vec<_>) = their_names("--help-query-gpu")
-        .into_iter()
-        .partition(is_ours);
-    assert_eq!(lacking, ["pcie.link.gen.hostmax"]);
-    println!("{} fields", help.lines().count());
-    let mut own = help
-        .split_whitespace()
-        .filter(|it| *it != "or" && !it.starts_with('['));
-    assert_eq!(own.find(|own| shared.iter().all(|name| name != own)), None);
-    compare("query-gpu", &shared);
+    compare(ours, "query-gpu");
     under_load(|| {
-        compare("query-gpu", &shared);
-        compare(
-            "query-compute-apps",
-            &their_names("--help-query-compute-apps"),
-        );
+        for command in [ours, linked] {
+            compare(command, "query-gpu");
+            compare(command, "query-compute-apps");
+        }
     });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_links_help_has_every_name_and_a_field_that_is_not_the_drivers_has_no_error() {
+    for subject in ["query-gpu", "query-compute-apps"] {
+        let help = format!("--help-{subject}");
+        let (real, own) = (names_in(theirs(&help)), names_in(linked(&help)));
+        assert_eq!(real.iter().find(|name| !own.contains(name)), None);
+        for name in own.iter().filter(|name| !real.contains(name)) {
+            let (code, value) = linked(&format!("--{subject}={name} --format=csv,noheader -i 0"));
+            println!("{name}: {}", value.trim());
+            let is_error = value.starts_with('[') && value != "[N/A]\n";
+            assert!(code == 0 && !is_error, "{name}: {code}, {value}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_link_answers_and_fails_as_nvidia_smi_does() {
+    for case in [
+        "-L",
+        "--list-gpus",
+        "--query-gpu index,,name, --format noheader",
+        "--query-gpu=index --query-gpu=uuid --format=csv --format=noheader",
+        "--query-gpu= --format=csv",
+        "--query-gpu=uuid -i=0",
+        "--query-gpu=uuid --id 0,99",
+        "--query-gpu=uuid -i 99",
+        "--query-gpu=uuid -i -1",
+        "--query-gpu=uuid --id=",
+        "--query-gpu=index,nope",
+        "--query-compute-apps=PID",
+    ] {
+        assert_eq!(linked(case), theirs(case), "{case}");
+    }
+    // These messages are in our own words.
+    for case in [
+        "-L -i 0",
+        "-L --format=csv",
+        "--query-gpu=index --format=json",
+        "--query-gpu=index -l 0",
+        "--query-gpu=index -lms=0",
+        "--query-gpu=index --query-compute-apps=pid",
+        "--query-gpu=index -f /nowhere/file",
+    ] {
+        let [own, real] = [linked(case), theirs(case)].map(|(code, text)| (code, text.is_empty()));
+        assert_eq!(own, real, "{case}");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_link_loops_as_nvidia_smi_does() {
+    let folder = nvidia_smi_link();
+    for period in ["-lms=50", "-lms 50", "-lms", "--loop-ms=50", "-l=1"] {
+        let arguments = format!("--query-gpu=index,uuid --format=csv -i 0 {period}");
+        let link = Command::new(folder.path().join("nvidia-smi"));
+        let [own, real] = [link, nvidia_smi(&arguments)].map(|mut command| {
+            command.args(arguments.split(' ')).stdout(Stdio::piped());
+            let mut child = command.spawn().unwrap();
+            let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+            let first = Vec::from_iter(lines.take(3).map(Result::unwrap));
+            child.kill().unwrap();
+            child.wait().unwrap();
+            first
+        });
+        assert_eq!((own.len(), &own), (3, &real), "{period}");
+    }
 }
 
 #[test]
@@ -209,9 +295,7 @@ fn the_exporter_agrees_with_the_driver() {
         println!("{name}: {own}, against {expected}");
         assert!((own - expected).abs() <= slack);
     };
-    // The load starts after the driver's counter was read, so the estimate has to follow it.
     let joules = || gpu.total_energy_consumption().unwrap().joules();
-    let at_start = joules();
     under_load(|| {
         // A whole span of the rates must lie within the load.
         sleep(Duration::from_secs(8));
@@ -220,6 +304,9 @@ fn the_exporter_agrees_with_the_driver() {
             gpu.memory_info().unwrap(),
         );
         near("nvkit_gpu_up", 1.0, 0.0);
+        assert!(!exporter.scrape().unwrap().contains("health_reason"));
+        // The first action is "none".
+        near("nvkit_gpu_health_action", 1.0, 0.0);
         near("nvkit_gpu_power_watts", watts, 10.0);
         near("nvkit_gpu_memory_used_bytes", memory.used as f64, 0.0);
         near("nvkit_gpu_utilization_ratio", 1.0, 0.05);
@@ -230,17 +317,21 @@ fn the_exporter_agrees_with_the_driver() {
         assert!(value(&exporter, "nvkit_gpu_pcie_receive_bytes_per_second") > 1e9);
         assert!(value(&exporter, "nvkit_process_memory_used_bytes") > 1e8);
 
-        sleep(Duration::from_secs(7));
+        // Each new value was the driver's a moment ago.
         let energy = || value(&exporter, "nvkit_gpu_energy_joules_total");
-        let earlier = energy();
-        until("the next poll", || energy() != earlier);
-        let now = joules();
-        println!("{:.0} J since the exporter started", now - at_start);
-        near(
-            "nvkit_gpu_energy_joules_total",
-            now,
-            (now - at_start) * 0.05,
-        );
+        let first = energy();
+        until("a reading", || energy() != first);
+        for _ in 0..3 {
+            let (earlier, mut counts) = (energy(), vec![joules()]);
+            until("the next reading", || {
+                counts.push(joules());
+                energy() != earlier
+            });
+            let (own, most) = (energy(), joules());
+            let least = counts[counts.len().saturating_sub(20)];
+            println!("{own} J, where the driver had {least} to {most}");
+            assert!((least..=most).contains(&own));
+        }
     });
 }
 
@@ -265,15 +356,20 @@ fn the_doctor_finds_nothing_wrong_and_knows_cuda_without_a_gpu() {
 
 #[test]
 #[ignore = "needs a GPU"]
-fn the_doctor_knows_the_toolkits_stub() {
+fn the_toolkits_stub_is_skipped_and_the_doctor_warns_of_it() {
     let toolkit = std::env::var("CUDA_HOME").unwrap_or("/usr/local/cuda".into());
     let folder = tempfile::tempdir().unwrap();
     let stub = format!("{toolkit}/lib64/stubs/libnvidia-ml.so");
     std::os::unix::fs::symlink(stub, folder.path().join("libnvidia-ml.so.1")).unwrap();
-    let mut misled = nvkit();
-    misled.env("LD_LIBRARY_PATH", folder.path());
-    let (code, report) = run(misled, "doctor");
+    let misled = || {
+        let mut command = nvkit();
+        command.env("LD_LIBRARY_PATH", folder.path());
+        command
+    };
+    let query = "query --query-gpu=uuid";
+    assert_eq!(run(misled(), query), run(nvkit(), query));
+    let (code, report) = run(misled(), "doctor");
     println!("{report}");
     let words = Vec::from_iter(report.split_whitespace()).join(" ");
-    assert!(code == 1 && words.contains("is the CUDA toolkit's stub"));
+    assert!(code == 0 && words.contains("is the CUDA toolkit's stub"));
 }

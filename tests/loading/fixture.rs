@@ -21,9 +21,18 @@ fn setting(name: &core::ffi::CStr) -> i32 {
     }
 }
 
+/// A test changes the last byte in the file, for a copy that fails beside one that starts.
+static OWN_STATUS: [u8; 12] = *b"own status \0";
+
 #[unsafe(no_mangle)]
 extern "C" fn nvmlInit_v2() -> i32 {
-    setting(c"INIT_STATUS")
+    setting(c"INIT_STATUS") + i32::from(core::hint::black_box(&OWN_STATUS)[11])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn nvmlDeviceGetCount_v2(count: &mut u32) -> i32 {
+    *count = 0;
+    0
 }
 
 #[unsafe(no_mangle)]

@@ -2,6 +2,8 @@
 
 #![cfg(target_os = "linux")]
 
+mod repair;
+
 use nvkit_tests::child;
 use std::path::{Path, PathBuf};
 use std::process::Command;

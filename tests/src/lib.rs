@@ -38,6 +38,7 @@ pub mod workload;
 #[doc = include_str!("../../docs/activity.md")]
 #[doc = include_str!("../../docs/counters.md")]
 #[doc = include_str!("../../docs/cupti.md")]
+#[doc = include_str!("../../docs/health.md")]
 #[doc = include_str!("../../docs/migration.md")]
 #[doc = include_str!("../../docs/nvml.md")]
 #[doc = include_str!("../../docs/report.md")]

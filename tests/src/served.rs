@@ -108,7 +108,8 @@ impl Exporter {
         let address = address.expect("it says where it listens");
         let exporter = Self::new(process, address);
         until("a poll", || {
-            exporter.scrape().unwrap().contains("nvkit_gpu_up")
+            let page = exporter.scrape().unwrap();
+            page.contains("nvkit_gpu_up") || page.contains("\nnvkit_gpus 0\n")
         });
         exporter
     }

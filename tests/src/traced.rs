@@ -19,6 +19,15 @@ pub fn nvkit() -> Command {
     Command::new(named.or_else(bundled).unwrap_or_else(|| built("nvkit")))
 }
 
+/// A new folder that has only a link to the command, named `nvidia-smi`.
+#[cfg(unix)]
+pub fn nvidia_smi_link() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let command = std::fs::canonicalize(nvkit().get_program()).unwrap();
+    std::os::unix::fs::symlink(command, folder.path().join("nvidia-smi")).unwrap();
+    folder
+}
+
 /// A product of this workspace that cargo does not build for these tests by itself.
 pub fn built(path: &str) -> PathBuf {
     static BUILD: OnceLock<()> = OnceLock::new();

@@ -23,7 +23,7 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(cargo(root, simulated).arg(valgrind))?;
 
     let library = crate::drop_in::build(root, "dev")?;
-    let clients = "test --locked --test drop_in --test porting -- --ignored";
+    let clients = "test --locked --test drop_in --test nvidia_smi --test porting -- --ignored";
     shell::run(cargo(root, clients).env("NVKIT_TEST_DROP_IN", library))?;
 
     let mut tracer = cargo(root, "test --locked --test trace -- --ignored");

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use nvkit_sim::NvmlSim;
 use nvml::snapshot::Missing;
-use nvml::{Nvml, Status};
+use nvml::{HostFiles, Nvml, Status};
 
 use crate::render::terminal::escape;
 
@@ -32,6 +32,10 @@ pub(crate) enum StartError {
 impl Machine {
     pub(crate) fn init(&self) -> nvml::Result<Nvml> {
         self.sim.as_ref().map_or_else(Nvml::init, NvmlSim::init)
+    }
+
+    pub(crate) fn host_files(&self) -> HostFiles {
+        (self.sim.as_ref()).map_or_else(HostFiles::real, NvmlSim::host_files)
     }
 
     /// Starts a session and gives it to `first`, and waits for both no longer than `timeout`.
@@ -122,6 +126,8 @@ pub(crate) fn word(why: Missing) -> &'static str {
         Missing::Denied => "denied",
         Missing::Lost => "lost",
         Missing::Hung => "hung",
+        Missing::Asleep => "asleep",
+        Missing::Impossible => "impossible",
         _ => "error",
     }
 }

@@ -6,17 +6,17 @@ mod commands;
 mod machine;
 mod render;
 mod signals;
+mod sim;
 mod time;
 #[cfg(target_os = "linux")]
 mod traces;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use nvkit_sim::NvmlSim;
 
 use crate::commands::*;
-use crate::machine::Machine;
 use crate::render::output;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -72,18 +72,30 @@ enum Command {
 }
 
 fn main() {
-    let mut arguments = Vec::from_iter(std::env::args_os());
-    query::respell(&mut arguments);
-    let code = run(&Args::parse_from(arguments)).unwrap_or_else(|error| tell(&[error.to_string()]));
+    let arguments = Vec::from_iter(std::env::args_os());
+    let code = match arguments.split_first() {
+        Some((program, rest)) if nvidia_smi::is_named(program) => nvidia_smi::run(rest),
+        _ => run(&parse(arguments)).unwrap_or_else(|error| tell(&[error.to_string()])),
+    };
     // With no exit handlers: NVML's could wait for a thread that is stuck in the driver.
     nvkit_core::process::exit_now(code);
 }
 
+/// Exits if the arguments are wrong, or ask for help.
+fn parse(mut arguments: Vec<OsString>) -> Args {
+    query::respell(&mut arguments);
+    Args::try_parse_from(&arguments).unwrap_or_else(|error| {
+        let Some(option) = query::misplaced_option(&arguments) else {
+            error.exit()
+        };
+        let advice = format!("{option} is an option of `nvkit query`: write `query` before it");
+        Args::command().error(error.kind(), advice).exit()
+    })
+}
+
 /// Does what it can, and returns the exit code.
 fn run(args: &Args) -> Result<u8> {
-    let load = |file: &Option<PathBuf>| file.as_ref().map_or_else(NvmlSim::new, NvmlSim::from_file);
-    let sim = args.sim.as_ref().map(load).transpose()?;
-    let machine = Machine { sim };
+    let machine = sim::machine(args.sim.as_ref())?;
     match &args.command {
         None => Ok(tell(&overview::run(&machine)?)),
         Some(Command::Query(args)) => Ok(query::run(args, &machine)),

@@ -15,7 +15,7 @@ fn report() -> nvml::Result<()> {
     let nvml = Nvml::init()?;
     println!(
         "driver {}, NVML {}",
-        nvml.driver_version()?,
+        nvml.driver_version().optional()?.unwrap_or("n/a".into()),
         nvml.nvml_version()?
     );
     for index in 0..nvml.device_count()? {

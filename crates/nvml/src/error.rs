@@ -27,6 +27,23 @@ pub enum Error {
         call: CallError<Status>,
     },
 
+    /// A library's file was written to while this process had it loaded. Only a new process can
+    /// use it.
+    #[error("{} was overwritten while it was loaded; restart this program", library.display())]
+    #[non_exhaustive]
+    Overwritten {
+        /// The file.
+        library: Box<Path>,
+    },
+
+    /// NVML was not started, since that would wake the GPUs.
+    #[error("every GPU is asleep")]
+    #[non_exhaustive]
+    Asleep {
+        /// How many there are.
+        gpu_count: u32,
+    },
+
     /// A function returned an error.
     #[error(transparent)]
     Call(#[from] CallError<Status>),
@@ -116,6 +133,16 @@ impl Error {
     pub(crate) fn is(&self, status: Status) -> bool {
         self.status() == Some(status)
     }
+
+    /// Whether the name or the handle that a function was given stands for no device.
+    pub(crate) fn is_no_such_device(&self) -> bool {
+        self.is(Status::NotFound) || self.is(Status::InvalidArgument)
+    }
+
+    pub(crate) fn is_invalid_argument_of(&self, function: &str) -> bool {
+        matches!(self, Self::Call(call) if call.function == function)
+            && self.is(Status::InvalidArgument)
+    }
 }
 
 /// Why a CUDA ordinal cannot be matched to a device.
@@ -170,6 +197,16 @@ impl LibraryError for Error {
 pub(crate) trait Fallback<T> {
     /// Tries `other` if this way is unsupported.
     fn or_try(self, other: impl FnOnce() -> Result<T>) -> Result<T>;
+
+    /// As `or_try`, for a question. A driver can also have the newer function and fail in it, as
+    /// under WSL. Asking again changes nothing, which is not so of a setter.
+    fn or_ask(self, other: impl FnOnce() -> Result<T>) -> Result<T>;
+
+    /// As `or_try`, where `older` calls `function` again with an older version of its struct.
+    ///
+    /// Old drivers call a version that they lack an invalid argument, so that is tried again too.
+    /// An argument that really is wrong fails both times.
+    fn or_older_struct(self, function: &str, older: impl FnOnce() -> Result<T>) -> Result<T>;
 }
 
 impl<T> Fallback<T> for Result<T> {
@@ -188,5 +225,28 @@ impl<T> Fallback<T> for Result<T> {
             }
         }
         self.or_else(|first| retry(first, other))
+    }
+
+    #[inline]
+    fn or_ask(self, other: impl FnOnce() -> Result<T>) -> Result<T> {
+        #[cold]
+        fn retry<T>(first: Error, other: impl FnOnce() -> Result<T>) -> Result<T> {
+            match first.is(Status::Unknown) {
+                true => other().or(Err(first)),
+                false => Err(first).or_try(other),
+            }
+        }
+        self.or_else(|first| retry(first, other))
+    }
+
+    fn or_older_struct(self, function: &str, older: impl FnOnce() -> Result<T>) -> Result<T> {
+        match self {
+            Err(first) if first.is_invalid_argument_of(function) => match older() {
+                // The driver has dropped the older version, so it knew the newer one.
+                Err(second) if second.is(Status::ArgumentVersionMismatch) => Err(first),
+                second => second,
+            },
+            result => result.or_try(older),
+        }
     }
 }

@@ -17,8 +17,10 @@ pub use nvml_sys as sys;
 use crate::enclosure::Unit;
 pub use crate::error::check;
 use crate::ffi::convert::IntoRaw;
+use crate::library::Origin;
+pub use crate::library::files::Files;
 pub use crate::mig::lock::InstanceGuard;
-use crate::{Device, InitFlags, Nvml, Result};
+use crate::{Device, HostFiles, InitFlags, Nvml, Result};
 
 /// The session's function table.
 #[inline]
@@ -38,7 +40,7 @@ pub fn unit_handle(unit: &Unit) -> sys::nvmlUnit_t {
     unit.into_raw()
 }
 
-/// Starts a session on a function table of your own, as the simulator does.
+/// Starts a session on a function table of your own. Its host has no files.
 ///
 /// `keep_alive` is dropped after the session has shut down.
 ///
@@ -49,5 +51,24 @@ pub fn unit_handle(unit: &Unit) -> sys::nvmlUnit_t {
 /// must accept each other's handles.
 pub unsafe fn init(api: sys::Api, keep_alive: impl Send + Sync + 'static) -> Result<Nvml> {
     // SAFETY: the caller's promise.
-    unsafe { Nvml::start(api, InitFlags::empty(), None, Box::new(keep_alive)) }
+    unsafe { init_on(api, HostFiles::new(()), keep_alive) }
+}
+
+/// As [`init`], on a host of your own, as the simulator does.
+///
+/// # Safety
+///
+/// As for [`init`].
+pub unsafe fn init_on(
+    api: sys::Api,
+    host: HostFiles,
+    keep_alive: impl Send + Sync + 'static,
+) -> Result<Nvml> {
+    let origin = Origin {
+        path: None,
+        skipped: Vec::new(),
+        host,
+    };
+    // SAFETY: the caller's promise.
+    unsafe { Nvml::start(api, InitFlags::empty(), origin, Box::new(keep_alive)) }
 }

@@ -26,5 +26,5 @@ pub use crate::cupti::{Call, CuptiSim, SimExecutable, SimGraph};
 pub use crate::cupti::{record_cupti, record_cupti_stream};
 pub use crate::error::{Error, Result};
 pub use crate::nvml::{
-    Hang, Identifiers, ListQuirk, NvmlSim, SimGpu, capture, capture_with_notices,
+    Hang, Identifiers, ListQuirk, NvmlSim, Preset, SimGpu, capture, capture_with_notices,
 };

@@ -34,7 +34,9 @@ super::rows! {
     nvmlDeviceGetInforomVersion: c.gpu()?.info_rom_version(InfoRomObject::Ecc)? => "d, 1";
     nvmlDeviceGetInforomConfigurationChecksum: c.gpu()?.config_checksum()? => "d";
     nvmlDeviceValidateInforom: c.gpu()?.validate_info_rom()? => "d";
-    nvmlDeviceGetLastBBXFlushTime: c.gpu()?.last_black_box_flush()? => "d | x[0] * s, x[1] * us";
+    nvmlDeviceGetLastBBXFlushTime: c.gpu()?.last_black_box_flush()?
+        => "d | next(x[0] * u for u in (s, ms, us, 1) if x[0] * u < 10**11 * s) // us * us, \
+            x[1] * us";
     nvmlDeviceGetBBXTimeData_v1: c.gpu()?.lifetime_run_time()? => "d | timeRun * s";
     nvmlDeviceGetGpuUptime_v1: c.gpu()?.uptime()? => "d | uptime * s";
 

@@ -4,6 +4,7 @@ pub(crate) mod capture;
 #[cfg(target_os = "linux")]
 pub(crate) mod diff;
 pub(crate) mod doctor;
+pub(crate) mod nvidia_smi;
 pub(crate) mod overview;
 pub(crate) mod query;
 #[cfg(target_os = "linux")]

@@ -4,6 +4,7 @@
 pub(crate) mod diff;
 #[cfg(target_os = "linux")]
 pub(crate) mod flamegraph;
+pub(crate) mod health;
 pub(crate) mod output;
 pub(crate) mod prometheus;
 #[cfg(target_os = "linux")]

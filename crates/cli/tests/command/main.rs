@@ -1,6 +1,8 @@
 //! The `nvkit` binary, run as a user runs it.
 
 mod capture;
+#[cfg(target_os = "linux")]
+mod nvidia_smi;
 mod query;
 
 use std::fs;
@@ -100,6 +102,36 @@ fn colour_is_only_for_a_terminal_and_yields_to_no_color() {
         assert!(!piped.contains('\x1b'), "{piped:?}");
         assert_eq!(on_terminal(plain), piped);
         assert!(on_terminal(coloured).contains("\x1b["));
+    }
+}
+
+#[test]
+fn in_mpss_view_the_doctor_warns_and_checks_each_device() {
+    let (sim, lacking) = (
+        nvkit_sim::NvmlSim::with_gpus(2).unwrap(),
+        serde_json::json!({ "error": 3 }),
+    );
+    for function in ["DriverVersion", "CudaDriverVersion", "CudaDriverVersion_v2"] {
+        sim.set(&format!("nvmlSystemGet{function}"), &lacking)
+            .unwrap();
+    }
+    let capture = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&capture, sim.to_json().unwrap()).unwrap();
+    let mut doctor = nvkit();
+    doctor.env("NVML_MPS_DEVICE_ENUMERATION", "1");
+    doctor.arg(format!("--sim={}", capture.path().display()));
+    let output = doctor.arg("doctor").output().unwrap();
+    let [stdout, _] = text(&output);
+    for words in [
+        "warning  NVML",
+        "Unset NVML_MPS_DEVICE",
+        "ok       GPU 0",
+        "ok       GPU 1",
+    ] {
+        assert!(
+            output.status.success() && stdout.contains(words),
+            "{stdout}"
+        );
     }
 }
 

@@ -31,8 +31,32 @@ fn it_prints_what_the_manual_shows() {
 }
 
 #[test]
+fn an_option_of_query_points_to_it_when_the_command_is_left_out() {
+    let complaint = |arguments: &str| {
+        let output = nvkit().args(arguments.split(' ')).output().unwrap();
+        let [stdout, stderr] = text(&output);
+        assert_eq!((output.status.code(), &*stdout), (Some(2), ""));
+        stderr
+    };
+    for (arguments, option) in [
+        ("--query-gpu=name --format=csv", "--query-gpu"),
+        ("--sim --query-compute-apps pid", "--query-compute-apps"),
+        ("--help-query-gpu", "--help-query-gpu"),
+        ("-i 0 --query-gpu=name", "-i"),
+        ("-lms=100 --query-gpu=name", "-lms"),
+        ("-L", "-L"),
+    ] {
+        let (stderr, advice) = (complaint(arguments), "is an option of `nvkit query`");
+        assert!(stderr.contains(&format!("{option} {advice}")), "{stderr}");
+    }
+    for arguments in ["--nonsense", "serve -L", "query -L -i 0"] {
+        assert!(!complaint(arguments).contains("is an option of"));
+    }
+}
+
+#[test]
 fn a_loop_has_one_header_and_ends_quietly_with_its_reader() {
-    for period in ["-lms 1", "--loop-ms=1", "-l 0.001"] {
+    for period in ["-lms 1", "-lms=1", "-lms", "--loop-ms=1", "-l=0.001 -i=0"] {
         let (mut child, lines) = start(&format!("--query-gpu=index {period}"));
         let first = Vec::from_iter(lines.take(4).map(Result::unwrap));
         assert_eq!(first, ["index", "0", "0", "0"]);

@@ -57,6 +57,15 @@ fn matches(folder: &Path, pattern: &str) -> Vec<PathBuf> {
     found.into_iter().rev().map(|(_, path)| path).collect()
 }
 
+/// Where Linux's loader looks, of which it tells only the first that has a library.
+pub(super) fn of_loader() -> impl Iterator<Item = Folder> {
+    let chosen = trusted_variable("LD_LIBRARY_PATH").unwrap_or_default();
+    let multiarch = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let usual = [&multiarch, "/usr/lib64", "/usr/lib"].map(PathBuf::from);
+    let all = Vec::from_iter(std::env::split_paths(&chosen).chain(usual));
+    all.into_iter().filter_map(|root| Folder::new(root, ""))
+}
+
 /// The roots of the active Python environments: a virtual one, whether activated or only first
 /// on `PATH`, and conda's.
 pub fn python_environments() -> Vec<PathBuf> {

@@ -2,6 +2,7 @@
 
 mod folders;
 mod os;
+mod version;
 
 use std::ffi::{CStr, c_void};
 use std::fmt;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::folders::{Folder, python_environments};
 pub use self::os::loaded_files;
+pub use self::version::FileVersion;
 
 /// An open library. It is never unloaded, since NVIDIA's leave threads and exit handlers behind.
 #[derive(Debug)]
@@ -86,13 +88,7 @@ impl<'a> Search<'a> {
     /// another would hide their mistake.
     pub fn open(&self, path: Option<&Path>) -> Result<Library, LoadError> {
         let mut attempts = Vec::new();
-        let named = match path {
-            Some(path) => Some((path.to_owned(), "the given path")),
-            None => self
-                .variable
-                .and_then(|name| Some((trusted_variable(name)?, name))),
-        };
-        let (found, advice) = match named {
+        let (found, advice) = match self.named(path) {
             Some((path, source)) => {
                 let place = format!("{} ({source})", path.display());
                 let found = self.attempt(&path, place, &mut attempts);
@@ -110,6 +106,44 @@ impl<'a> Search<'a> {
                 advice,
             }))
         })
+    }
+
+    /// Opens each other copy in turn, for when `first`, which `open` gave, does not work.
+    ///
+    /// They are the file that has taken its place, if any. Then, unless the library was named, come
+    /// those that it hides on the loader's path, and those in `folders`.
+    pub fn open_others(
+        &self,
+        path: Option<&Path>,
+        first: &Library,
+    ) -> impl Iterator<Item = Library> + use<'_, 'a> {
+        let folders = self.named(path).is_none().then(|| {
+            let folders = folders::of_loader().chain(self.folders.iter().cloned());
+            folders.flat_map(|folder| folder.find(self.files))
+        });
+        let mut seen = vec![first.symbol(self.symbol)];
+        let paths = [first.path.clone()].into_iter();
+        paths
+            .chain(folders.into_iter().flatten())
+            .filter_map(move |path| {
+                let unique = FileVersion::of(&path).and_then(|file| file.unique_path());
+                let handle = os::open(unique.as_ref().unwrap_or(&path)).ok()?;
+                let mut library = self.identify(handle, &path).ok()?;
+                library.path = path;
+                let address = library.symbol(self.symbol);
+                (!seen.contains(&address)).then(|| seen.push(address))?;
+                Some(library)
+            })
+    }
+
+    /// The file that someone has chosen, and how they did.
+    fn named(&self, path: Option<&Path>) -> Option<(PathBuf, &'static str)> {
+        match path {
+            Some(path) => Some((path.to_owned(), "the given path")),
+            None => self
+                .variable
+                .and_then(|name| Some((trusted_variable(name)?, name))),
+        }
     }
 
     fn search(&self, attempts: &mut Vec<Attempt>) -> Option<Library> {

@@ -5,7 +5,10 @@
 
 use std::path::PathBuf;
 
-pub(super) use imp::{already_loaded, file_of, is_set_uid, open};
+pub(super) use imp::{already_loaded, file_id, file_of, is_set_uid, open};
+
+/// A device, and the number of a file on it.
+pub(super) type FileId = (u64, u64);
 
 /// The files that this process has mapped, libraries among them. Only Linux tells.
 pub fn loaded_files() -> Vec<PathBuf> {
@@ -79,6 +82,11 @@ mod imp {
         Some(OsStr::from_bytes(file.to_bytes()).into())
     }
 
+    pub(crate) fn file_id(file: &std::fs::Metadata) -> Option<super::FileId> {
+        use std::os::unix::fs::MetadataExt;
+        Some((file.dev(), file.ino()))
+    }
+
     /// Also true for set-gid programs and, on Linux, for those with file capabilities.
     pub(crate) fn is_set_uid() -> bool {
         #[cfg(target_os = "linux")]
@@ -119,6 +127,10 @@ mod imp {
     }
 
     pub(crate) fn file_of(_address: *const c_void) -> Option<PathBuf> {
+        None
+    }
+
+    pub(crate) fn file_id(_file: &std::fs::Metadata) -> Option<super::FileId> {
         None
     }
 

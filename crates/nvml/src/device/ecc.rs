@@ -71,7 +71,7 @@ impl Device {
     pub fn remapped_rows(&self) -> Result<RemappedRows> {
         let (api, handle) = (self.api(), self.handle());
         // SAFETY: the function writes one struct.
-        shape::get(|to| unsafe { call!(api, nvmlDeviceGetRemappedRows_v2(handle, to)) }).or_try(
+        shape::get(|to| unsafe { call!(api, nvmlDeviceGetRemappedRows_v2(handle, to)) }).or_ask(
             || {
                 let mut numbers = [0; 4];
                 let [a, b, c, d] = &mut numbers;

@@ -33,7 +33,8 @@ impl Device {
     /// # Ok::<(), nvml::Error>(())
     /// ```
     ///
-    /// A field that is newer than the driver is [unsupported](Error::is_unsupported).
+    /// A field that is newer than the driver is [unsupported](Error::is_unsupported). A MIG device
+    /// that has been destroyed fails with [`Status::InvalidArgument`], which is not.
     ///
     /// Calls `nvmlDeviceGetFieldValues`.
     pub fn field_value(&self, field: impl Into<Field>) -> Result<FieldValue> {
@@ -47,8 +48,8 @@ impl Device {
                 nvmlDeviceGetFieldValues(handle, 1, &mut request)
             )
         }
-        .map_err(|error| refusal(field, error))?;
-        answer(FUNCTION, field, request)
+        .and_then(|()| answer(FUNCTION, field, request))
+        .map_err(|error| self.refusal(field, error))
     }
 
     /// Reads several fields, each with a result of its own. It is no faster than one by one.
@@ -59,10 +60,22 @@ impl Device {
         fields: impl IntoIterator<Item = impl Into<Field>>,
     ) -> Result<Vec<Result<FieldValue>>> {
         let (api, handle) = (self.api(), self.handle());
+        let fields: Vec<Field> = fields.into_iter().map(Into::into).collect();
         // SAFETY: the function fills in as many structs as it is told of.
-        self.batch(FUNCTION, fields, |count, to| unsafe {
+        let answers = self.batch(FUNCTION, &fields, |count, to| unsafe {
             call!(api, nvmlDeviceGetFieldValues(handle, count, to))
-        })
+        });
+        let fields = fields.into_iter();
+        match answers {
+            // The whole call was refused, so only asking for each tells which the driver lacks.
+            Err(error) if self.lacks_field(&error) => {
+                Ok(fields.map(|field| self.field_value(field)).collect())
+            }
+            answers => Ok(fields
+                .zip(answers?)
+                .map(|(field, answer)| answer.map_err(|error| self.refusal(field, error)))
+                .collect()),
+        }
     }
 
     /// Reads a field that is a count or a code.
@@ -77,10 +90,9 @@ impl Device {
     fn batch(
         &self,
         function: &'static str,
-        fields: impl IntoIterator<Item = impl Into<Field>>,
+        fields: &[Field],
         call: impl FnOnce(i32, *mut nvmlFieldValue_t) -> Result<()>,
     ) -> Result<Vec<Result<FieldValue>>> {
-        let fields: Vec<Field> = fields.into_iter().map(Into::into).collect();
         let requests = fields.iter().map(|&field| self.request(field));
         let mut requests = requests.collect::<Result<Vec<_>>>()?;
         let count = requests.len().try_into().or(Err(Error::BadArgument {
@@ -91,9 +103,9 @@ impl Device {
         if count > 0 {
             call(count, requests.as_mut_ptr())?;
         }
-        let answers = fields.into_iter().zip(requests);
+        let answers = fields.iter().zip(requests);
         Ok(answers
-            .map(|(field, raw)| answer(function, field, raw))
+            .map(|(&field, raw)| answer(function, field, raw))
             .collect())
     }
 
@@ -115,6 +127,21 @@ impl Device {
             ..Default::default()
         })
     }
+
+    fn refusal(&self, field: Field, error: Error) -> Error {
+        if self.lacks_field(&error) {
+            return Error::UnknownField { field };
+        }
+        error
+    }
+
+    /// The driver has one status for a field that it lacks and for a handle that has died, as that
+    /// of a destroyed MIG device has. A question that takes only the handle tells them apart.
+    #[cold]
+    fn lacks_field(&self, error: &Error) -> bool {
+        error.is_invalid_argument_of(FUNCTION)
+            && !self.index().is_err_and(|error| error.is_no_such_device())
+    }
 }
 
 impl Control<'_, Device> {
@@ -126,10 +153,11 @@ impl Control<'_, Device> {
         fields: impl IntoIterator<Item = impl Into<Field>>,
     ) -> Result<Vec<Result<()>>> {
         let (api, handle) = (self.0.api(), self.0.handle());
+        let fields: Vec<Field> = fields.into_iter().map(Into::into).collect();
         // SAFETY: the function fills in as many structs as it is told of.
         let results = self
             .0
-            .batch("nvmlDeviceClearFieldValues", fields, |count, to| unsafe {
+            .batch("nvmlDeviceClearFieldValues", &fields, |count, to| unsafe {
                 call!(api, nvmlDeviceClearFieldValues(handle, count, to))
             })?;
         Ok(results.into_iter().map(|result| result.map(drop)).collect())
@@ -137,17 +165,6 @@ impl Control<'_, Device> {
 }
 
 fn answer(function: &'static str, field: Field, raw: nvmlFieldValue_t) -> Result<FieldValue> {
-    check(function, raw.nvmlReturn).map_err(|error| refusal(field, error))?;
+    check(function, raw.nvmlReturn)?;
     Ok(FieldValue::from_raw((field, raw)))
-}
-
-fn refusal(field: Field, error: Error) -> Error {
-    match error {
-        Error::Call(call)
-            if (call.function, call.status) == (FUNCTION, Status::InvalidArgument) =>
-        {
-            Error::UnknownField { field }
-        }
-        error => error,
-    }
 }

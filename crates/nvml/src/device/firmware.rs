@@ -21,7 +21,8 @@ methods! {
         fn config_checksum(&self) -> u32 = get nvmlDeviceGetInforomConfigurationChecksum(self);
         /// Reads the infoROM from flash, and fails if its checksums are wrong.
         fn validate_info_rom(&self) = run nvmlDeviceValidateInforom(self);
-        /// When the black box in the infoROM was last written.
+        /// When the black box in the infoROM was last written. It fails with
+        /// [`Status::NotReady`] if that has not happened since the driver started.
         fn last_black_box_flush(&self) -> BlackBoxFlush = pair nvmlDeviceGetLastBBXFlushTime(self);
         /// For how long a driver has run this GPU, over its whole life.
         fn lifetime_run_time(&self) -> Duration = get nvmlDeviceGetBBXTimeData_v1(self);
@@ -47,9 +48,23 @@ records! {
     /// A write of the black box, which keeps a GPU's history of faults.
     pub struct BlackBoxFlush from (start, duration): (u64, c_ulong) {
         /// When it began.
-        started: SystemTime = start.saturating_mul(1_000_000),
+        started: SystemTime = flush_micros(start),
         /// How long it took.
         duration: Duration = micros(duration),
+    }
+}
+
+/// The start of a flush, in microseconds since 1970.
+///
+/// NVIDIA gives it no unit, and `nvidia-smi` shows only that it is finer than seconds. The size of
+/// the number settles it: a date from 1974 to 5138 has a different range in each unit.
+fn flush_micros(start: u64) -> u64 {
+    const SECONDS_END: u64 = 100_000_000_000;
+    match start / SECONDS_END {
+        0 => start * 1_000_000,
+        1..1_000 => start * 1_000,
+        1_000..1_000_000 => start,
+        1_000_000.. => start / 1_000,
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finding a GPU.
 
 use std::hash::{Hash, Hasher};
+use std::ptr;
 
 use nvkit_core::text;
 
@@ -89,10 +90,6 @@ methods! {
         /// The GPU or MIG device whose [`uuid`](Device::uuid) this is.
         fn device_by_uuid(&self, uuid: impl AsRef<str>) -> Device
             = handle nvmlDeviceGetHandleByUUID(text::to_c("UUID", uuid.as_ref())?.as_ptr());
-        /// The device that has this UUID, in the 16 bytes that CUDA gives.
-        fn device_by_uuid_bytes(&self, uuid: [u8; 16]) -> Device
-            = handle nvmlDeviceGetHandleByUUIDV(std::ptr::from_ref(&binary(uuid)))
-            or handle nvmlDeviceGetHandleByUUID(text::to_c("UUID", &spelt(uuid))?.as_ptr());
         /// The GPU at a PCI address, such as `00000000:3B:00.0`.
         fn device_by_pci_bus_id(&self, bus_id: impl AsRef<str>) -> Device
             = handle nvmlDeviceGetHandleByPciBusId_v2(
@@ -107,6 +104,30 @@ impl Nvml {
         let count = shape::plausible("nvmlDeviceGetCount_v2", self.device_count()?)?;
         Ok((0..count).map(|i| self.device_by_index(i)).collect())
     }
+
+    /// The GPU or MIG device that has this UUID, in the 16 bytes that CUDA gives.
+    ///
+    /// Calls `nvmlDeviceGetHandleByUUIDV` or `nvmlDeviceGetHandleByUUID`.
+    pub fn device_by_uuid_bytes(&self, uuid: [u8; 16]) -> Result<Device> {
+        // SAFETY: the function reads one struct, and writes one handle.
+        let handle = shape::fill(ptr::null_mut(), |to| unsafe {
+            call!(self.api(), nvmlDeviceGetHandleByUUIDV(&binary(uuid), to))
+        });
+        handle
+            .map(|handle| Device::from_handle(self, handle))
+            .or_try(|| self.device_by_spelt_uuid(uuid))
+    }
+
+    /// The bytes do not say which kind of device they name, and the text must.
+    fn device_by_spelt_uuid(&self, uuid: [u8; 16]) -> Result<Device> {
+        // Any failure may be that of another GPU, which the driver met as it searched.
+        self.device_by_uuid(spelt("GPU", uuid)).or_else(|as_gpu| {
+            match self.device_by_uuid(spelt("MIG", uuid)) {
+                Err(error) if error.is_no_such_device() => Err(as_gpu),
+                as_mig => as_mig,
+            }
+        })
+    }
 }
 
 fn binary(bytes: [u8; 16]) -> nvmlUUID_t {
@@ -118,8 +139,8 @@ fn binary(bytes: [u8; 16]) -> nvmlUUID_t {
     uuid
 }
 
-fn spelt(bytes: [u8; 16]) -> String {
+fn spelt(prefix: &str, bytes: [u8; 16]) -> String {
     let digits = format!("{:032x}", u128::from_be_bytes(bytes));
     let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]);
-    format!("GPU-{}", groups.join("-"))
+    format!("{prefix}-{}", groups.join("-"))
 }

@@ -81,8 +81,11 @@ impl Device {
         let (api, handle) = (self.api(), self.handle());
         // SAFETY: each function writes one struct.
         let info: Option<_> = unsafe {
-            shape::get(|out| call!(api, nvmlDeviceGetMemoryInfo_v2(handle, out)))
-                .or_try(|| shape::get(|out| call!(api, nvmlDeviceGetMemoryInfo(handle, out))))?
+            let older = || shape::get(|out| call!(api, nvmlDeviceGetMemoryInfo(handle, out)));
+            match shape::get(|out| call!(api, nvmlDeviceGetMemoryInfo_v2(handle, out))) {
+                Err(error) if error.is(Status::InvalidArgument) => older(),
+                newer => newer.or_ask(older),
+            }?
         };
         info.ok_or(Error::NotAvailable {
             function: "nvmlDeviceGetMemoryInfo",

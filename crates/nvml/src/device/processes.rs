@@ -40,8 +40,8 @@ enums! {
 macro_rules! processes {
     ($device:ident, $v1:ident, $v2:ident, $v3:ident) => {
         processes!($device, $v2, nvmlProcessInfo_v2_t)
-            .or_try(|| processes!($device, $v3, nvmlProcessInfo_v2_t))
-            .or_try(|| processes!($device, $v1, nvmlProcessInfo_v1_t))
+            .or_ask(|| processes!($device, $v3, nvmlProcessInfo_v2_t))
+            .or_ask(|| processes!($device, $v1, nvmlProcessInfo_v1_t))
     };
     ($device:ident, $function:ident, $entry:ty) => {{
         type Words = [u64; size_of::<$entry>() / 8];

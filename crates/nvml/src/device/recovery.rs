@@ -2,6 +2,8 @@
 //!
 //! These name a GPU by its address, since a drained or removed one cannot be opened.
 
+use std::fmt;
+
 use crate::prelude::*;
 use crate::{FieldId, PciAddress};
 
@@ -12,6 +14,69 @@ impl Device {
     pub fn recovery_action(&self) -> Result<RecoveryAction> {
         let action = self.field_count(FieldId::GET_GPU_RECOVERY_ACTION)?;
         Ok(u32::try_from(action).unwrap_or(u32::MAX).into())
+    }
+}
+
+/// What puts a faulty GPU right. They are in order, and a later one also does an earlier one's job.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub enum HealthAction {
+    /// Nothing.
+    #[default]
+    None,
+    /// Restart the program that was using the GPU. The GPU itself is well.
+    RestartProgram,
+    /// Stop every program that has the GPU open, and reset it.
+    Reset,
+    /// Reboot the machine.
+    Reboot,
+    /// Have someone look at the machine. The board may need a repair or a replacement.
+    Service,
+}
+
+impl HealthAction {
+    /// Each of them, in order.
+    pub const ALL: &'static [Self] = &[
+        Self::None,
+        Self::RestartProgram,
+        Self::Reset,
+        Self::Reboot,
+        Self::Service,
+    ];
+
+    /// A name for a label or a log, such as `restart_program`.
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::None => ("none", "none"),
+            Self::RestartProgram => ("restart_program", "restart the program"),
+            Self::Reset => ("reset", "reset the GPU"),
+            Self::Reboot => ("reboot", "reboot the machine"),
+            Self::Service => ("service", "have the GPU serviced"),
+        }
+    }
+}
+
+impl fmt::Display for HealthAction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.words().1)
+    }
+}
+
+impl RecoveryAction {
+    /// The nearest of the few actions that a health verdict has.
+    pub fn health_action(self) -> HealthAction {
+        match self {
+            Self::None => HealthAction::None,
+            Self::DrainP2p => HealthAction::RestartProgram,
+            Self::GpuReset | Self::DrainAndReset | Self::BusReset => HealthAction::Reset,
+            Self::NodeReboot | Self::SystemReboot => HealthAction::Reboot,
+            Self::RecoverImexDomain | Self::Unrecognized(_) => HealthAction::Service,
+        }
     }
 }
 

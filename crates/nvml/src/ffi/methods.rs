@@ -5,7 +5,8 @@
 ///
 /// - `with STRUCT { FIELD: INPUT }`, the struct that `get`, `cast` or `send` passes;
 /// - `.FIELD`, the part of the answer to return;
-/// - `or` and another call, for drivers that lack the first.
+/// - `or` and another call, for drivers that lack the first. `or cast` is for those that have the
+///   function, and know only an older version of its struct.
 macro_rules! methods {
     ($(unsafe impl $owner:ty {$(
         $(#[$meta:meta])*
@@ -21,6 +22,7 @@ macro_rules! methods {
                 // SAFETY: the promise of whoever wrote `unsafe impl`.
                 unsafe {
                     methods!(@any $(
+                        $shape $function
                         methods!(@$shape ($this $function $inputs) ($($raw $fields)?) $($part)?)
                     ),+)
                 }
@@ -33,11 +35,23 @@ macro_rules! methods {
     };
     (@result) => { $crate::Result<()> };
     (@result $output:ty) => { $crate::Result<$output> };
-    (@any $first:expr $(, $other:expr)*) => {{
+    (
+        @any $first_shape:ident $first_function:ident $first:expr
+        $(, $shape:ident $function:ident $next:expr)*
+    ) => {{
         let result = $first;
-        $(let result = $crate::error::Fallback::or_try(result, || $other);)*
+        $(let result = methods!(@or $shape $function result $next);)*
         result
     }};
+    (@or cast $function:ident $result:ident $older:expr) => {
+        $crate::error::Fallback::or_older_struct($result, stringify!($function), || $older)
+    };
+    (@or get $function:ident $result:ident $other:expr) => {
+        $crate::error::Fallback::or_ask($result, || $other)
+    };
+    (@or $shape:ident $function:ident $result:ident $other:expr) => {
+        $crate::error::Fallback::or_try($result, || $other)
+    };
 
     (@run $call:tt ()) => { methods!(@call $call) };
     (@send $call:tt $struct:tt) => {

@@ -7,6 +7,8 @@ use nvml_sys::*;
 use crate::ffi::convert::FromRaw;
 
 /// A number from the driver, in the type that the driver gave it.
+///
+/// An integer that a driver has wrongly marked as a double is [`Unsigned`](Self::Unsigned).
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
@@ -39,10 +41,14 @@ impl Value {
     }
 
     /// The value as a count, if it is an integer and not negative.
+    ///
+    /// A floating-point zero is a count too, since that is what a count of zero becomes when the
+    /// driver leaves its type unset.
     pub fn to_u64(self) -> Option<u64> {
         match self {
             Self::Unsigned(value) => Some(value),
             Self::Signed(value) => value.try_into().ok(),
+            Self::Float(0.0) => Some(0),
             Self::Float(_) | Self::Unrecognized { .. } => None,
         }
     }
@@ -65,6 +71,14 @@ impl FromRaw<(nvmlValueType_t, nvmlValue_t)> for Value {
         // SAFETY: the union began zeroed, and any bits are a valid number.
         unsafe {
             match value_type {
+                // A driver that forgets to set the type leaves zero, which means a double, as R545
+                // does for the memory's temperature. The bits of an integer below 2^52 are a
+                // subnormal double, and nothing on a GPU measures less than 1e-307.
+                NVML_VALUE_TYPE_DOUBLE
+                    if raw.dVal.is_subnormal() && raw.dVal.is_sign_positive() =>
+                {
+                    Self::Unsigned(raw.ullVal)
+                }
                 NVML_VALUE_TYPE_DOUBLE => Self::Float(raw.dVal),
                 NVML_VALUE_TYPE_UNSIGNED_SHORT => Self::Unsigned(raw.usVal.into()),
                 NVML_VALUE_TYPE_UNSIGNED_INT => Self::Unsigned(raw.uiVal.into()),

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use nvkit_core::call;
 use nvml_sys::*;
 
-use super::{Numbering, search};
+use super::{HostFiles, Numbering, SkippedLibrary, search};
 use crate::error::Fallback;
 use crate::ffi::declare::flags;
 use crate::{Error, Result};
@@ -22,7 +22,7 @@ pub struct Nvml(Arc<Session>);
 
 struct Session {
     api: Api,
-    path: Option<PathBuf>,
+    origin: Origin,
     /// NVML counts starts and shutdowns for the whole process, so an extra shutdown would end
     /// someone else's session.
     running: bool,
@@ -30,11 +30,21 @@ struct Session {
     _keep_alive: AssertUnwindSafe<Box<dyn Send + Sync>>,
 }
 
+/// Where a session's library is from.
+pub(crate) struct Origin {
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) skipped: Vec<SkippedLibrary>,
+    pub(crate) host: HostFiles,
+}
+
 impl Nvml {
     /// Finds NVML and starts it.
     ///
     /// The library is the file that `NVKIT_NVML_LIBRARY` names, if that is set. Otherwise the
-    /// system's loader is asked, and then the usual install folders are searched.
+    /// system's loader is asked, and then the usual install folders are searched. A copy that does
+    /// not start, such as the CUDA toolkit's stub, is skipped for one that does.
+    ///
+    /// This wakes a laptop's GPU, which [`init_if_awake`](Self::init_if_awake) does not.
     ///
     /// Calls `nvmlInit_v2` or `nvmlInitWithFlags`.
     #[doc(alias = "nvmlInit")]
@@ -49,7 +59,17 @@ impl Nvml {
 
     /// The file that NVML was loaded from. A simulated session has none.
     pub fn library_path(&self) -> Option<&Path> {
-        self.0.path.as_deref()
+        self.0.origin.path.as_deref()
+    }
+
+    /// The copies of NVML that came before the one in use, and did not start.
+    pub fn skipped_libraries(&self) -> &[SkippedLibrary] {
+        &self.0.origin.skipped
+    }
+
+    /// What the operating system says of this session's machine.
+    pub fn host_files(&self) -> &HostFiles {
+        &self.0.origin.host
     }
 
     /// Gives up this handle, as dropping it would, but reports a failure to shut down.
@@ -68,7 +88,7 @@ impl Nvml {
     pub(crate) unsafe fn start(
         api: Api,
         flags: InitFlags,
-        path: Option<PathBuf>,
+        origin: Origin,
         keep_alive: Box<dyn Send + Sync>,
     ) -> Result<Self> {
         // SAFETY: these take no pointers, and NVML is thread-safe.
@@ -80,16 +100,16 @@ impl Nvml {
                 with_flags()
             }
         };
-        match (started, path) {
-            (Ok(()), path) => Ok(Self(Arc::new(Session {
+        match (started, &origin.path) {
+            (Ok(()), _) => Ok(Self(Arc::new(Session {
                 api,
-                path,
+                origin,
                 running: true,
                 field_numbering: OnceLock::new(),
                 _keep_alive: AssertUnwindSafe(keep_alive),
             }))),
             (Err(Error::Call(call)), Some(path)) => Err(Error::Init {
-                library: path.into(),
+                library: path.as_path().into(),
                 call,
             }),
             (Err(error), _) => Err(error),
@@ -121,7 +141,7 @@ impl Nvml {
 impl fmt::Debug for Nvml {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Nvml")
-            .field("library_path", &self.0.path)
+            .field("library_path", &self.0.origin.path)
             .finish_non_exhaustive()
     }
 }
@@ -179,11 +199,17 @@ impl Builder {
 
     /// Loads NVML and starts it.
     pub fn init(self) -> Result<Nvml> {
-        let library = search::open(self.path.as_deref())?;
-        // SAFETY: the library is NVML, and is never unloaded.
-        unsafe {
-            let api = Api::load(|name| library.symbol(name));
-            Nvml::start(api, self.flags, Some(library.path().into()), Box::new(()))
-        }
+        search::start_first(self.path.as_deref(), |library, skipped| {
+            let origin = Origin {
+                path: Some(library.path().into()),
+                skipped: skipped.into(),
+                host: HostFiles::real(),
+            };
+            // SAFETY: the library is NVML, and is never unloaded.
+            unsafe {
+                let api = Api::load(|name| library.symbol(name));
+                Nvml::start(api, self.flags, origin, Box::new(()))
+            }
+        })
     }
 }

@@ -79,9 +79,12 @@ impl Device {
         let (api, gpu, kind) = (self.api(), self.handle(), kind.into());
         // SAFETY: each function writes one struct, of the version that it is given.
         unsafe {
-            versioned(|to| call!(api, nvmlDeviceGetGpuInstanceProfileInfoV(gpu, kind, to))).or_try(
-                || shape::get(|to| call!(api, nvmlDeviceGetGpuInstanceProfileInfo(gpu, kind, to))),
-            )
+            let newer = versioned("nvmlDeviceGetGpuInstanceProfileInfoV", |to| {
+                call!(api, nvmlDeviceGetGpuInstanceProfileInfoV(gpu, kind, to))
+            });
+            newer.or_try(|| {
+                shape::get(|to| call!(api, nvmlDeviceGetGpuInstanceProfileInfo(gpu, kind, to)))
+            })
         }
     }
 
@@ -91,10 +94,12 @@ impl Device {
     pub fn gpu_instance_profile_by_id(&self, profile_id: u32) -> Result<GpuInstanceProfile> {
         let (api, gpu, id) = (self.api(), self.handle(), profile_id);
         // SAFETY: the function writes one struct, of the version that it is given.
-        versioned(|to| unsafe { call!(api, nvmlDeviceGetGpuInstanceProfileInfoByIdV(gpu, id, to)) })
+        versioned("nvmlDeviceGetGpuInstanceProfileInfoByIdV", |to| unsafe {
+            call!(api, nvmlDeviceGetGpuInstanceProfileInfoByIdV(gpu, id, to))
+        })
     }
 
-    /// Each profile that this GPU offers, whether MIG is on or not.
+    /// Each profile that this GPU offers. Old drivers list them only while MIG is on.
     pub fn gpu_instance_profiles(&self) -> Result<Vec<GpuInstanceProfile>> {
         every(|kind| self.gpu_instance_profile(kind.into()))
     }
@@ -201,9 +206,12 @@ impl GpuInstance {
         kind: ComputeInstanceKind,
     ) -> Result<ComputeInstanceProfile> {
         let (api, pinned, n) = (self.device.api(), self.pin()?, kind.into());
-        let gi = pinned.handle;
+        let (function, gi) = (
+            "nvmlGpuInstanceGetComputeInstanceProfileInfoV",
+            pinned.handle,
+        );
         // SAFETY: each function writes one struct, of the version that it is given.
-        let newer = versioned(|to| unsafe {
+        let newer = versioned(function, |to| unsafe {
             call!(
                 api,
                 nvmlGpuInstanceGetComputeInstanceProfileInfoV(gi, n, SHARED, to)

@@ -52,17 +52,27 @@ methods! {
 }
 
 impl Device {
-    /// Each MIG device of this GPU. There are none if MIG is off or unsupported.
+    /// Each MIG device of this GPU that opens. There are none if MIG is off or unsupported.
+    ///
+    /// It fails if there are some and none opens. [`mig_device_results`](Self::mig_device_results)
+    /// tells which were left out.
     pub fn mig_devices(&self) -> Result<Vec<Device>> {
-        let most = self.max_mig_device_count().optional()?.unwrap_or(0);
-        let mut devices = Vec::new();
-        for index in 0..shape::plausible("nvmlDeviceGetMaxMigDeviceCount", most)? {
-            match self.mig_device_by_index(index) {
-                Err(error) if error.is(Status::NotFound) || error.is_unsupported() => {}
-                device => devices.push(device?),
-            }
+        let results = self.mig_device_results()?;
+        match results.iter().any(Result::is_ok) {
+            true => Ok(results.into_iter().flatten().collect()),
+            false => results.into_iter().collect(),
         }
-        Ok(devices)
+    }
+
+    /// Each MIG device of this GPU, in order of index. One that fails hides no other.
+    pub fn mig_device_results(&self) -> Result<Vec<Result<Device>>> {
+        let most = self.max_mig_device_count().optional()?.unwrap_or(0);
+        let indices = 0..shape::plausible("nvmlDeviceGetMaxMigDeviceCount", most)?;
+        let is_empty = |error: &Error| error.is(Status::NotFound) || error.is_unsupported();
+        let places = indices.map(|index| self.mig_device_by_index(index));
+        Ok(Vec::from_iter(
+            places.filter(|it| !it.as_ref().is_err_and(is_empty)),
+        ))
     }
 
     /// The MIG device that has these two ids.

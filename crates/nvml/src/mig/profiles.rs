@@ -190,9 +190,13 @@ impl Versioned for ComputeInstanceProfile {
 
 /// Reads the third version where there is one. Driver 580 leaves the name out of that, and has it
 /// in the second.
-pub(super) fn versioned<T: Versioned>(call: impl Fn(*mut T::Second) -> Result<()>) -> Result<T> {
+pub(super) fn versioned<T: Versioned>(
+    function: &str,
+    call: impl Fn(*mut T::Second) -> Result<()>,
+) -> Result<T> {
     let second = || shape::get::<T::Second, T>(&call);
-    let mut profile = shape::get::<T::Third, T>(|to| call(to.cast())).or_try(second)?;
+    let third = shape::get::<T::Third, T>(|to| call(to.cast()));
+    let mut profile = third.or_older_struct(function, second)?;
     if profile.name_mut().as_deref() == Some("") {
         *profile.name_mut() = second()
             .optional()?

@@ -55,7 +55,8 @@ methods! {
                 bwMode: u32::from(mode.unwrap_or(0)),
             };
         /// Sets for how long a link idles before it sleeps, or the default for `None`. The unit
-        /// is in the field `NVLINK_GET_POWER_THRESHOLD_UNITS`.
+        /// is in the field `NVLINK_GET_POWER_THRESHOLD_UNITS`, and is 100 µs on a driver that
+        /// lacks that field.
         fn set_nvlink_low_power_threshold(&self, threshold: Option<u32>)
             = send nvmlDeviceSetNvLinkDeviceLowPowerThreshold(self.0)
             with nvmlNvLinkPowerThres_t {

@@ -7,6 +7,7 @@ use crate::{Result, Status};
 /// semicolon may come:
 ///
 /// - `, needs FLAGS`, for a reading that looks at earlier ones in the snapshot;
+/// - `, valid TEST`, which tells whether a GPU could have the value;
 /// - `=> |VALUE| [NUMBERS => DESCRIPTION,]`, with an entry for each series.
 macro_rules! metrics {
     (
@@ -15,6 +16,7 @@ macro_rules! metrics {
             $(#[doc = $doc:literal])+
             $flag:ident = $bit:literal, $field:ident: $ty:ty = $read:expr
                 $(, needs $($needs:ident)|+)?
+                $(, valid $valid:expr)?
                 $(=> |$it:ident| [$($numbers:expr => $description:expr),+ $(,)?])?;
         )+})+
         PCIE_RATES => |$rates:ident| [$($rate:expr => $rate_description:expr,)+];
@@ -164,11 +166,19 @@ macro_rules! metrics {
                     let $snapshot = &*self;
                     let read = $read;
                     let is_deprecated = IntoReading::is_deprecated(&read);
-                    self.$field = IntoReading::into_reading(read);
+                    let read = IntoReading::into_reading(read);
+                    $(let read = possible::only(read, $valid);)?
+                    self.$field = read;
                     if let Err(why) = self.$field {
                         self.deprecated |= u128::from(is_deprecated) << $bit;
                         note(Metrics::$flag, why);
                     }
+                })+)+
+            }
+
+            pub(super) fn for_each_missing(&self, mut each: impl FnMut(Metrics, Missing)) {
+                $($(if let Err(why) = self.$field {
+                    each(Metrics::$flag, why);
                 })+)+
             }
 

@@ -19,25 +19,29 @@
 //!
 //! A [`Sampler`] reads when you ask it to. A [`Monitor`] reads in the background, for a program
 //! that runs for months: it also starts NVML again, and counts Xid errors. [`Series`] gives the
-//! readings of either as plain numbers with names.
+//! readings of either as plain numbers with names, and [`Health`] is the verdict on them.
 
 mod composite;
 mod declare;
 mod description;
 mod extra;
+mod health;
 mod metrics;
 mod monitor;
 mod options;
 mod pace;
+mod possible;
 mod rates;
 mod reader;
 mod reading;
 mod sampler;
 mod series;
+mod sleep;
 mod worker;
 
 pub use self::composite::*;
 pub use self::description::{Label, Naming, SeriesUnit};
+pub use self::health::{Health, HealthReason};
 pub use self::metrics::{Metrics, Series, Snapshot};
 pub use self::monitor::*;
 pub use self::reading::{Missing, Reading};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::metrics::Metrics;
+use super::sleep::Schedules;
 use crate::gpm::GpmMetric;
 
 /// Far more than a machine holds, and each would get a thread.
@@ -19,6 +20,8 @@ pub(super) struct Options {
     pub(super) average_window: Duration,
     /// The time between polls, if they are a monitor's.
     pub(super) period: Option<Duration>,
+    /// It is `None` if polls may wake a GPU.
+    pub(super) sleep: Option<Schedules>,
 }
 
 impl Options {
@@ -32,10 +35,13 @@ impl Options {
                 // That is how often the driver samples utilisation.
                 (Metrics::AVERAGES, Duration::from_millis(200)),
                 (Metrics::SETTINGS, Duration::from_secs(5)),
+                (Metrics::FAULTS, Duration::from_secs(5)),
                 (Metrics::HEALTH, Duration::from_secs(30)),
+                (Metrics::SELF_TESTS, Duration::from_secs(3600)),
             ],
             average_window: Duration::from_secs(1),
             period: None,
+            sleep: None,
         }
     }
 }

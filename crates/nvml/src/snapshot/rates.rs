@@ -5,15 +5,20 @@ use std::time::Instant;
 
 use super::composite::PcieRates;
 use super::metrics::Snapshot;
+use super::possible;
 use super::reading::{Missing, Reading};
-use crate::FieldId;
 use crate::gpm::{GpmMetric, GpmSampler};
 use crate::prelude::*;
+use crate::{FieldId, PcieUtilCounter};
 
 const GPM_PCIE: [GpmMetric; 2] = [GpmMetric::PCIE_TX_PER_SEC, GpmMetric::PCIE_RX_PER_SEC];
 
 /// The shortest span for the counters, since reading them takes 0.3 ms.
 const MIN_SPAN: Duration = Duration::from_millis(10);
+
+/// For how long the driver's own measurement blocks, in each direction.
+const MEASURING_TIME: Duration = Duration::from_millis(20);
+const MEASURING_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct Rates {
@@ -22,6 +27,7 @@ pub(super) struct Rates {
     lacks_gpm_pcie: bool,
     counters: Option<Counters>,
     lacks_counters: bool,
+    measured: Option<Instant>,
 }
 
 impl Rates {
@@ -50,13 +56,34 @@ impl Rates {
         let has_gpm_pcie = self.gpm.is_some() && !self.lacks_gpm_pcie;
         if wants_pcie
             && !has_gpm_pcie
-            && !self.lacks_counters
-            && let Some(rates) = self.update_counters(device).transpose()
+            && let Some(rates) = self.without_gpm(device).transpose()
         {
-            self.lacks_counters = rates == Err(Missing::Unsupported);
             snapshot.pcie_rates = rates;
         }
+        let is_possible =
+            |it: &PcieRates| it.sent.max(it.received) < possible::MOST_PCIE_BYTES_A_SECOND;
+        snapshot.pcie_rates = possible::only(snapshot.pcie_rates, is_possible);
         snapshot.pcie_rates == Err(Missing::Lost)
+    }
+
+    /// New rates, or `None` if it is too soon for any.
+    fn without_gpm(&mut self, device: &Device) -> Reading<Option<PcieRates>> {
+        if !self.lacks_counters {
+            match self.update_counters(device) {
+                rates @ (Ok(_) | Err(Missing::Pending | Missing::Lost)) => return rates,
+                Err(_) => self.lacks_counters = true,
+            }
+        }
+        if (self.measured).is_some_and(|time| time.elapsed() < MEASURING_INTERVAL) {
+            return Ok(None);
+        }
+        self.measured = Some(Instant::now());
+        let rate = |way| device.pcie_throughput(way).map(|it| u64::from(it.0) * 1000);
+        Ok(Some(PcieRates {
+            sent: rate(PcieUtilCounter::Send)?,
+            received: rate(PcieUtilCounter::Receive)?,
+            interval: MEASURING_TIME,
+        }))
     }
 
     fn update_gpm(&mut self, device: &Device, to: &mut Snapshot, wants_pcie: bool) -> Reading<()> {
@@ -78,7 +105,8 @@ impl Rates {
         let Some(report) = sampler.try_sample()? else {
             return Ok(());
         };
-        let mut values = report.readings.into_iter().map(|each| Ok(each.value?));
+        let readings = report.readings.into_iter();
+        let mut values = readings.map(|each| possible::gpm(each.value, &each.unit));
         for ((_, value), new) in to.gpm.iter_mut().zip(&mut values) {
             *value = new;
         }

@@ -10,6 +10,7 @@ use super::options::Options;
 use super::pace::Pace;
 use super::rates::Rates;
 use super::reading::{Missing, Reading};
+use super::sleep::SleepWatch;
 use crate::prelude::*;
 
 /// For how long "unsupported" is believed. Turning MIG or ECC on or off changes it.
@@ -37,6 +38,10 @@ pub(super) struct Reader<T> {
     pub(super) latest: Snapshot,
     /// What the last poll asked the driver for.
     pub(super) fresh: Metrics,
+    /// How often a device has been opened, which each time may be another.
+    pub(super) openings: u64,
+    /// It is `None` until the first poll has looked for it.
+    sleep: Option<Option<SleepWatch>>,
     extra: Option<Extra<T>>,
     latest_extra: Reading<T>,
     open: Option<Open>,
@@ -52,6 +57,8 @@ struct Open {
     pace: Option<Pace>,
     known_constants: Metrics,
     unsupported: Metrics,
+    /// What had an impossible value, and is read again without waiting for its interval.
+    doubted: Metrics,
     retry: Timer,
     /// One for each of the intervals.
     timers: Vec<Timer>,
@@ -83,6 +90,8 @@ impl<T> Reader<T> {
             fresh: Metrics::empty(),
             source,
             options,
+            openings: 0,
+            sleep: None,
             extra,
             latest_extra: Err(Missing::NotRequested),
             open: None,
@@ -92,13 +101,69 @@ impl<T> Reader<T> {
     pub(super) fn read(&mut self, pass: Pass) {
         self.latest.time = SystemTime::now();
         self.fresh = Metrics::empty();
-        self.latest.status = self.update(pass);
+        self.latest.status = match self.must_leave_alone() {
+            true => Err(Missing::Asleep),
+            false => self.update(pass),
+        };
         if let Err(why) = self.latest.status {
-            self.open = None;
-            self.extra.iter_mut().for_each(Extra::forget);
-            self.latest.fail(self.options.metrics, why);
-            self.latest_extra = Err(why);
+            self.close(why);
         }
+    }
+
+    fn close(&mut self, why: Missing) {
+        self.open = None;
+        self.extra.iter_mut().for_each(Extra::forget);
+        self.latest.fail(self.options.metrics, why);
+        self.latest_extra = Err(why);
+    }
+
+    pub(super) fn sleep_watch(&self) -> Option<&SleepWatch> {
+        self.sleep.as_ref()?.as_ref()
+    }
+
+    fn must_leave_alone(&mut self) -> bool {
+        let Some(schedules) = &self.options.sleep else {
+            return false;
+        };
+        let watch = self.sleep.get_or_insert_with(|| match &self.source {
+            Source::Index(nvml, index) => schedules.by_index(nvml, *index),
+            Source::Device(_) => None,
+        });
+        watch.as_ref().is_some_and(SleepWatch::must_leave_alone)
+    }
+
+    /// Whether another GPU has taken the index. A monitor then reads that one, and the thread of
+    /// the old GPU's new index reads the old one.
+    fn is_renumbered(&self) -> bool {
+        let (Source::Index(nvml, index), Some(open)) = (&self.source, &self.open) else {
+            return false;
+        };
+        nvml.device_by_index(*index)
+            .is_ok_and(|now| match (now.uuid(), &self.latest.uuid) {
+                (Ok(new), Ok(old)) => new != *old || now != open.device,
+                _ => now != open.device,
+            })
+    }
+
+    fn open(&mut self) -> Reading<Open> {
+        let options = &self.options;
+        let device = match &self.source {
+            Source::Index(nvml, index) => nvml.device_by_index(*index)?,
+            Source::Device(device) => device.clone(),
+        };
+        self.openings += 1;
+        self.sleep = options.sleep.as_ref().map(|all| all.of_device(&device));
+        Ok(Open {
+            device,
+            state: State::new(options.average_window, &options.instance_gpm),
+            rates: Rates::default(),
+            pace: options.period.map(Pace::new),
+            known_constants: Metrics::empty(),
+            unsupported: Metrics::empty(),
+            doubted: Metrics::empty(),
+            retry: Timer::default(),
+            timers: vec![Timer::default(); options.intervals.len()],
+        })
     }
 
     /// `None` unless the last poll reached it.
@@ -113,25 +178,17 @@ impl<T> Reader<T> {
     }
 
     fn update(&mut self, pass: Pass) -> Result<(), Missing> {
-        let Self {
-            options, latest, ..
-        } = self;
+        if self.options.period.is_some() && self.is_renumbered() {
+            self.close(Missing::Pending);
+        }
         let open = match &mut self.open {
             Some(open) => open,
-            closed => closed.insert(Open {
-                device: match &self.source {
-                    Source::Index(nvml, index) => nvml.device_by_index(*index)?,
-                    Source::Device(device) => device.clone(),
-                },
-                state: State::new(options.average_window, &options.instance_gpm),
-                rates: Rates::default(),
-                pace: options.period.map(Pace::new),
-                known_constants: Metrics::empty(),
-                unsupported: Metrics::empty(),
-                retry: Timer::default(),
-                timers: vec![Timer::default(); options.intervals.len()],
-            }),
+            None => {
+                let open = self.open()?;
+                self.open.insert(open)
+            }
         };
+        let (options, latest) = (&self.options, &mut self.latest);
 
         let due = open.due(options, pass);
         self.fresh = due;
@@ -142,8 +199,12 @@ impl<T> Reader<T> {
         latest.read(due, &open.device, &mut open.state, |metric, why| {
             missing |= metric;
             is_lost |= why == Missing::Lost;
-            if why == Missing::Unsupported {
-                open.unsupported |= metric;
+            match why {
+                Missing::Impossible if !Metrics::CONSTANTS.contains(metric) => {
+                    open.doubted |= metric
+                }
+                Missing::Unsupported | Missing::Impossible => open.unsupported |= metric,
+                _ => {}
             }
         });
         open.known_constants |= (due & Metrics::CONSTANTS) - missing;
@@ -162,6 +223,9 @@ impl<T> Reader<T> {
         if is_lost {
             constants.inspect(|earlier| latest.keep_constants_of(earlier));
             return Err(Missing::Lost);
+        }
+        if let Some(Some(watch)) = &self.sleep {
+            watch.after_poll(&open.device);
         }
         Ok(())
     }
@@ -182,9 +246,10 @@ impl Open {
         }
         for (timer, &(metrics, interval)) in self.timers.iter_mut().zip(&options.intervals) {
             if !timer.fires(now, interval) && pass == Pass::Due {
-                due -= metrics;
+                due -= metrics - self.doubted;
             }
         }
+        self.doubted = Metrics::empty();
         due.set(
             Metrics::PCIE_RATES,
             due.contains(Metrics::PCIE_RATES) && self.state.are_rates_due,

@@ -61,6 +61,12 @@ pub enum Missing {
         #[cfg_attr(feature = "serde", serde(skip_deserializing, default = "some_problem"))]
         problem: &'static str,
     },
+    /// The driver gave a value that no GPU could have.
+    #[error("the driver gave an impossible value")]
+    Impossible,
+    /// The GPU is asleep, or is idle and is being left alone so that it can fall asleep.
+    #[error("the GPU is asleep")]
+    Asleep,
 }
 
 fn some_function() -> &'static str {

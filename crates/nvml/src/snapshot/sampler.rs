@@ -160,6 +160,15 @@ impl<T> SamplerBuilder<T> {
         self
     }
 
+    /// Whether to leave a laptop's GPU asleep, and to stop reading an idle one for a while so that
+    /// it can fall asleep. Its readings are then [`Missing::Asleep`](super::Missing::Asleep).
+    ///
+    /// By default a sampler's polls wake it. A [monitor](Self::monitor) has a setting of its own.
+    pub fn let_sleep(mut self, lets: bool) -> Self {
+        self.options.sleep = lets.then(Default::default);
+        self
+    }
+
     /// Samples every GPU that there is now. One that is lost is looked for again on each poll.
     pub fn all_gpus(self, nvml: &Nvml) -> Result<Sampler<T>> {
         let count = nvml.device_count()?;

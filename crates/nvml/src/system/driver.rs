@@ -15,10 +15,6 @@ methods! {
         /// The version of the NVML library, such as "13.580.178.04".
         #[doc(alias = "sys_nvml_version")]
         fn nvml_version(&self) -> String = text nvmlSystemGetNVMLVersion();
-        /// The CUDA release that the driver belongs to.
-        #[doc(alias = "sys_cuda_driver_version")]
-        fn cuda_driver_version(&self) -> CudaVersion
-            = get nvmlSystemGetCudaDriverVersion_v2() or get nvmlSystemGetCudaDriverVersion();
         /// The command that a process was started as. The process chooses this text, so escape it
         /// before it reaches a terminal.
         #[doc(alias = "sys_process_name")]
@@ -32,6 +28,28 @@ methods! {
 }
 
 impl Nvml {
+    /// The CUDA release that the driver belongs to.
+    ///
+    /// Calls `nvmlSystemGetCudaDriverVersion_v2` or `nvmlSystemGetCudaDriverVersion`.
+    #[doc(alias = "sys_cuda_driver_version")]
+    pub fn cuda_driver_version(&self) -> Result<CudaVersion> {
+        // A container that only monitors is given no libcuda, which the newer function asks.
+        let without_libcuda = |version: Result<_>| match version {
+            Err(Error::Call(call)) if call.status == Status::LibraryNotFound => {
+                let function = call.function;
+                Err(Error::NotAvailable { function })
+            }
+            version => version,
+        };
+        let api = self.api();
+        // SAFETY: each function writes one integer.
+        unsafe {
+            let newer = shape::get(|to| call!(api, nvmlSystemGetCudaDriverVersion_v2(to)));
+            let older = || shape::get(|to| call!(api, nvmlSystemGetCudaDriverVersion(to)));
+            without_libcuda(newer).or_ask(|| without_libcuda(older()))
+        }
+    }
+
     /// The branch that the driver was built from, such as "r582_73". It need not match the version.
     ///
     /// Calls `nvmlSystemGetDriverBranch`.

@@ -155,7 +155,7 @@ fn whole(gpus: Vec<Device>) -> Result<Vec<Device>> {
 
 fn found(device: Result<Device>) -> Result<Option<Device>> {
     match device {
-        Err(error) if error.is(Status::NotFound) || error.is(Status::InvalidArgument) => Ok(None),
+        Err(error) if error.is_no_such_device() => Ok(None),
         device => device.map(Some),
     }
 }

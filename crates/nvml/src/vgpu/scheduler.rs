@@ -14,16 +14,6 @@ methods! {
         /// What the scheduler can be set to.
         fn vgpu_scheduler_capabilities(&self) -> SchedulerCapabilities
             = get nvmlDeviceGetVgpuSchedulerCapabilities(self);
-        /// What an engine's scheduler is set to.
-        fn vgpu_scheduler_state(&self, engine: SchedulerEngine) -> SchedulerState
-            = get nvmlDeviceGetVgpuSchedulerState_v2(self)
-            with nvmlVgpuSchedulerStateInfo_v2_t { engineId: engine }
-            or get nvmlDeviceGetVgpuSchedulerState(graphics_only(self, engine)?);
-        /// An engine's latest 200 turns. Five calls a second miss none.
-        fn vgpu_scheduler_log(&self, engine: SchedulerEngine) -> SchedulerLog
-            = get nvmlDeviceGetVgpuSchedulerLog_v2(self)
-            with nvmlVgpuSchedulerLogInfo_v2_t { engineId: engine }
-            or get nvmlDeviceGetVgpuSchedulerLog(graphics_only(self, engine)?);
     }
 
     unsafe impl GpuInstance {
@@ -48,7 +38,7 @@ methods! {
             or send nvmlDeviceSetVgpuSchedulerState(graphics_only(self.0, engine)?)
             with nvmlVgpuSchedulerSetState_t {
                 schedulerPolicy: settings.policy,
-                enableARRMode: NVML_VGPU_SCHEDULER_ARR_ENABLE,
+                enableARRMode: arr_enable(self.nvml())?,
                 schedulerParams: settings,
             };
     }
@@ -67,6 +57,87 @@ methods! {
                 schedulerParams: settings,
             };
     }
+}
+
+impl Device {
+    /// What an engine's scheduler is set to.
+    ///
+    /// Calls `nvmlDeviceGetVgpuSchedulerState_v2` or `nvmlDeviceGetVgpuSchedulerState`.
+    pub fn vgpu_scheduler_state(&self, engine: SchedulerEngine) -> Result<SchedulerState> {
+        let query = nvmlVgpuSchedulerStateInfo_v2_t {
+            engineId: engine.into(),
+            ..Default::default()
+        };
+        // SAFETY: the function fills in one struct.
+        let newer = shape::fill(query, |to| unsafe {
+            call!(
+                self.api(),
+                nvmlDeviceGetVgpuSchedulerState_v2(self.handle(), to)
+            )
+        });
+        newer.map(FromRaw::from_raw).or_try(|| {
+            let handle = graphics_only(self, engine)?.handle();
+            // SAFETY: as above.
+            let mut raw: nvmlVgpuSchedulerGetState_t = shape::get(|to| unsafe {
+                call!(self.api(), nvmlDeviceGetVgpuSchedulerState(handle, to))
+            })?;
+            raw.arrMode = arr_mode(self.nvml(), raw.arrMode)?;
+            Ok(FromRaw::from_raw(raw))
+        })
+    }
+
+    /// An engine's latest 200 turns. Five calls a second miss none.
+    ///
+    /// Calls `nvmlDeviceGetVgpuSchedulerLog_v2` or `nvmlDeviceGetVgpuSchedulerLog`.
+    pub fn vgpu_scheduler_log(&self, engine: SchedulerEngine) -> Result<SchedulerLog> {
+        let query = nvmlVgpuSchedulerLogInfo_v2_t {
+            engineId: engine.into(),
+            ..Default::default()
+        };
+        // SAFETY: the function fills in one struct.
+        let newer = shape::fill(query, |to| unsafe {
+            call!(
+                self.api(),
+                nvmlDeviceGetVgpuSchedulerLog_v2(self.handle(), to)
+            )
+        });
+        newer.map(FromRaw::from_raw).or_try(|| {
+            let handle = graphics_only(self, engine)?.handle();
+            // SAFETY: as above.
+            let mut raw: nvmlVgpuSchedulerLog_t = shape::get(|to| unsafe {
+                call!(self.api(), nvmlDeviceGetVgpuSchedulerLog(handle, to))
+            })?;
+            raw.arrMode = arr_mode(self.nvml(), raw.arrMode)?;
+            Ok(FromRaw::from_raw(raw))
+        })
+    }
+}
+
+/// How the first drivers to have adaptive round robin (ARR) say that it is on. They have a plain
+/// flag where later ones have a mode, in which this same number means off.
+const ARR_FLAG: u32 = 1;
+
+/// The number by which this driver turns adaptive round robin on.
+fn arr_enable(nvml: &Nvml) -> Result<u32> {
+    let version = nvml.driver_version()?;
+    let mut parts = version.split('.').map(|part| part.parse::<u32>().ok());
+    match (parts.next().flatten(), parts.next().flatten()) {
+        // The mode came with CUDA 12.2.2, whose drivers are 535.104 and, on Windows, 537.13.
+        (Some(..535 | 536), Some(_)) | (Some(535), Some(..104)) => Ok(ARR_FLAG),
+        (Some(_), Some(_)) => Ok(NVML_VGPU_SCHEDULER_ARR_ENABLE),
+        _ => Err(Error::BadAnswer {
+            function: "nvmlSystemGetDriverVersion",
+            problem: "gave no version number, so the vGPU scheduler's modes cannot be known",
+        }),
+    }
+}
+
+/// The mode that this driver means by `raw`.
+fn arr_mode(nvml: &Nvml, raw: u32) -> Result<u32> {
+    if raw == ARR_FLAG && arr_enable(nvml)? == ARR_FLAG {
+        return Ok(NVML_VGPU_SCHEDULER_ARR_ENABLE);
+    }
+    Ok(raw)
 }
 
 /// The older functions of a whole GPU take no engine, and must not answer for another.

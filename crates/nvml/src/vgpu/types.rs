@@ -78,7 +78,7 @@ macro_rules! placements {
             ids,
         }) {
             list if $mode != PlacementMode::Heterogeneous => list,
-            list => list.or_try(|| {
+            list => list.or_older_struct(stringify!($function), || {
                 let mut old = nvmlVgpuPlacementList_v1_t::default();
                 let ids = embedded_list!(
                     api,

@@ -3,10 +3,15 @@
 mod decoding;
 mod events;
 mod fields;
+mod health;
+mod host;
 mod lists;
 mod mig;
 mod monitor;
+mod old_drivers;
 mod ordinal;
+mod other_places;
+mod possible;
 mod rates;
 mod readings;
 mod samples;

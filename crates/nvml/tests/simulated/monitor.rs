@@ -25,6 +25,12 @@ fn start(sim: &NvmlSim, builder: MonitorBuilder) -> Monitor {
     builder.start(move || sim.init()).unwrap()
 }
 
+pub(crate) fn xid_counts(monitor: &Monitor, gpu: usize) -> Vec<(Xid, u64)> {
+    let latest = monitor.latest();
+    let counts = &latest.gpus[gpu].xids.counts;
+    counts.iter().map(|it| (it.xid, it.count)).collect()
+}
+
 #[track_caller]
 fn await_power(monitor: &Monitor, expected: &[Reading<Milliwatts>]) {
     until("the readings", || {
@@ -101,15 +107,7 @@ fn xid_errors_are_counted_and_outlast_their_gpu() {
     for xid in [48, 13, 13] {
         sim.gpu(1).unwrap().raise_xid(xid);
     }
-    let counts = |gpu: usize| {
-        Vec::from_iter(
-            monitor.latest().gpus[gpu]
-                .xids
-                .counts
-                .iter()
-                .map(|it| (it.xid, it.count)),
-        )
-    };
+    let counts = |gpu| xid_counts(&monitor, gpu);
     until("the errors", || counts(1) == [(Xid(13), 2), (Xid(48), 1)]);
     sim.gpu(1).unwrap().lose();
     await_power(&monitor, &[POWER, Err(Missing::Lost)]);

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use nvkit_sim::NvmlSim;
+use nvkit_sim::{NvmlSim, Preset};
 use nvml::gpm::{GpmMetric, GpmSampler};
 use nvml::snapshot::{Metrics, Missing, PcieRates, Sampler};
 use nvml::{EnergyMeter, Error, Status};
@@ -14,10 +14,11 @@ use crate::{machine, set};
 const SM: GpmMetric = GpmMetric::SM_UTIL;
 
 fn script_gpm(sim: &NvmlSim, metric: GpmMetric, value: f64) {
+    let unit = if metric == SM { "%" } else { "MiB/sec" };
     set(
         sim,
         &format!("nvmlGpmMetricsGet({})", metric.0),
-        json!({ "value": value, "unit": "%" }),
+        json!({ "value": value, "unit": unit }),
     );
 }
 
@@ -137,22 +138,27 @@ fn a_read_that_was_held_up_gives_no_rate() {
 }
 
 #[test]
-fn with_neither_gpm_nor_counters_the_rates_are_unsupported_once() {
-    let (sim, gpu) = machine();
-    sim.fail("nvmlGpmQueryDeviceSupport", Status::FunctionNotFound)
-        .unwrap();
-    set(
-        &sim,
-        "nvmlDeviceGetFieldValues(197, 0)",
-        json!({ "error": 2 }),
-    );
-    let mut sampler = Sampler::builder(Metrics::PCIE_RATES)
-        .deadline(None)
-        .devices([gpu]);
+fn with_neither_gpm_nor_counters_the_driver_measures_and_is_not_asked_for_them_again() {
+    let sim = NvmlSim::preset(Preset::OldDriver).unwrap();
+    let start = || {
+        let builder = Sampler::builder(Metrics::PCIE_RATES).deadline(None);
+        builder.gpus(&sim.init().unwrap(), [0])
+    };
+    let mut sampler = start();
     for _ in 0..3 {
-        assert_eq!(sampler.poll()[0].pcie_rates, Err(Missing::Unsupported));
+        let rates = sampler.poll()[0].pcie_rates.unwrap();
+        assert_eq!(
+            (rates.sent, rates.received),
+            (5_064_742_000, 58_351_830_000)
+        );
     }
     assert_eq!(sim.calls("nvmlDeviceGetFieldValues").unwrap(), 1);
+
+    set(&sim, "nvmlDeviceGetPcieThroughput(1)", json!(u32::MAX));
+    assert_eq!(start().poll()[0].pcie_rates, Err(Missing::Impossible));
+    sim.fail("nvmlDeviceGetPcieThroughput", Status::NotSupported)
+        .unwrap();
+    assert_eq!(start().poll()[0].pcie_rates, Err(Missing::Unsupported));
 }
 
 #[test]

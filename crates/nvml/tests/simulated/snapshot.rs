@@ -1,5 +1,6 @@
 //! The snapshot sampler, on healthy GPUs and on faulty ones.
 
+use std::collections::BTreeMap;
 use std::thread;
 use std::time::Duration;
 
@@ -35,9 +36,17 @@ fn answered(sampler: &mut Sampler, index: usize) -> Snapshot {
 #[test]
 fn each_field_holds_its_own_reading() {
     use Clock::*;
-    for seed in 0..3 {
+    // An invented value is often impossible, so each field needs only one seed that suits it.
+    let mut compared = BTreeMap::<_, bool>::new();
+    for seed in 0..12 {
         let (sim, gpu) = machine();
+        set(&sim, "nvmlDeviceGetMaxPcieLinkGeneration", json!(7));
         set(&sim, "nvmlDeviceGetNumFans", json!(2));
+        set(&sim, "nvmlDeviceGetFanSpeed_v2(0)", json!(30));
+        set(&sim, "nvmlDeviceGetFanSpeed_v2(1)", json!(150));
+        let processes = |pid| json!([{ "pid": pid, "usedGpuMemory": 5 }]);
+        set(&sim, "nvmlDeviceGetComputeRunningProcesses", processes(1));
+        set(&sim, "nvmlDeviceGetGraphicsRunningProcesses", processes(2));
         sim.invent_answers(seed);
         let builder = Sampler::builder(Metrics::all()).average_window(Duration::MAX);
         let s = builder
@@ -47,7 +56,13 @@ fn each_field_holds_its_own_reading() {
             .remove(0);
         macro_rules! same {
             ($($field:ident $method:ident($($argument:expr),*))*) => {
-                $(assert_eq!(s.$field, Ok(gpu.$method($($argument),*).unwrap()));)*
+                $(
+                    let is_possible = s.$field != Err(Missing::Impossible);
+                    *compared.entry(stringify!($field)).or_default() |= is_possible;
+                    if is_possible {
+                        assert_eq!(s.$field, Ok(gpu.$method($($argument),*).unwrap()));
+                    }
+                )*
             };
         }
         same! {
@@ -77,20 +92,20 @@ fn each_field_holds_its_own_reading() {
             s.fan_speeds.unwrap(),
             [0, 1].map(|fan| gpu.fan_speed(fan).unwrap())
         );
-        assert_eq!(
-            s.average_power.ok(),
-            gpu.average_power_usage(Duration::MAX).unwrap()
+        let means = (
+            gpu.average_power_usage(Duration::MAX).unwrap(),
+            gpu.average_gpu_utilization(Duration::MAX).unwrap(),
         );
-        assert_eq!(
-            s.average_utilization.ok(),
-            gpu.average_gpu_utilization(Duration::MAX).unwrap()
-        );
+        assert!(s.average_power.ok() == means.0 || s.average_power == Err(Missing::Impossible));
+        assert_eq!(s.average_utilization.ok(), means.1.filter(|it| it.0 <= 100));
         assert!(s.energy.unwrap() <= gpu.total_energy_consumption().unwrap());
     }
+    compared.retain(|_, was_compared: &mut bool| !*was_compared);
+    assert_eq!(compared, BTreeMap::new());
 }
 
 #[test]
-fn the_driver_is_asked_for_nothing_else_and_for_constants_once() {
+fn the_driver_is_asked_only_for_what_is_picked_or_bounds_it_and_for_constants_once() {
     let sim = NvmlSim::new().unwrap();
     let metrics = Metrics::NAME | Metrics::POWER | Metrics::FAN_SPEEDS | Metrics::COMPUTE_MODE;
     let mut sampler = sampler_of(&sim.init().unwrap(), metrics);
@@ -108,16 +123,18 @@ fn the_driver_is_asked_for_nothing_else_and_for_constants_once() {
         [
             "DeviceGetComputeMode",
             "DeviceGetCount_v2",
+            "DeviceGetEnforcedPowerLimit",
             "DeviceGetFanSpeed",
             "DeviceGetFanSpeed_v2",
             "DeviceGetHandleByIndex_v2",
             "DeviceGetName",
             "DeviceGetNumFans",
+            "DeviceGetPowerManagementLimitConstraints",
             "Init_v2",
         ]
         .map(once),
     );
-    expected.insert(7, ("DeviceGetPowerUsage", 5));
+    expected.insert(9, ("DeviceGetPowerUsage", 5));
     assert_eq!(calls, expected);
 }
 

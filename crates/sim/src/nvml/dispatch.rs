@@ -54,6 +54,7 @@ unsafe fn attempt(
     }
     let subject = (protocol.subject).map_or(Ok(SYSTEM), |kind| machine.object_of(words[0], kind));
     let subject = subject.inspect_err(|_| machine.breach(protocol, "a dead handle"))?;
+    machine.wake(subject);
     let root = machine.root(subject);
     if (root.hangs.iter()).any(|only| only.is_none_or(|name| name == protocol.name)) {
         return Err(BLOCKED);
@@ -86,6 +87,11 @@ unsafe fn attempt(
         machine.breach(protocol, "a wrong struct version");
         return Err(NVML_ERROR_ARGUMENT_VERSION_MISMATCH);
     };
+    if let Some(refusal) = machine.newer_struct_refusal
+        && form.label != first.label
+    {
+        return Err(refusal);
+    }
     let mut call = Call {
         form,
         words: words.into(),

@@ -2,7 +2,7 @@
 
 use nvml::events::EventTypes;
 use nvml::raw::sys::*;
-use nvml::{Celsius, PciAddress, Percent, ThrottleReasons};
+use nvml::{Celsius, Milliwatts, PciAddress, Percent, ThrottleReasons};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,8 +20,8 @@ use crate::{Error, Result};
 /// One GPU of an [`NvmlSim`].
 #[derive(Debug, Clone, Copy)]
 pub struct SimGpu<'a> {
-    sim: &'a NvmlSim,
-    object: usize,
+    pub(super) sim: &'a NvmlSim,
+    pub(super) object: usize,
 }
 
 /// A driver that does not return from some calls. Dropping this lets them go on.
@@ -112,6 +112,13 @@ impl<'a> SimGpu<'a> {
             let answers = &mut machine.objects[self.object].answers;
             answers.put("nvmlDeviceGetTemperature(0)", temperature.0.cast_unsigned());
             answers.put("nvmlDeviceGetTemperatureV(0)", temperature.0);
+        });
+    }
+
+    /// Has the energy counter advance at this rate, and not at the GPU's power.
+    pub fn set_energy_rate(&self, rate: Milliwatts) {
+        self.with("has a scripted energy counter", |machine| {
+            machine.objects[self.object].energy_rate = Some(rate.0.into());
         });
     }
 
@@ -206,6 +213,19 @@ impl<'a> SimGpu<'a> {
         })
     }
 
+    /// The MIG device at `index`, to [`set`](Self::set) its answers.
+    pub fn mig_device(&self, index: u32) -> Result<Self> {
+        let machine = &*self.sim.state.lock();
+        let query = format!("nvmlDeviceGetMigDeviceHandleByIndex({index})");
+        let name = machine.objects[self.object].answers.value(&query);
+        let object = name.and_then(|name| machine.find(name.as_str()?));
+        let problem = "this GPU has no such MIG device".into();
+        Ok(Self::new(
+            self.sim,
+            object.ok_or(Error::Script { query, problem })?,
+        ))
+    }
+
     /// Makes this a vGPU host, and starts a vGPU of a type with this name and memory. Returns the
     /// vGPU's id, which is the input of its queries.
     pub fn add_vgpu(&self, type_name: &str, bytes: u64) -> u32 {
@@ -217,6 +237,15 @@ impl<'a> SimGpu<'a> {
     /// Makes the process lists misbehave.
     pub fn set_list_quirk(&self, quirk: ListQuirk) {
         self.sim.state.lock().objects[self.object].quirk = Some(quirk);
+    }
+
+    /// Gives `status` for each query that has an answer and is `chosen`.
+    pub(super) fn fail_where(&self, status: nvmlReturn_t, chosen: impl Fn(&str) -> bool) {
+        self.with("has scripted answers", |machine| {
+            let answers = &mut machine.objects[self.object].answers;
+            let queries = Vec::from_iter(answers.queries().filter(|it| chosen(it)).cloned());
+            (answers.scripted).extend(queries.into_iter().map(|it| (it, failure(status))));
+        });
     }
 
     /// Adds a copy of this GPU to the machine, beside the others and with no MIG instances.
@@ -250,7 +279,7 @@ impl<'a> SimGpu<'a> {
         Ok(Self::new(self.sim, object))
     }
 
-    fn with<T>(&self, note: &str, change: impl FnOnce(&mut Machine) -> T) -> T {
+    pub(super) fn with<T>(&self, note: &str, change: impl FnOnce(&mut Machine) -> T) -> T {
         let machine = &mut *self.sim.state.lock();
         machine.note(self.object, note);
         change(machine)

@@ -36,6 +36,10 @@ pub(super) struct Machine {
     /// Whether a list is followed by zeros to the end of the caller's buffer, so that valgrind
     /// sees a size that is overstated.
     pub(super) pads: bool,
+    /// What a function returns for any version of its struct but the oldest, if it refuses them.
+    pub(super) newer_struct_refusal: Option<nvmlReturn_t>,
+    /// The host's, by path.
+    pub(super) files: BTreeMap<String, String>,
 }
 
 /// Something that has a handle and answers. Its name is a path, such as `gpu0/gi1/ci0`.
@@ -45,6 +49,8 @@ pub(super) struct Object {
     pub(super) answers: Answers,
     pub(super) is_lost: bool,
     pub(super) is_destroyed: bool,
+    /// While it is asleep, the file that says so.
+    pub(super) suspended_at: Option<String>,
     /// For each hang in force, the function that it holds up, or `None` for all.
     pub(super) hangs: Vec<Option<&'static str>>,
     pub(super) quirk: Option<ListQuirk>,
@@ -52,6 +58,8 @@ pub(super) struct Object {
     pub(super) born: u64,
     /// The refreshes that its energy counter includes.
     pub(super) energy_refreshes: u64,
+    /// The milliwatts that it advances by, if not by the power.
+    pub(super) energy_rate: Option<u64>,
 }
 
 /// A way in which drivers have made process lists hard to read.
@@ -91,6 +99,8 @@ impl Machine {
             breaches: BTreeSet::new(),
             invents: None,
             pads: true,
+            newer_struct_refusal: None,
+            files: BTreeMap::new(),
         };
         machine.add(SYSTEM_NAME, Answers::default());
         machine
@@ -128,6 +138,13 @@ impl Machine {
         let object = &self.objects[index];
         let root = (object.name.split_once('/')).and_then(|(root, _)| self.find(root));
         root.map_or(object, |root| &self.objects[root])
+    }
+
+    /// Wakes a GPU that is asleep.
+    pub(super) fn wake(&mut self, index: usize) {
+        if let Some(status) = self.objects[index].suspended_at.take() {
+            self.files.insert(status, "active\n".into());
+        }
     }
 
     pub(super) fn handle(&self, index: usize) -> usize {

@@ -11,9 +11,12 @@ mod drop_in;
 mod generated;
 mod gpu;
 mod history;
+mod host;
 mod invent;
 mod layout;
 mod machine;
+mod old_driver;
+mod preset;
 mod protocol;
 mod record;
 mod reply;
@@ -28,15 +31,17 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use nvml::events::SystemEventTypes;
+use nvml::raw::sys::NVML_ERROR_INVALID_ARGUMENT;
 use nvml::{Nvml, Status};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use self::answers::{checked, function_of};
+use self::answers::{checked, failure, function_of};
 use self::capture::Capture;
 pub use self::gpu::{Hang, SimGpu};
 pub use self::machine::ListQuirk;
 use self::machine::{MACHINES, Machine, SYSTEM, kind_of};
+pub use self::preset::Preset;
 use self::protocol::{PROTOCOLS, Protocol};
 pub use self::record::{Identifiers, capture, capture_with_notices};
 use self::resource::Event;
@@ -101,7 +106,7 @@ impl NvmlSim {
     }
 
     /// This machine as a capture, with its scripted answers and lost GPUs, and the labels that say
-    /// so. Hangs, events and the faults of single functions are left out.
+    /// so. Hangs, events, sleep, files and the faults of single functions are left out.
     pub fn to_json(&self) -> Result<String> {
         Capture::of(&self.state.lock()).to_json()
     }
@@ -120,7 +125,7 @@ impl NvmlSim {
             abi::api(self.slot, |name| machine.faults.exports(name))
         };
         // SAFETY: the functions keep NVML's contracts, and the state keeps their slot ours.
-        unsafe { nvml::raw::init(api, self.state.clone()) }
+        unsafe { nvml::raw::init_on(api, self.host_files(), self.state.clone()) }
     }
 
     /// Each way in which this machine is not as it was recorded, such as "gpu3 is lost".
@@ -147,6 +152,33 @@ impl NvmlSim {
     /// Adds a copy of the first GPU, with an index, UUID, serial and bus id of its own.
     pub fn add_gpu(&self) -> Result<SimGpu<'_>> {
         self.gpu(0)?.copy()
+    }
+
+    /// Has the driver list these GPUs, in this order, as when one is added or removed. The numbers
+    /// are those of [`gpu`](Self::gpu), which stay as they are.
+    pub fn list_gpus(&self, order: &[u32]) -> Result<()> {
+        let gpus = order.iter().map(|&number| Ok(self.gpu(number)?.object));
+        let gpus = gpus.collect::<Result<Vec<_>>>()?;
+        let machine = &mut *self.state.lock();
+        let by_index = |index| format!("nvmlDeviceGetHandleByIndex_v2({index})");
+        let system = &mut machine.objects[SYSTEM].answers;
+        for index in 0..system
+            .number("nvmlDeviceGetCount_v2")
+            .unwrap_or(0)
+            .min(1024)
+        {
+            system.put(by_index(index), failure(NVML_ERROR_INVALID_ARGUMENT));
+        }
+        system.put("nvmlDeviceGetCount_v2", gpus.len());
+        for (index, gpu) in (0..).zip(gpus) {
+            machine.objects[gpu]
+                .answers
+                .put("nvmlDeviceGetIndex", index);
+            let name = machine.objects[gpu].name.clone();
+            machine.objects[SYSTEM].answers.put(by_index(index), name);
+        }
+        machine.scripted.insert("the GPUs are renumbered".into());
+        Ok(())
     }
 
     /// Replaces the answer to a query about the whole machine or a vGPU, as [`SimGpu::set`] does.

@@ -25,7 +25,7 @@ pub(super) struct Protocol {
     /// The kind of object that its first argument is, or `None` if it asks the system.
     pub(super) subject: Option<&'static str>,
     pub(super) is_change: bool,
-    /// One for each version of its struct.
+    /// One for each version of its struct, oldest first.
     pub(super) forms: Vec<Form>,
     rules: Vec<Rule>,
 }

@@ -55,7 +55,7 @@ pub(super) enum Rule {
     /// The entries have a `timeStamp`, and it lists only those after `lastSeenTimeStamp`. A capture
     /// holds their ages in its place.
     History,
-    /// It takes any of these versions of its struct, and each has its own answer.
+    /// It takes any of these versions of its struct, oldest first, and each has its own answer.
     Versions(&'static [&'static Type]),
     /// It gives the answers of another function.
     SameAs(&'static str),

@@ -282,3 +282,22 @@ fn a_script_can_neither_overrun_a_list_nor_hang_a_call() {
         assert!(error.to_string().contains(problem), "{error}");
     }
 }
+
+#[test]
+fn each_preset_is_labelled_and_reads_the_same_from_its_capture() {
+    for &preset in nvkit_sim::Preset::ALL {
+        let sim = NvmlSim::preset(preset).unwrap();
+        let copy = NvmlSim::from_json(&sim.to_json().unwrap()).unwrap();
+        assert!(
+            copy.label()
+                .concat()
+                .contains(&format!("preset {preset:?}"))
+        );
+        let [own, copied] = [sim, copy].map(|sim| {
+            let gpu = sim.init().unwrap().device_by_index(0).unwrap();
+            let temperature = gpu.temperature(nvml::TemperatureSensor::Gpu);
+            (gpu.name(), gpu.memory_info(), gpu.pci_info(), temperature)
+        });
+        assert_eq!(own, copied, "{preset:?}");
+    }
+}

@@ -107,6 +107,7 @@ impl GpuReadings {
             .gpm_metrics(series.filter_map(Series::gpm_metric))
             .interval(Metrics::SLOW, SLOW_INTERVAL)
             .monitor(PERIOD)
+            .let_sleep(false)
             .on_snapshot(move |gpu, fresh| {
                 _ = polled.send(Update::Polled(gpu.clone().into(), fresh))
             })

@@ -5,9 +5,9 @@ use crate::render::terminal::{Colour, FAULT, GOOD, WARNING, WIDTH, escape};
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Level {
     Ok,
-    /// Tracing or counters will not work.
+    /// Something will not work, but each GPU can be used.
     Warning,
-    /// A GPU cannot be read.
+    /// A GPU cannot be read, or is not fit for use.
     Error,
 }
 

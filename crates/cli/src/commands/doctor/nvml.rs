@@ -1,17 +1,19 @@
-//! Whether NVML starts, and whether each GPU answers.
+//! Whether NVML starts, and the verdict on each GPU.
 
-use std::fs;
 use std::path::Path;
+use std::{env, fs};
 
-use nvml::snapshot::{Metrics, Missing, Reading, Sampler, Snapshot};
-use nvml::{ComputeCapability, CudaVersion, Error, Nvml, RecoveryAction, Status};
+use nvml::snapshot::{Metrics, Missing, Sampler, Snapshot};
+use nvml::{ComputeCapability, CudaVersion, Error, HealthAction, Nvml, OptionalExt, Status};
 
-use super::finding::Finding;
+use super::finding::{Finding, Level};
 use super::host::{Host, is_version};
 use crate::machine::{GPU_TIMEOUT, Machine, START_TIMEOUT, StartError};
+use crate::render::health;
 
-const KERNEL_LOG: &str =
-    "Look for NVRM or Xid lines in the kernel log, and reset the GPU or reboot.";
+const KERNEL_LOG: &str = "Look for NVRM or Xid lines in the kernel log.";
+
+const MPS_VIEW: &str = "NVML_MPS_DEVICE_ENUMERATION";
 
 /// What CUPTI has to suit.
 #[derive(Default)]
@@ -20,11 +22,24 @@ pub(super) struct DriverFacts {
     pub(super) gpus: Vec<(u32, ComputeCapability)>,
 }
 
-type Condition = (Option<ComputeCapability>, Option<RecoveryAction>);
-
 pub(super) fn check(machine: &Machine, host: Option<&Host>) -> (Vec<Finding>, DriverFacts) {
-    let failure = match machine.start(START_TIMEOUT, look) {
-        Ok(found) => return found,
+    let started = machine.start(START_TIMEOUT, |nvml| {
+        Ok((nvml.skipped_libraries().to_vec(), look(nvml)))
+    });
+    let failure = match started {
+        Ok((skipped, looked)) => {
+            let (mut findings, seen) = looked.unwrap_or_else(|error| {
+                let failure = Finding::error("NVML", error.to_string(), "");
+                (vec![failure], DriverFacts::default())
+            });
+            let skipped = skipped.iter().map(|it| {
+                let found = refusal(&it.path, it.status, host);
+                let fact = found.fact + ". nvkit has skipped it, but other programs get it";
+                Finding::warning(found.subject, fact, found.advice)
+            });
+            findings.splice(0..0, skipped);
+            return (findings, seen);
+        }
         Err(StartError::NoResult(cause)) => Finding::error("NVML", cause.to_string(), KERNEL_LOG),
         Err(StartError::Nvml(Error::Init { library, call, .. })) => {
             refusal(&library, call.status, host)
@@ -44,70 +59,80 @@ pub(super) fn check(machine: &Machine, host: Option<&Host>) -> (Vec<Finding>, Dr
 }
 
 fn look(nvml: Nvml) -> nvml::Result<(Vec<Finding>, DriverFacts)> {
-    let (version, driver) = (nvml.nvml_version()?, nvml.driver_version()?);
+    let (version, driver) = (nvml.nvml_version()?, nvml.driver_version().optional()?);
     let mut seen = DriverFacts {
         cuda: nvml.cuda_driver_version().ok(),
         gpus: Vec::new(),
     };
-    let cuda = seen
-        .cuda
-        .map(|cuda| format!(", with CUDA {cuda}"))
-        .unwrap_or_default();
+    let facts = [
+        Some(version),
+        driver.as_ref().map(|it| format!("for driver {it}")),
+        seen.cuda.map(|it| format!("with CUDA {it}")),
+    ];
     let place = nvml
         .library_path()
         .map_or("simulated".into(), Path::to_string_lossy);
-    let fact = format!("{version}, for driver {driver}{cuda}\n{place}");
-    let mut findings = vec![Finding::ok("NVML", fact)];
-
-    // The memory is asked for since a lost GPU may still know its name.
-    let builder = Sampler::builder(Metrics::NAME | Metrics::PCI_INFO | Metrics::MEMORY);
-    let builder = builder.deadline(GPU_TIMEOUT).extra(|gpu| {
-        move |_| {
-            Ok((
-                gpu.cuda_compute_capability().ok(),
-                gpu.recovery_action().ok(),
-            ))
-        }
-    });
-    for (snapshot, condition) in builder.all_gpus(&nvml)?.poll_with_extra() {
-        seen.gpus
-            .extend(condition.ok().and_then(|it| Some((snapshot.index, it.0?))));
-        findings.push(gpu(&snapshot, condition));
+    let mut findings = vec![Finding::ok("NVML", format!("{}\n{place}", listed(facts)))];
+    if driver.is_none() && env::var_os(MPS_VIEW).is_some_and(|it| it == "1") {
+        let fact = "it lists MPS's devices in place of the GPUs, and little of each can be read";
+        let advice = format!("Unset {MPS_VIEW} to check the GPUs' health, or to monitor them.");
+        findings.push(Finding::warning("NVML", fact, advice));
     }
-    if findings.len() == 1 {
+
+    let metrics = Metrics::VERDICT | Metrics::NAME | Metrics::PCI_INFO | Metrics::MEMORY_UNIFIED;
+    let builder = Sampler::builder(metrics).deadline(GPU_TIMEOUT);
+    let builder = builder.extra(|gpu| move |_| Ok(gpu.cuda_compute_capability()?));
+    let gpus = builder.all_gpus(&nvml)?.poll_with_extra();
+    if gpus.is_empty() {
         let advice = "In a container, check NVIDIA_VISIBLE_DEVICES. Otherwise the kernel log says \
                       why the driver has not taken the GPU.";
         findings.push(Finding::error("GPU", "the driver shows none", advice));
     }
+    for (snapshot, capability) in gpus {
+        seen.gpus.extend(capability.map(|it| (snapshot.index, it)));
+        findings.push(gpu(&snapshot, capability.ok()));
+    }
     Ok((findings, seen))
 }
 
-fn gpu(gpu: &Snapshot, condition: Reading<Condition>) -> Finding {
+fn gpu(gpu: &Snapshot, capability: Option<ComputeCapability>) -> Finding {
     let subject = format!("GPU {}", gpu.index);
-    let (capability, action) = match (condition, gpu.memory) {
-        (Err(Missing::Denied), _) => {
+    let health = match gpu.health() {
+        Ok(health) => health,
+        Err(Missing::Denied) => {
             let advice =
                 "That is usual if it belongs to another job. Otherwise check /dev/nvidia*.";
             return Finding::warning(subject, "this user may not open it", advice);
         }
-        (Err(why), _) | (_, Err(why @ Missing::Failed { .. })) => {
-            return Finding::error(subject, why.to_string(), KERNEL_LOG);
-        }
-        (Ok(condition), _) => condition,
+        Err(why) => return Finding::error(subject, why.to_string(), KERNEL_LOG),
     };
-    let facts = [
-        gpu.name.clone().ok(),
-        capability.map(|it| format!("compute capability {it}")),
-        gpu.pci_info
-            .as_ref()
-            .ok()
-            .map(|it| format!("at {}", it.bus_id)),
-    ];
-    let fact = Vec::from_iter(facts.into_iter().flatten()).join(", ");
-    match action {
-        None | Some(RecoveryAction::None) => Finding::ok(subject, fact),
-        Some(action) => Finding::error(subject, fact, format!("It has had a fault: {action}.")),
+    let fact = match gpu.status {
+        Err(why) => why.to_string(),
+        Ok(()) => listed([
+            gpu.name.clone().ok(),
+            capability.map(|it| format!("compute capability {it}")),
+            (gpu.is_memory_unified == Ok(true)).then(|| "with unified memory".into()),
+            (gpu.pci_info.as_ref().ok()).map(|it| format!("at {}", it.bus_id)),
+        ]),
+    };
+    let (level, advice) = match (health::sentences(&health), gpu.memory) {
+        (Some(verdict), _) if health.action() >= HealthAction::Reset => {
+            (Level::Error, format!("{verdict}\n{KERNEL_LOG}"))
+        }
+        (Some(verdict), _) => (Level::Warning, verdict),
+        (None, Err(why @ Missing::Failed { .. })) => (Level::Error, format!("{why}\n{KERNEL_LOG}")),
+        (None, _) => (Level::Ok, String::new()),
+    };
+    Finding {
+        level,
+        subject,
+        fact,
+        advice,
     }
+}
+
+fn listed(facts: impl IntoIterator<Item = Option<String>>) -> String {
+    Vec::from_iter(facts.into_iter().flatten()).join(", ")
 }
 
 /// The library at `path` loads, but answers `nvmlInit` with `status`.
@@ -167,11 +192,10 @@ fn refusal(path: &Path, status: Status, host: Option<&Host>) -> Finding {
 
 #[cfg(test)]
 mod tests {
-    use nvkit_sim::NvmlSim;
+    use nvkit_sim::{NvmlSim, Preset};
     use serde_json::json;
 
     use super::*;
-    use crate::commands::doctor::finding::Level;
     use crate::commands::doctor::host::tests::{MODULE, NODE, root};
 
     #[test]
@@ -231,6 +255,40 @@ mod tests {
         }
     }
 
+    fn findings(sim: NvmlSim) -> Vec<Finding> {
+        check(&Machine { sim: Some(sim) }, None).0
+    }
+
+    #[test]
+    fn a_gpu_that_refuses_its_readings_until_a_reset_is_an_error() {
+        let sim = NvmlSim::with_gpus(2).unwrap();
+        let set = |query: &str, status: u32| {
+            let query = format!("nvmlDeviceGet{query}");
+            sim.gpu(1)
+                .unwrap()
+                .set(&query, json!({ "error": status }))
+                .unwrap();
+        };
+        set("FieldValues(230, 0)", 2);
+        for query in ["TemperatureV(0)", "PowerUsage", "UtilizationRates"] {
+            set(query, 16);
+        }
+        let found = findings(sim);
+        assert_eq!([found[1].level, found[2].level], [Level::Ok, Level::Error]);
+        assert!(found[2].advice.contains("Action: reset the GPU."));
+    }
+
+    #[test]
+    fn an_unusual_machine_is_well_unless_its_board_is_failing() {
+        for &preset in Preset::ALL {
+            let found = findings(NvmlSim::preset(preset).unwrap());
+            let is_well = found.iter().all(|it| it.level == Level::Ok);
+            assert_eq!(is_well, preset != Preset::FailingBoard, "{found:#?}");
+            let is_unified = found[1].fact.contains("unified memory");
+            assert_eq!(is_unified, preset == Preset::UnifiedMemory);
+        }
+    }
+
     #[test]
     fn each_gpu_has_its_own_verdict() {
         let sim = NvmlSim::with_gpus(4).unwrap();
@@ -255,7 +313,9 @@ mod tests {
             ]
         );
         assert_eq!(findings[2].fact, "the GPU is lost");
-        assert_eq!(findings[3].advice, "It has had a fault: reset the GPU.");
+        assert!(findings[2].advice.contains("Action: reboot the machine."));
+        let asked = "The driver asks you to reset the GPU. Action: reset the GPU.";
+        assert!(findings[3].advice.starts_with(asked), "{findings:#?}");
         assert_eq!(Vec::from_iter(seen.gpus.iter().map(|it| it.0)), [0, 2]);
     }
 }

@@ -1,14 +1,9 @@
 //! What a field is, and finding one by its name.
 
-use std::fmt::Write;
-
 use nvml::snapshot::{Metrics, Missing, Naming, Reading, Series, Snapshot};
 use nvml::{Device, ProcessInfo};
 
 use super::value::{self, Absent, Cell};
-
-/// Fields that nvidia-smi answers through a private interface.
-const PRIVATE: [&str; 1] = ["pcie.link.gen.hostmax"];
 
 /// Series that nvidia-smi calls `N/A`, and not `[N/A]`.
 const WITHOUT_BRACKETS: [&str; 1] = ["temperature.memory"];
@@ -17,7 +12,9 @@ pub(super) struct Field {
     /// The one in the header, and then its aliases, split by spaces.
     names: String,
     /// Empty if there is none.
-    pub(super) unit: &'static str,
+    pub(super) unit: String,
+    /// A sentence that says what it is.
+    pub(super) help: String,
     pub(super) source: Source,
 }
 
@@ -50,6 +47,14 @@ impl Field {
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.names.split(' ')
     }
+
+    /// `text`, and then the unit in brackets if there is one.
+    pub(super) fn with_unit(&self, text: &str) -> String {
+        match &*self.unit {
+            "" => text.into(),
+            unit => format!("{text} [{unit}]"),
+        }
+    }
 }
 
 /// The fields of one kind of query.
@@ -61,6 +66,7 @@ impl Fields {
     pub(super) fn row(
         &mut self,
         names: impl AsRef<str>,
+        help: impl Into<String>,
         metrics: Metrics,
         read: impl Fn(&Row<'_>) -> Cell + Send + Sync + 'static,
     ) {
@@ -68,7 +74,11 @@ impl Fields {
             Err(Absent::UNSUPPORTED) if row.gpu.is_deprecated(metrics) => Err(Absent::Retired),
             cell => cell,
         };
-        self.add(names.as_ref(), Source::Row(metrics, Box::new(read)));
+        self.add(
+            names.as_ref(),
+            help.into(),
+            Source::Row(metrics, Box::new(read)),
+        );
     }
 
     /// Adds the library's series whose names begin with `start`, unless they are here already.
@@ -86,6 +96,7 @@ impl Fields {
             };
             self.row(
                 format!("{} [{unit}]", names.join(" ")),
+                series.help(),
                 series.metrics(),
                 read,
             );
@@ -96,39 +107,30 @@ impl Fields {
     pub(super) fn gpu(
         &mut self,
         names: impl AsRef<str>,
+        help: impl Into<String>,
         read: impl Fn(&Device) -> Cell + Send + Sync + 'static,
     ) {
-        self.add(names.as_ref(), Source::Gpu(Box::new(read)));
+        self.add(names.as_ref(), help.into(), Source::Gpu(Box::new(read)));
     }
 
-    fn add(&mut self, names: &str, source: Source) {
-        let units = ["%", "MHz", "MiB", "W", "ms", "us"];
+    fn add(&mut self, names: &str, help: String, source: Source) {
         let (names, unit) = names.split_once(" [").unwrap_or((names, ""));
-        let unit = units
-            .into_iter()
-            .find(|it| unit.strip_suffix(']') == Some(it));
-        let (names, unit) = (names.into(), unit.unwrap_or_default());
         self.0.push(Field {
-            names,
-            unit,
+            names: names.into(),
+            unit: unit.trim_end_matches(']').into(),
+            help,
             source,
         });
     }
 
-    /// The position of the field of this name, or else why there is none.
-    pub(super) fn find(&self, name: &str) -> Result<usize, String> {
+    /// The position of the field of this name.
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
         let is_it = |field: &Field| field.names().any(|own| own == name);
-        self.0.iter().position(is_it).ok_or_else(|| {
-            let problem = match PRIVATE.contains(&name) {
-                true => "is a field that NVML cannot answer",
-                false => "is not a field",
-            };
-            let nearest = self.nearest(name).join(", ");
-            format!("{name:?} {problem}. The nearest are {nearest}")
-        })
+        self.0.iter().position(is_it)
     }
 
-    fn nearest(&self, wanted: &str) -> Vec<&str> {
+    /// The names that are most like `wanted`.
+    pub(super) fn nearest(&self, wanted: &str) -> Vec<&str> {
         // The work grows with the length, and no real name is near this long.
         let wanted = String::from_iter(wanted.chars().take(100)).to_lowercase();
         let likeness = |name: &&str| {
@@ -144,18 +146,5 @@ impl Fields {
         names.sort_by_cached_key(|name| std::cmp::Reverse(likeness(name)));
         names.truncate(3);
         names
-    }
-
-    /// A line for each field.
-    pub(super) fn help(&self) -> String {
-        let mut help = String::new();
-        for field in &self.0 {
-            help += &Vec::from_iter(field.names()).join(" or ");
-            if !field.unit.is_empty() {
-                let _ = write!(help, " [{}]", field.unit);
-            }
-            help.push('\n');
-        }
-        help
     }
 }

@@ -8,25 +8,48 @@ use super::field::Field;
 use super::value::Cell;
 use crate::render::terminal::{escape, escape_json};
 
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Format {
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Format {
     Csv { has_header: bool, has_units: bool },
     Json,
+}
+
+impl Format {
+    /// From the words that nvidia-smi takes, in any order.
+    pub(crate) fn csv<'a>(words: impl IntoIterator<Item = &'a str>) -> Option<Self> {
+        let (mut has_header, mut has_units) = (true, true);
+        for word in words {
+            match word {
+                "csv" => {}
+                "noheader" => has_header = false,
+                "nounits" => has_units = false,
+                _ => return None,
+            }
+        }
+        Some(Self::Csv {
+            has_header,
+            has_units,
+        })
+    }
+}
+
+impl Default for Format {
+    fn default() -> Self {
+        Self::Csv {
+            has_header: true,
+            has_units: true,
+        }
+    }
 }
 
 impl FromStr for Format {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let words = Vec::from_iter(text.split(',').map(str::trim));
-        let is_of_csv = |word: &&str| ["csv", "noheader", "nounits"].contains(word);
-        match words[..] {
-            ["json"] => Ok(Self::Json),
-            _ if words.iter().all(is_of_csv) => Ok(Self::Csv {
-                has_header: !words.contains(&"noheader"),
-                has_units: !words.contains(&"nounits"),
-            }),
-            _ => Err("expected csv[,noheader][,nounits] or json"),
+        match text.trim() {
+            "json" => Ok(Self::Json),
+            _ => Self::csv(text.split(',').map(str::trim))
+                .ok_or("expected csv[,noheader][,nounits] or json"),
         }
     }
 }
@@ -44,10 +67,7 @@ pub(super) struct Table<'a> {
 
 impl Table<'_> {
     pub(super) fn header(&self) -> String {
-        let title = |(_, field): &Column<'_>| match field.unit {
-            "" => field.name().to_owned(),
-            unit => format!("{} [{unit}]", field.name()),
-        };
+        let title = |(_, field): &Column<'_>| field.with_unit(field.name());
         match self.format {
             Format::Csv {
                 has_header: true, ..
@@ -67,7 +87,7 @@ impl Table<'_> {
             }
             Ok(value) if value.json.is_string() => text_cell(&value.text),
             Ok(value) => value.text.clone(),
-            Err(why) => why.marker().into(),
+            Err(why) => why.marker(),
         };
         let lines = rows
             .iter()

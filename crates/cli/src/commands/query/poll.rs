@@ -6,16 +6,18 @@ use std::time::Duration;
 use nvml::snapshot::{Metrics, Missing, Reading, Sampler, Snapshot};
 use nvml::{Device, Nvml};
 
+use super::failure::Failure;
 use super::field::{Field, Fields, Process, Row, Source};
+use super::outcome::Outcome;
+use super::subject::Subject;
 use super::value::{self, Absent, Cell};
 
 /// What to read.
 pub(super) struct Query {
-    pub(super) fields: Fields,
+    subject: Subject,
+    fields: Fields,
     /// Positions among the fields.
-    pub(super) chosen: Vec<usize>,
-    /// Whether a row is a process, and not a GPU.
-    pub(super) is_of_processes: bool,
+    chosen: Vec<usize>,
 }
 
 pub(super) struct RowReader {
@@ -31,19 +33,27 @@ struct Answers {
     processes: Vec<Process>,
 }
 
-#[derive(Default)]
-pub(super) struct Poll {
-    pub(super) rows: Vec<Vec<Cell>>,
-    /// The GPUs that do not answer.
-    pub(super) faults: Vec<(u32, Missing)>,
-    /// Those of the others whose processes were asked for, and cannot be listed.
-    pub(super) unlisted: Vec<(u32, Missing)>,
-    /// How many GPUs this user may open, and how many not.
-    pub(super) permitted: usize,
-    pub(super) denied: usize,
-}
-
 impl Query {
+    pub(super) fn new<'a>(
+        subject: Subject,
+        names: impl Iterator<Item = &'a String>,
+    ) -> Result<Self, Failure> {
+        let fields = subject.fields();
+        let unknown = |name: &str| {
+            let (nearest, option) = (fields.nearest(name).join(", "), subject.option());
+            Failure::UnknownField {
+                name: name.into(),
+                advice: format!("The nearest are {nearest}; --help-{option} lists all"),
+            }
+        };
+        let chosen = names.map(|name| fields.find(name).ok_or_else(|| unknown(name)));
+        Ok(Self {
+            subject,
+            chosen: chosen.collect::<Result<_, _>>()?,
+            fields,
+        })
+    }
+
     pub(super) fn columns(&self) -> impl Iterator<Item = &Field> {
         self.chosen.iter().map(|&position| &self.fields.0[position])
     }
@@ -93,7 +103,10 @@ impl RowReader {
             Source::Row(metrics, _) => metrics,
             Source::Gpu(_) => Metrics::empty(),
         }));
-        metrics.set(Metrics::COMPUTE_PROCESSES, query.is_of_processes);
+        metrics.set(
+            Metrics::COMPUTE_PROCESSES,
+            query.subject == Subject::Processes,
+        );
         let shared = query.clone();
         let builder = Sampler::builder(metrics)
             .deadline(deadline)
@@ -108,7 +121,7 @@ impl RowReader {
                 None => builder.all_gpus(nvml)?,
             },
             gpu_count: nvml.device_count()?,
-            driver_version: match query.has("driver_version") {
+            driver_version: match query.has("driver_version") || query.has("kmd_version") {
                 true => nvml.driver_version().map_err(Missing::from),
                 false => Err(Missing::NotRequested),
             },
@@ -116,32 +129,24 @@ impl RowReader {
         })
     }
 
-    pub(super) fn poll(&mut self) -> Poll {
-        let mut poll = Poll::default();
+    /// The rows. What goes wrong is noted in `outcome`.
+    pub(super) fn poll(&mut self, outcome: &mut Outcome) -> Vec<Vec<Cell>> {
+        let mut rows = Vec::new();
         for (gpu, answers) in self.sampler.poll_with_extra() {
-            match gpu.status {
-                // As nvidia-smi does, since a job's cgroup hides the other GPUs in this way.
-                Err(Missing::Denied) => {
-                    poll.denied += 1;
-                    continue;
-                }
-                Err(why) => poll.faults.push((gpu.index, why)),
-                Ok(()) => {}
+            if !outcome.admit(&gpu) {
+                continue;
             }
-            poll.permitted += 1;
+            if let (Subject::Processes, Err(why)) = (self.query.subject, &gpu.compute_processes) {
+                outcome.unlisted(&gpu, "processes", *why);
+            }
             let row = |process| self.row(&gpu, &answers, process);
-            if let (Ok(()), Err(why)) = (gpu.status, &gpu.compute_processes)
-                && self.query.is_of_processes
-            {
-                poll.unlisted.push((gpu.index, *why));
-            }
             match (&gpu.compute_processes, &answers) {
                 // One row for the GPU, also where no processes were asked for.
-                (Err(why), _) | (_, Err(why)) => poll.rows.push(row(Err((*why).into()))),
-                (_, Ok(answers)) => poll.rows.extend(answers.processes.iter().map(Ok).map(row)),
+                (Err(why), _) | (_, Err(why)) => rows.push(row(Err((*why).into()))),
+                (_, Ok(answers)) => rows.extend(answers.processes.iter().map(Ok).map(row)),
             }
         }
-        poll
+        rows
     }
 
     fn row(

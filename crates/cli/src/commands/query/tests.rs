@@ -2,6 +2,7 @@
 
 use clap::Parser;
 use nvkit_sim::NvmlSim;
+use nvml::Status;
 use serde_json::{Value, json};
 
 use super::*;
@@ -17,7 +18,7 @@ fn query(sim: &NvmlSim, arguments: &str) -> (u8, String) {
     let (sim, mut out) = (Some(sim.clone()), Vec::new());
     match print(&args, &Machine { sim }, &mut out) {
         Ok(code) => (code, String::from_utf8(out).unwrap()),
-        Err(Failure(code, reason)) => (code, reason),
+        Err(failure) => (failure.code(), failure.to_string()),
     }
 }
 
@@ -28,7 +29,7 @@ fn values(sim: &NvmlSim, fields: &str) -> String {
 }
 
 fn names(start: &str) -> String {
-    let fields = fields::of_gpus().0;
+    let fields = Subject::Gpus.fields().0;
     let names = fields.iter().map(|field| field.name());
     Vec::from_iter(names.filter(|name| name.starts_with(start))).join(",")
 }
@@ -86,14 +87,14 @@ fn json_is_typed_and_says_why_a_value_is_missing() {
 #[test]
 fn the_driver_is_asked_for_nothing_else() {
     let sim = NvmlSim::with_gpus(3).unwrap();
-    query(&sim, "--query-gpu=index,power.draw -i 1");
+    query(&sim, "--query-gpu=index,pstate -i 1");
     let calls = NvmlSim::functions().map(|function| (function, sim.calls(function).unwrap()));
     let mut calls =
         Vec::from_iter(calls.filter(|&(name, count)| count > 0 && !name.contains("Count")));
     calls.sort_unstable();
     let expected = [
         "nvmlDeviceGetHandleByIndex_v2",
-        "nvmlDeviceGetPowerUsage",
+        "nvmlDeviceGetPerformanceState",
         "nvmlInit_v2",
     ];
     assert_eq!(calls, expected.map(|function| (function, 1)));
@@ -130,9 +131,16 @@ fn a_failure_has_nvidia_smis_marker_in_its_own_cell() {
         ),
         (Status::Unknown, "[Unknown Error]"),
     ] {
-        sim.fail("nvmlDeviceGetPowerUsage", status).unwrap();
-        assert_eq!(values(&sim, "power.draw,pstate"), format!("{marker}, P0"));
+        sim.fail("nvmlDeviceGetClockInfo", status).unwrap();
+        assert_eq!(values(&sim, "clocks.sm,pstate"), format!("{marker}, P0"));
     }
+    let junk = serde_json::json!({ "value": 3_700_000, "valueType": 1 });
+    for field in [185, 186] {
+        let query = format!("nvmlDeviceGetFieldValues({field}, 0)");
+        sim.gpu(0).unwrap().set(&query, &junk).unwrap();
+    }
+    let powers = values(&sim, "power.draw.average,power.draw.instant");
+    assert_eq!(powers, "[N/A], [N/A]");
     // To an older driver, a newer field is an invalid argument.
     sim.fail("nvmlDeviceGetFieldValues", Status::InvalidArgument)
         .unwrap();
@@ -146,19 +154,19 @@ fn a_failure_has_nvidia_smis_marker_in_its_own_cell() {
 fn states_that_the_recorded_gpu_is_not_in_are_spelt_as_nvidia_smi_spells_them() {
     let sim = NvmlSim::new().unwrap();
     let set = |query, answer| sim.gpu(0).unwrap().set(query, answer).unwrap();
-    assert_eq!(values(&sim, &names("fabric")), ["N/A"; 11].join(", "));
+    assert_eq!(values(&sim, &names("fabric")), ["N/A"; 14].join(", "));
     let bytes = Vec::from_iter(0xa0..0xb0);
     set(
         "nvmlDeviceGetGpuFabricInfoV(3)",
         json!({
             "clusterUuid": bytes, "cliqueId": 77, "state": 3,
-            "healthMask": 0x1455, "healthSummary": 3,
+            "healthMask": 0x5455, "healthSummary": 3,
         }),
     );
     assert_eq!(
         values(&sim, &names("fabric").replace("fabric.status,", "")),
         "Completed, 77, a0a1a2a3-a4a5-a6a7-a8a9-aaabacadaeaf, Limited Capacity, Degraded, True, \
-         True, True, No Partition, True"
+         True, True, No Partition, True, Connected, 1, Unicast Pointer:77"
     );
     set(
         "nvmlDeviceGetPlatformInfo(2)",
@@ -193,6 +201,135 @@ fn states_that_the_recorded_gpu_is_not_in_are_spelt_as_nvidia_smi_spells_them() 
     );
 }
 
+fn set_field(sim: &NvmlSim, id: u32, scope: u32, value: u64) {
+    let query = format!("nvmlDeviceGetFieldValues({id}, {scope})");
+    let answer = json!({ "value": value, "valueType": 3 });
+    sim.gpu(0).unwrap().set(&query, answer).unwrap();
+}
+
+#[test]
+fn every_recovery_action_has_a_name_and_answers_the_fields_that_it_replaced() {
+    let sim = NvmlSim::new().unwrap();
+    let fields = format!("gpu_recovery_action,{}", names("reset_status."));
+    for (action, row) in (0..).zip([
+        "None, No, No",
+        "Reset, Yes, No",
+        "Reboot, Yes, No",
+        "Drain P2P, No, No",
+        "Drain and Reset, No, Yes",
+        "Recover IMEX Domain, No, No",
+        "Bus Reset, Yes, No",
+        "System Reboot, Yes, No",
+        "Unknown, No, No",
+    ]) {
+        set_field(&sim, 230, 0, action);
+        assert_eq!(values(&sim, &fields), row);
+    }
+}
+
+#[test]
+fn a_field_of_another_driver_is_absent_and_fails_nothing() {
+    let sim = NvmlSim::new().unwrap();
+    let invalid = json!({ "error": u32::from(Status::InvalidArgument) });
+    let gpu = sim.gpu(0).unwrap();
+    gpu.set("nvmlDeviceGetTemperatureV(1)", invalid).unwrap();
+    for (start, count) in [
+        ("pcie.link.gen.hostmax", 1),
+        ("clocks_throttle_reasons.unknown", 1),
+        ("clocks_event_reasons.board_limit", 1),
+        ("clocks_event_reasons.reliability", 1),
+        ("temperature.gpu_max", 1),
+        ("gpu.base.", 5),
+        ("power_smoothing.", 34),
+        ("edpp_multiplier", 1),
+        ("adaptive_tgp_adjusted_power", 1),
+        ("bbx.time_run", 1),
+        ("gpu_uptime", 1),
+        ("remapped_banks.", 5),
+    ] {
+        let absent = vec!["[N/A]"; count].join(", ");
+        assert_eq!(values(&sim, &names(start)), absent, "{start}");
+    }
+}
+
+/// The headers, and how each kind of value is written, are those of nvidia-smi 620.
+#[test]
+fn a_newer_drivers_fields_have_its_values_in_nvidia_smis_units() {
+    let sim = NvmlSim::new().unwrap();
+    let set = |query, answer| sim.gpu(0).unwrap().set(query, answer).unwrap();
+    set("nvmlDeviceGetBBXTimeData_v1", json!(3600));
+    set("nvmlDeviceGetGpuUptime_v1", json!(53));
+    set("nvmlDeviceGetTemperatureV(1)", json!(61));
+    set(
+        "nvmlDeviceGetBankRemapperStatus_v1",
+        json!({ "activeRemappings": 2, "bPending": 1 }),
+    );
+    set(
+        "nvmlDeviceGetAdaptiveTgpModeInfo_v1",
+        json!({ "enablementStatus": 1, "adjustedLimitMw": 900_500 }),
+    );
+    for (id, scope, value) in [
+        (274, 0, 100),
+        (190, 3, 1_200_000),
+        (251, 0, 1),
+        (255, 0, 450),
+        (261, 5, 20_500),
+        (266, 0, u32::MAX.into()),
+        (300, 0, 0),
+        (309, 0, 7_000_000),
+    ] {
+        set_field(&sim, id, scope, value);
+    }
+    for (field, unit, value) in [
+        ("kmd_version", "", "580.178.04"),
+        ("bbx.time_run", " [seconds]", "3600 seconds"),
+        ("gpu_uptime", " [seconds]", "53 seconds"),
+        ("temperature.gpu_max", "", "61"),
+        ("remapped_banks.active_remappings", "", "2"),
+        ("remapped_banks.pending", "", "Yes"),
+        ("adaptive_tgp_adjusted_power", " [W]", "900.50 W"),
+        ("edpp_multiplier", " [%]", "100.00 %"),
+        ("gpu.base.current", " [W]", "1200.00 W"),
+        ("power_smoothing.enabled", "", "Yes"),
+        ("power_smoothing.tmp_floor", " [W]", "450.00 W"),
+        (
+            "power_smoothing.curr_profile.ramp_up_rate",
+            " [W/s]",
+            "20.50 W/s",
+        ),
+        (
+            "power_smoothing.admin_override.ramp_up_rate",
+            " [W/s]",
+            "[N/A]",
+        ),
+        (
+            "power_smoothing.soc_power_smoothing_enabled",
+            "",
+            "Disabled",
+        ),
+        ("power_smoothing.limited_time", " [us]", "7000 us"),
+    ] {
+        let printed = query(&sim, &format!("--query-gpu={field}"));
+        assert_eq!(printed, (0, format!("{field}{unit}\n{value}\n")));
+    }
+}
+
+#[test]
+fn the_list_marks_a_lost_gpu_and_tells_of_mig_devices_that_cannot_be_listed() {
+    let sim = NvmlSim::with_gpus(2).unwrap();
+    let first = format!("GPU 0: NVIDIA H100 80GB HBM3 (UUID: {FIRST_UUID})\n");
+    sim.gpu(1).unwrap().lose();
+    let lost = "GPU 1: [GPU is lost] (UUID: [GPU is lost])\n";
+    assert_eq!(query(&sim, "-L"), (GPU_LOST, format!("{first}{lost}")));
+
+    let sim = NvmlSim::new().unwrap();
+    sim.gpu(0).unwrap().split(&["7g.80gb"]).unwrap();
+    for (status, code) in [(Status::NoPermission, 0), (Status::Unknown, OTHER)] {
+        sim.fail("nvmlDeviceGetMaxMigDeviceCount", status).unwrap();
+        assert_eq!(query(&sim, "--list-gpus"), (code, first.clone()));
+    }
+}
+
 #[test]
 fn a_wrong_field_is_refused_by_name_with_the_nearest() {
     let sim = NvmlSim::new().unwrap();
@@ -203,10 +340,7 @@ fn a_wrong_field_is_refused_by_name_with_the_nearest() {
         ),
         ("Temperature", "The nearest are temperature.gpu, "),
         ("tlimit", "The nearest are temperature.gpu.tlimit, "),
-        (
-            "pcie.link.gen.hostmax",
-            "is a field that NVML cannot answer. The nearest are pcie.",
-        ),
+        ("gpu.base.curent", "The nearest are gpu.base.current, "),
     ] {
         let (code, reason) = query(&sim, &format!("--query-gpu=index,{field}"));
         assert!(code == 2 && reason.contains(words), "{reason}");

@@ -44,33 +44,18 @@ impl Absent {
     pub(super) const UNSUPPORTED: Self = Self::Missing(Missing::Unsupported);
 
     /// What scripts know from nvidia-smi. That has no word for a hung GPU, since it hangs too.
-    pub(super) fn marker(self) -> &'static str {
-        let Self::Missing(why) = self else {
-            return match self {
-                Self::Retired => "[Requested functionality has been deprecated]",
-                _ => "N/A",
-            };
+    pub(super) fn marker(self) -> String {
+        let words = match self {
+            Self::Bare => return "N/A".into(),
+            Self::Retired => words(Status::Deprecated),
+            Self::Missing(Missing::Unsupported | Missing::Impossible) => "N/A",
+            Self::Missing(Missing::Denied) => words(Status::NoPermission),
+            Self::Missing(Missing::Lost) => words(Status::GpuLost),
+            Self::Missing(Missing::Hung) => "GPU is hung",
+            Self::Missing(Missing::Failed { status, .. }) => words(status),
+            Self::Missing(_) => words(Status::Unknown),
         };
-        match why {
-            Missing::Unsupported => "[N/A]",
-            Missing::Denied => "[Insufficient Permissions]",
-            Missing::Lost => "[GPU is lost]",
-            Missing::Hung => "[GPU is hung]",
-            Missing::Failed { status, .. } => match status {
-                Status::InvalidArgument => "[Invalid Argument]",
-                Status::NotFound => "[Not Found]",
-                Status::InsufficientSize => "[Insufficient Size]",
-                Status::DriverNotLoaded => "[Driver Not Loaded]",
-                Status::Timeout => "[Timeout]",
-                Status::CorruptedInforom => "[Corrupted infoROM]",
-                Status::ResetRequired => "[GPU requires reset]",
-                Status::OperatingSystem => "[GPU access blocked by the operating system]",
-                Status::NoData => "[No data]",
-                Status::NotReady => "[System is not in ready state]",
-                _ => "[Unknown Error]",
-            },
-            _ => "[Unknown Error]",
-        }
+        format!("[{words}]")
     }
 
     /// The reason in JSON.
@@ -83,6 +68,27 @@ impl Absent {
             "error" => format!("error: {why}"),
             word => word.into(),
         }
+    }
+}
+
+/// What nvidia-smi calls a status.
+pub(crate) fn words(status: Status) -> &'static str {
+    match status {
+        Status::InvalidArgument => "Invalid Argument",
+        Status::NoPermission => "Insufficient Permissions",
+        Status::NotFound => "Not Found",
+        Status::InsufficientSize => "Insufficient Size",
+        Status::DriverNotLoaded => "Driver Not Loaded",
+        Status::Timeout => "Timeout",
+        Status::CorruptedInforom => "Corrupted infoROM",
+        Status::GpuLost => "GPU is lost",
+        Status::ResetRequired => "GPU requires reset",
+        Status::OperatingSystem => "GPU access blocked by the operating system",
+        Status::LibRmVersionMismatch => "Driver/library version mismatch",
+        Status::NoData => "No data",
+        Status::Deprecated => "Requested functionality has been deprecated",
+        Status::NotReady => "System is not in ready state",
+        _ => "Unknown Error",
     }
 }
 
@@ -129,25 +135,40 @@ pub(super) fn yes(is_true: bool) -> Cell {
     either(is_true, ["No", "Yes"])
 }
 
+/// With the two decimals that nvidia-smi gives any fraction.
+pub(super) fn decimal(number: f64) -> Cell {
+    shown(number, format_args!("{number:.2}"))
+}
+
+pub(super) fn whole(value: nvml::Value) -> Result<u64, Absent> {
+    value.to_u64().ok_or(Absent::UNSUPPORTED)
+}
+
+pub(super) fn real(value: nvml::Value) -> Result<f64, Absent> {
+    (value.to_f64().filter(|it| it.is_finite())).ok_or(Absent::UNSUPPORTED)
+}
+
+/// A number of any type, as it is.
+pub(super) fn plain(value: nvml::Value) -> Cell {
+    match value {
+        nvml::Value::Signed(it) => number(it),
+        nvml::Value::Float(_) => number(real(value)?),
+        _ => number(whole(value)?),
+    }
+}
+
+/// Milliwatts of any type, in watts.
+pub(super) fn milliwatts(value: nvml::Value) -> Cell {
+    watts(Milliwatts(whole(value)?.try_into().unwrap_or(u32::MAX)))
+}
+
 /// nvidia-smi's unit for a series, and how it writes the number.
 pub(super) fn spelling(unit: SeriesUnit) -> (&'static str, fn(nvml::Value) -> Cell) {
-    fn whole(value: nvml::Value) -> Result<u64, Absent> {
-        value.to_u64().ok_or(Absent::UNSUPPORTED)
-    }
-    fn plain(value: nvml::Value) -> Cell {
-        match value {
-            nvml::Value::Signed(it) => number(it),
-            nvml::Value::Float(it) => number(it),
-            _ => number(whole(value)?),
-        }
-    }
     match unit {
         SeriesUnit::Percent => ("%", plain),
         SeriesUnit::Megahertz => ("MHz", plain),
         SeriesUnit::Bytes => ("MiB", |it| mebibytes(whole(it)?)),
-        SeriesUnit::Milliwatts => ("W", |it| {
-            watts(Milliwatts(whole(it)?.try_into().unwrap_or(u32::MAX)))
-        }),
+        SeriesUnit::Milliwatts => ("W", milliwatts),
         SeriesUnit::Flag => ("", |it| yes(whole(it)? != 0)),
         SeriesUnit::Mask => ("", |it| hex(whole(it)?, 16)),
         _ => ("", plain),

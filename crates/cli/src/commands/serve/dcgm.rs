@@ -33,12 +33,11 @@ pub(super) fn identify(
             "pci_bus_id",
             &gpu.pci_info.as_ref().map_or("", |it| &it.bus_id),
         ),
-        (
-            "device",
-            &format!("nvidia{}", gpu.minor_number.unwrap_or(gpu.index)),
-        ),
+        ("device", &format!("nvidia{}", gpu.index)),
         ("modelName", &gpu.name.as_deref().unwrap_or_default()),
+        // Dashboards go by either, since its newer releases have the second.
         ("Hostname", &*HOST),
+        ("hostname", &*HOST),
         ("DCGM_FI_DRIVER_VERSION", &version.unwrap_or_default()),
     ];
     page.with(&labels, write);

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use hyper::body::Bytes;
-use nvml::Value;
-use nvml::snapshot::{LatestReadings, Monitor, MonitoredGpu, NamedProcess, XidCount};
+use nvml::snapshot::{
+    Health, HealthReason, LatestReadings, Missing, Monitor, MonitoredGpu, NamedProcess, XidCount,
+};
+use nvml::{HealthAction, Value};
 use parking_lot::Mutex;
 
 use super::{dcgm, native};
@@ -68,11 +70,14 @@ impl Pages {
             page.gauge("nvkit_simulated", 1, "These GPUs are a recording.");
         }
         let driver = latest.driver.as_ref();
-        page.gauge(
-            "nvkit_driver_up",
-            driver.is_some(),
-            "Whether NVML is running.",
-        );
+        // While every GPU sleeps, NVML is off on purpose, and nothing is known of the driver.
+        if driver.is_some() || latest.gpu_count.is_none() {
+            let help = "Whether NVML is running.";
+            page.gauge("nvkit_driver_up", driver.is_some(), help);
+        }
+        if let Some(count) = latest.gpu_count {
+            page.gauge("nvkit_gpus", count, "The GPUs that the driver lists.");
+        }
         if let Some(driver) = driver {
             let version = driver.version.as_deref().unwrap_or_default();
             let cuda = driver
@@ -96,15 +101,25 @@ impl Pages {
         }
     }
 
-    fn write_gpu(&self, page: &mut Page, MonitoredGpu { snapshot, xids, .. }: &MonitoredGpu) {
+    fn write_gpu(&self, page: &mut Page, gpu: &MonitoredGpu) {
+        let MonitoredGpu { snapshot, xids, .. } = gpu;
+        let is_up = matches!(snapshot.status, Ok(()) | Err(Missing::Asleep));
         page.gauge(
             "nvkit_gpu_up",
-            snapshot.status.is_ok(),
-            "Whether the GPU answers.",
+            is_up,
+            "Whether the GPU answers, or is asleep.",
         );
+        gpu.health.iter().for_each(|it| health(page, it));
         match (snapshot.status, self.names) {
             (Ok(()), Names::Prometheus) => native::readings(page, snapshot),
             (Ok(()), Names::Dcgm) => dcgm::readings(page, snapshot),
+            (Err(Missing::Asleep), _) => {
+                page.gauge(
+                    "nvkit_gpu_asleep",
+                    1,
+                    "The GPU is left alone, to save power.",
+                );
+            }
             (Err(why), _) => page.with(&[("fault", &word(why))], |page| {
                 page.gauge("nvkit_gpu_fault", 1, "Why the GPU is not up.");
             }),
@@ -118,6 +133,29 @@ impl Pages {
         if let Names::Dcgm = self.names {
             dcgm::latest_xid(page, xids);
         }
+    }
+}
+
+fn health(page: &mut Page, health: &Health) {
+    for &action in HealthAction::ALL {
+        page.with(&[("action", &action.name())], |page| {
+            let help = "Whether this is what the GPU needs.";
+            page.gauge("nvkit_gpu_health_action", health.action() == action, help);
+        });
+    }
+    for &reason in &health.reasons {
+        let xid = match reason {
+            HealthReason::Xid(xid) => xid.0.to_string(),
+            _ => String::new(),
+        };
+        let labels: [(_, &dyn Display); _] = [
+            ("reason", &reason.name()),
+            ("xid", &xid),
+            ("action", &reason.action().name()),
+        ];
+        page.with(&labels, |page| {
+            page.gauge("nvkit_gpu_health_reason", 1, "What is wrong with the GPU.");
+        });
     }
 }
 
@@ -135,19 +173,31 @@ fn xid_errors(page: &mut Page, errors: &XidCount) {
     });
 }
 
-fn process(page: &mut Page, NamedProcess { info, name, .. }: &NamedProcess) {
-    let Some(bytes) = info.used_memory else {
-        return;
-    };
+fn process(page: &mut Page, process: &NamedProcess) {
+    let NamedProcess { info, owner, .. } = process;
     let id = |id: Option<u32>| id.map(|id| id.to_string()).unwrap_or_default();
+    let [name, job, pod, container] = [
+        &process.name,
+        &owner.slurm_job,
+        &owner.pod_uid,
+        &owner.container_id,
+    ]
+    .map(|it| it.as_deref().unwrap_or_default());
     let labels: [(_, &dyn Display); _] = [
         ("pid", &info.pid),
-        ("process", &name.as_deref().unwrap_or_default()),
+        ("process", &name),
         ("gpu_instance", &id(info.gpu_instance_id)),
         ("compute_instance", &id(info.compute_instance_id)),
+        ("slurm_job", &job),
+        // As kube-state-metrics has it, so that the two join.
+        ("uid", &pod),
+        ("container_id", &container),
     ];
     page.with(&labels, |page| {
-        let help = "The GPU memory that a process has allocated.";
-        page.gauge("nvkit_process_memory_used_bytes", bytes as f64, help);
+        page.gauge("nvkit_process_info", 1, "A process that uses the GPU.");
+        if let Some(bytes) = info.used_memory {
+            let help = "The GPU memory that a process has allocated.";
+            page.gauge("nvkit_process_memory_used_bytes", bytes as f64, help);
+        }
     });
 }

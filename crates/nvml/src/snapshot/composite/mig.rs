@@ -3,19 +3,20 @@
 use std::mem;
 use std::time::Instant;
 
-use crate::MemoryInfo;
 use crate::gpm::{GpmMetric, GpmSampler};
 use crate::prelude::*;
+use crate::snapshot::possible;
 use crate::snapshot::reading::{Missing, Reading};
+use crate::{MemoryInfo, ProcessInfo};
 
-const LISTING_INTERVAL: Duration = Duration::from_secs(30);
+const LISTING_INTERVAL: Duration = Duration::from_secs(5);
 
 records! {
     /// A GPU instance, whose memory and counters its MIG devices share.
     pub struct MigInstance {
         /// Its id.
         id: u32,
-        /// Such as `3g.40gb`.
+        /// Such as `3g.40gb`. It is empty if the driver does not tell.
         profile: String,
         /// At least one, in the order of their ids.
         devices: Vec<MigDevice>,
@@ -38,10 +39,11 @@ records! {
 }
 
 #[derive(Debug)]
-pub(super) struct MigReader {
+pub(in crate::snapshot) struct MigReader {
     gpm: Vec<GpmMetric>,
     listed: Option<Instant>,
     instances: Reading<Vec<InstanceReader>>,
+    failures: Vec<Missing>,
 }
 
 #[derive(Debug)]
@@ -58,24 +60,71 @@ impl MigReader {
             gpm: gpm.into(),
             listed: None,
             instances: Err(Missing::Pending),
+            failures: Vec::new(),
         }
     }
 
-    pub(super) fn read(&mut self, gpu: &Device, is_gpm_due: bool) -> Reading<Vec<MigInstance>> {
+    pub(in crate::snapshot) fn read(
+        &mut self,
+        gpu: &Device,
+        is_gpm_due: bool,
+    ) -> Reading<Vec<MigInstance>> {
+        let instances = self.current(gpu)?.iter_mut();
+        Ok(instances.map(|it| it.read(is_gpm_due)).collect())
+    }
+
+    pub(in crate::snapshot) fn failures(&mut self, gpu: &Device) -> Reading<Vec<Missing>> {
+        match self.current(gpu).err() {
+            None => Ok(self.failures.clone()),
+            Some(why @ (Missing::Failed { .. } | Missing::BadAnswer { .. })) => Ok(vec![why]),
+            Some(why) => Err(why),
+        }
+    }
+
+    /// The processes of each MIG device that lists them, or `None` if none does.
+    pub(super) fn processes(
+        &mut self,
+        gpu: &Device,
+        list: fn(&Device) -> Result<Vec<ProcessInfo>>,
+    ) -> Option<Vec<ProcessInfo>> {
+        let mut all: Option<Vec<_>> = None;
+        for instance in self.current(gpu).ok()? {
+            for (handle, device) in instance.handles.iter().zip(&instance.latest.devices) {
+                let Ok(own) = list(handle) else { continue };
+                // The first version of the list has no ids.
+                let placed = own.into_iter().map(|process| ProcessInfo {
+                    gpu_instance_id: Some(instance.latest.id),
+                    compute_instance_id: Some(device.id),
+                    ..process
+                });
+                all.get_or_insert_default().extend(placed);
+            }
+        }
+        all
+    }
+
+    fn current(&mut self, gpu: &Device) -> Reading<&mut Vec<InstanceReader>> {
         let is_recent = (self.listed).is_some_and(|time| time.elapsed() < LISTING_INTERVAL);
         if !is_recent || !self.instances.iter().flatten().all(InstanceReader::exists) {
             let old = mem::replace(&mut self.instances, Err(Missing::Pending));
             self.instances = self.list(gpu, old.unwrap_or_default());
             self.listed = Some(Instant::now());
         }
-        let instances = self.instances.as_mut().map_err(|why| *why)?;
-        Ok(instances.iter_mut().map(|it| it.read(is_gpm_due)).collect())
+        self.instances.as_mut().map_err(|why| *why)
     }
 
     /// Those that are among the `old` go on with their GPM samples.
-    fn list(&self, gpu: &Device, mut old: Vec<InstanceReader>) -> Reading<Vec<InstanceReader>> {
-        let found = gpu.mig_devices()?.into_iter().map(identify);
-        let mut found = found.collect::<Result<Vec<_>>>()?;
+    fn list(&mut self, gpu: &Device, mut old: Vec<InstanceReader>) -> Reading<Vec<InstanceReader>> {
+        let mut found = Vec::new();
+        self.failures.clear();
+        for handle in gpu.mig_device_results()? {
+            match handle.and_then(identify).map_err(Missing::from) {
+                Ok(device) => found.push(device),
+                Err(Missing::Lost) => return Err(Missing::Lost),
+                Err(Missing::Denied) => {}
+                Err(why) => self.failures.push(why),
+            }
+        }
         found.sort_by_key(|(instance, device, _)| (*instance, device.id));
         let instances = found.chunk_by(|a, b| a.0 == b.0).map(|own| {
             let (id, first, _) = &own[0];
@@ -107,7 +156,7 @@ impl MigReader {
 
 /// With the id of its GPU instance.
 fn identify(handle: Device) -> Result<(u32, MigDevice, Device)> {
-    let name = handle.name()?;
+    let name = handle.name().unwrap_or_default();
     let device = MigDevice {
         id: handle.compute_instance_id()?,
         profile: name.rsplit("MIG ").next().unwrap_or(&name).into(),
@@ -128,13 +177,14 @@ impl InstanceReader {
         match sampler.map(GpmSampler::try_sample) {
             Some(Ok(Some(report))) => {
                 let readings = report.readings.into_iter();
-                let readings = readings.map(|it| (it.metric, it.value.map_err(Missing::from)));
+                let readings = readings.map(|it| (it.metric, possible::gpm(it.value, &it.unit)));
                 self.latest.gpm = readings.collect();
             }
             Some(Err(_)) => self.latest.gpm.clear(),
             _ => {}
         }
-        self.latest.memory = self.handles[0].memory_info().map_err(Missing::from);
+        let memory = self.handles[0].memory_info().map_err(Missing::from);
+        self.latest.memory = possible::only(memory, possible::memory);
         self.latest.clone()
     }
 }

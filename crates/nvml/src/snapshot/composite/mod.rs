@@ -1,6 +1,6 @@
 //! The readings that take several calls, or that remember something between polls.
 
-mod energy;
+pub(super) mod fallbacks;
 mod mig;
 mod nvlink;
 mod pcie;

@@ -1,8 +1,10 @@
 //! A GPU's NVLinks, taken together.
 
+use super::fallbacks::is_split;
 use crate::device::fields::FUNCTION;
-use crate::nvlink::ErrorCounter;
+use crate::nvlink::{AccessCapacity, ErrorCounter, FabricInfo, FabricState};
 use crate::prelude::*;
+use crate::snapshot::possible;
 use crate::{FieldId, OptionalExt};
 
 records! {
@@ -10,6 +12,9 @@ records! {
     pub struct NvLinkHealth {
         /// Whether each is up, where that can be told. Most consumer cards have no link.
         is_up: Vec<Option<bool>>,
+        /// Those that are down, and should not be: they have been up, or others to the same fabric
+        /// are. On a board with no bridge, or under MIG, links are down and none has failed.
+        failed: Vec<u32>,
         /// Packets that were sent again.
         replay_errors: Option<u64>,
         /// Recoveries of a link.
@@ -35,24 +40,49 @@ records! {
 }
 
 impl NvLinkHealth {
-    pub(in crate::snapshot) fn read(gpu: &Device) -> Result<Self> {
+    /// `seen_up` has a bit for each link that has been up.
+    pub(super) fn read(
+        gpu: &Device,
+        fabric: Option<&FabricInfo>,
+        seen_up: &mut u64,
+    ) -> Result<Self> {
         let links = gpu.nvlinks()?;
+        let is_up = Vec::from_iter(links.iter().map(|link| link.is_active().ok()));
+        let in_state = |state| {
+            (0..u64::BITS)
+                .zip(&is_up)
+                .filter(move |it| *it.1 == Some(state))
+        };
+        *seen_up = in_state(true).fold(*seen_up, |bits, (link, _)| bits | 1 << link);
+        let needs_all = *seen_up != 0 && fabric.is_some_and(uses_every_link);
+        let down = in_state(false).map(|(link, _)| link);
+        let mut failed = Vec::from_iter(down.filter(|link| needs_all || *seen_up >> link & 1 == 1));
+        if !failed.is_empty() && is_split(gpu) {
+            failed.clear();
+        }
         // A sum that lacked a link now and then would go backwards.
         let sum = |counter| {
             let counts = links
                 .iter()
                 .map(|link| link.error_counter(counter).optional());
             let counts = counts.collect::<Result<Vec<_>>>().ok()?;
-            counts.into_iter().flatten().reduce(u64::saturating_add)
+            let counts = counts.into_iter().flatten();
+            counts.filter(possible::count).reduce(u64::saturating_add)
         };
         Ok(Self {
-            is_up: links.iter().map(|link| link.is_active().ok()).collect(),
+            is_up,
+            failed,
             replay_errors: sum(ErrorCounter::Replay),
             recovery_errors: sum(ErrorCounter::Recovery),
             crc_flit_errors: sum(ErrorCounter::CrcFlit),
             crc_data_errors: sum(ErrorCounter::CrcData),
         })
     }
+}
+
+fn uses_every_link(fabric: &FabricInfo) -> bool {
+    let capacity = fabric.health.as_ref().map(|it| it.access_capacity);
+    fabric.state == FabricState::Completed && capacity != Some(AccessCapacity::LinksDisabled)
 }
 
 impl NvLinkTraffic {

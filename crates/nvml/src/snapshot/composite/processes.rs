@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use nvkit_core::process;
 
-use crate::ProcessInfo;
 use crate::prelude::*;
 use crate::snapshot::reading::Reading;
+use crate::{ProcessInfo, ProcessOwner};
 
 records! {
     /// A process that uses a GPU. It is listed once for each MIG device that it uses.
@@ -20,17 +20,19 @@ records! {
         is_compute: bool,
         /// Whether it has a graphics context.
         is_graphics: bool,
+        /// Its Slurm job, its pod and its container.
+        owner: ProcessOwner,
     }
 }
 
 impl NamedProcess {
     pub(in crate::snapshot) fn all(
         gpu: &Device,
-        compute: &Reading<Vec<ProcessInfo>>,
+        [compute, mps]: [&Reading<Vec<ProcessInfo>>; 2],
         graphics: &Reading<Vec<ProcessInfo>>,
     ) -> Reading<Vec<Self>> {
         let mut found = BTreeMap::new();
-        for (list, is_compute) in [(compute, true), (graphics, false)] {
+        for (list, is_compute) in [(compute, true), (mps, true), (graphics, false)] {
             for &info in list.iter().flatten() {
                 let key = (info.pid, info.gpu_instance_id, info.compute_instance_id);
                 let process = found.entry(key).or_insert_with(|| {
@@ -40,6 +42,7 @@ impl NamedProcess {
                         name: title.map(|title| process::name(&[&title])),
                         is_compute,
                         is_graphics: false,
+                        owner: gpu.nvml().host_files().process_owner(info.pid),
                     }
                 });
                 process.is_graphics |= !is_compute;

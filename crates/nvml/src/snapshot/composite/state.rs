@@ -2,11 +2,13 @@
 
 use std::time::Instant;
 
-use super::energy::EnergyEstimate;
-use super::mig::{MigInstance, MigReader};
+use super::mig::MigReader;
 use super::nvlink::{NvLinkHealth, NvLinkTraffic};
+use crate::ProcessInfo;
 use crate::gpm::GpmMetric;
+use crate::nvlink::FabricInfo;
 use crate::prelude::*;
+use crate::snapshot::possible::{self, EnergyCheck};
 use crate::snapshot::reading::{Missing, Reading};
 
 #[derive(Debug)]
@@ -14,9 +16,12 @@ pub(in crate::snapshot) struct State {
     pub(in crate::snapshot) average_window: Duration,
     /// Whether this poll ends a span of the rates.
     pub(in crate::snapshot) are_rates_due: bool,
-    energy: EnergyEstimate,
+    pub(in crate::snapshot) mig: MigReader,
+    most_power: Option<Milliwatts>,
+    energy: EnergyCheck,
+    /// A bit for each link that has been up.
+    links_seen_up: u64,
     nvlink_traffic: Option<(Instant, NvLinkTraffic)>,
-    mig: MigReader,
 }
 
 impl State {
@@ -24,19 +29,46 @@ impl State {
         Self {
             average_window,
             are_rates_due: false,
-            energy: EnergyEstimate::default(),
-            nvlink_traffic: None,
             mig: MigReader::new(instance_gpm),
+            most_power: None,
+            energy: EnergyCheck::default(),
+            links_seen_up: 0,
+            nvlink_traffic: None,
         }
     }
 
-    pub(in crate::snapshot) fn estimate_energy(
+    pub(in crate::snapshot) fn can_draw(&mut self, gpu: &Device, power: Milliwatts) -> bool {
+        power <= *(self.most_power).get_or_insert_with(|| possible::most_power(gpu))
+    }
+
+    pub(in crate::snapshot) fn can_have_used(&mut self, energy: Millijoules) -> bool {
+        self.energy.accepts(Instant::now(), energy)
+    }
+
+    /// Under MIG, only an administrator sees the processes in the GPU's own list.
+    pub(in crate::snapshot) fn processes(
         &mut self,
         gpu: &Device,
-        power: Reading<Milliwatts>,
-    ) -> Reading<Millijoules> {
-        let read = || Ok(gpu.total_energy_consumption()?);
-        self.energy.advance(Instant::now(), power, read)
+        list: fn(&Device) -> Result<Vec<ProcessInfo>>,
+    ) -> Reading<Vec<ProcessInfo>> {
+        let mut processes = match list(gpu).map_err(Missing::from) {
+            Ok(own) if !own.is_empty() => own,
+            Err(Missing::Lost) => return Err(Missing::Lost),
+            own => self.mig.processes(gpu, list).map_or(own, Ok)?,
+        };
+        processes.retain_mut(|process| {
+            (process.used_memory).take_if(|bytes| *bytes >= possible::MOST_BYTES);
+            process.pid != 0
+        });
+        Ok(processes)
+    }
+
+    pub(in crate::snapshot) fn nvlinks(
+        &mut self,
+        gpu: &Device,
+        fabric: &Reading<FabricInfo>,
+    ) -> Result<NvLinkHealth> {
+        NvLinkHealth::read(gpu, fabric.as_ref().ok(), &mut self.links_seen_up)
     }
 
     pub(in crate::snapshot) fn nvlink_traffic(
@@ -51,9 +83,5 @@ impl State {
         let traffic = NvLinkTraffic::read(gpu, earlier.map(|(then, it)| (now - then, it)))?;
         self.nvlink_traffic = Some((now, traffic));
         Ok(traffic)
-    }
-
-    pub(in crate::snapshot) fn mig_instances(&mut self, gpu: &Device) -> Reading<Vec<MigInstance>> {
-        self.mig.read(gpu, self.are_rates_due)
     }
 }

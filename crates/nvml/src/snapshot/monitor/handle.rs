@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::latest::{LatestReadings, Problem};
 use super::shared::{Order, Settings, Shared};
-use super::threads;
+use super::supervisor;
 use crate::snapshot::metrics::{Metrics, Snapshot};
 use crate::snapshot::sampler::SamplerBuilder;
 use crate::{Nvml, Result};
@@ -14,19 +14,20 @@ use crate::{Nvml, Result};
 /// Polls every GPU in the background, and keeps going whatever the driver does.
 ///
 /// Use it in an exporter or a scheduler, which must answer at once and outlive a failing GPU. It
-/// starts NVML itself, and starts it again if that fails or no GPU is left. Dropping it ends its
-/// threads, without waiting for them.
+/// starts NVML itself, and starts it again if that fails or no GPU is left. It follows GPUs as they
+/// come, go and are renumbered, and lets a laptop's sleep. Dropping it ends its threads, without
+/// waiting for them.
 ///
 /// ```no_run
 /// use std::time::Duration;
 ///
 /// use nvml::snapshot::{Metrics, Sampler};
 ///
-/// let builder = Sampler::builder(Metrics::default()).monitor(Duration::from_secs(1));
-/// let monitor = builder.count_xids(true).start(nvml::Nvml::init)?;
+/// let builder = Sampler::builder(Metrics::VERDICT).monitor(Duration::from_secs(1));
+/// let monitor = builder.count_xids(true).start(nvml::Nvml::init_if_awake)?;
 /// // Later, on any thread:
 /// for gpu in &monitor.latest().gpus {
-///     println!("{:?} {:?}", gpu.snapshot.power, gpu.xids.latest);
+///     println!("{:?} {:?}", gpu.snapshot.power, gpu.health);
 /// }
 /// # Ok::<(), nvml::Error>(())
 /// ```
@@ -46,7 +47,7 @@ impl SamplerBuilder {
     pub fn monitor(self, period: Duration) -> MonitorBuilder {
         let Self { mut options, extra } = self;
         options.metrics |= Metrics::UUID;
-        options.period = Some(period);
+        (options.period, options.sleep) = (Some(period), Some(Default::default()));
         MonitorBuilder(Settings {
             options,
             extra,
@@ -62,6 +63,13 @@ impl MonitorBuilder {
     /// Whether to count Xid errors, which takes a second thread for each GPU. Linux only.
     pub fn count_xids(mut self, counts: bool) -> Self {
         self.0.counts_xids = counts;
+        self
+    }
+
+    /// As [`SamplerBuilder::let_sleep`], but it is on by default. While every GPU is left alone,
+    /// NVML is shut down too.
+    pub fn let_sleep(mut self, lets: bool) -> Self {
+        self.0.options.sleep = lets.then(Default::default);
         self
     }
 
@@ -85,13 +93,14 @@ impl MonitorBuilder {
         self
     }
 
-    /// Starts the monitor, and returns at once. `init` starts NVML, as [`Nvml::init`] does.
+    /// Starts the monitor, and returns at once. `init` starts NVML. With [`Nvml::init`] that wakes
+    /// a laptop's GPU once, and with [`Nvml::init_if_awake`] never.
     ///
     /// It fails only if no thread can be started.
     pub fn start(self, init: impl Fn() -> Result<Nvml> + Send + 'static) -> Result<Monitor> {
         let shared = Arc::new(Shared::new(self.0));
         shared.spawn("nvml monitor".into(), |shared| {
-            threads::supervise(shared, init)
+            supervisor::supervise(shared, init)
         })?;
         Ok(Monitor(shared))
     }

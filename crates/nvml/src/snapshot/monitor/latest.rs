@@ -3,14 +3,17 @@
 use crate::CudaVersion;
 use crate::events::Xid;
 use crate::prelude::*;
+use crate::snapshot::health::Health;
 use crate::snapshot::metrics::Snapshot;
 use crate::snapshot::reading::{Missing, Reading};
 
 records! {
     /// All that a [`Monitor`](crate::snapshot::Monitor) knows at one moment.
     pub struct LatestReadings {
-        /// It is `None` while NVML is not running.
+        /// It is `None` while NVML is not running: it has not started, or every GPU is asleep.
         driver: Option<DriverInfo>,
+        /// How many GPUs the driver lists, lost ones too. It is `None` while NVML does not start.
+        gpu_count: Option<u32>,
         /// Each GPU that has answered, or has had its time to, in the order of their indices. After
         /// them come those that the driver has forgotten, as lost.
         gpus: Vec<MonitoredGpu>,
@@ -31,6 +34,9 @@ records! {
         snapshot: Snapshot,
         /// Its Xid errors. They outlast the loss of the GPU, which they often explain.
         xids: XidErrors,
+        /// Its [verdict](Snapshot::health), with those errors. One that needs a reset or more
+        /// counts until the GPU has been down and is back, and any other for ten minutes.
+        health: Reading<Health>,
     }
 
     /// A GPU's Xid errors, since a monitor that
@@ -58,11 +64,8 @@ records! {
 }
 
 impl XidErrors {
-    pub(super) fn add(&mut self, xid: Xid) {
-        let (place, last_seen) = (
-            self.counts.binary_search_by_key(&xid, |it| it.xid),
-            SystemTime::now(),
-        );
+    pub(super) fn add(&mut self, xid: Xid, last_seen: SystemTime) {
+        let place = self.counts.binary_search_by_key(&xid, |it| it.xid);
         let counted = |count| XidCount {
             xid,
             count,

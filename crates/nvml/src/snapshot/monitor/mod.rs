@@ -4,10 +4,12 @@
 //! too old as hung, so finding a hang takes no watchdog and no wake-up.
 
 mod handle;
+mod history;
 mod latest;
+mod session;
 mod shared;
 mod store;
-mod threads;
+mod supervisor;
 mod xid;
 
 pub use self::handle::{Monitor, MonitorBuilder};

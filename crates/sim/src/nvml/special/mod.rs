@@ -57,6 +57,7 @@ pub(super) fn handler(code: Code) -> Handler {
 }
 
 fn init(call: &mut Call<'_>) -> Outcome {
+    (0..call.machine.objects.len()).for_each(|index| call.machine.wake(index));
     call.machine.sessions += 1;
     Ok(())
 }

@@ -17,7 +17,8 @@ pub(in crate::nvml) unsafe fn energy(call: &mut Call<'_>) -> Outcome {
     let gpu = &mut call.machine.objects[call.subject];
     let refreshes = now().saturating_sub(gpu.born) / REFRESH;
     let steps = refreshes.saturating_sub(gpu.energy_refreshes);
-    let milliwatts = gpu.answers.number("nvmlDeviceGetPowerUsage").unwrap_or(0);
+    let power = gpu.answers.number("nvmlDeviceGetPowerUsage");
+    let milliwatts = gpu.energy_rate.or(power).unwrap_or(0);
     let total = counted.wrapping_add(steps.saturating_mul(milliwatts / (1_000_000 / REFRESH)));
     gpu.energy_refreshes += steps;
     gpu.answers.put(call.protocol.name, total);

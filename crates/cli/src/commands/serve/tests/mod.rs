@@ -1,3 +1,5 @@
+mod machines;
+
 use std::thread;
 use std::time::Instant;
 
@@ -7,7 +9,7 @@ use serde_json::json;
 
 use super::*;
 
-const MANUAL: &str = include_str!("../../../tests/manual/serve.md");
+const MANUAL: &str = include_str!("../../../../tests/manual/serve.md");
 
 /// A page, as lines of a name, its labels and its value.
 struct Scrape(String);
@@ -33,6 +35,21 @@ impl Scrape {
             .filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
     }
 
+    fn is_in_the_manual(&self) {
+        let prefixes = [
+            "nvkit_gpu_",
+            "nvkit_mig_",
+            "DCGM_FI_DEV_",
+            "DCGM_FI_PROF_",
+            "",
+        ];
+        for name in self.names() {
+            let short = prefixes.iter().find_map(|it| name.strip_prefix(it));
+            let entry = format!("{}`", short.unwrap());
+            assert!(MANUAL.contains(&entry), "the manual lacks {name}");
+        }
+    }
+
     #[track_caller]
     fn has(&self, name: &str, labels: &[&str], values: &[f64]) {
         assert_eq!(
@@ -55,7 +72,7 @@ impl Exporter {
             processes: true,
         };
         let sim = Some(sim.clone());
-        Self(start(&args, Machine { sim }).unwrap())
+        Self(start(&args, Machine { sim }, |error| panic!("{error}")).unwrap())
     }
 
     #[track_caller]
@@ -129,23 +146,7 @@ fn full_page(sim: &NvmlSim, names: Names, rate: &str, count: usize) -> Scrape {
         rates.count() == count && it.0.contains("xid=")
     };
     let scrape = exporter.until(is_full);
-    for name in scrape.names() {
-        let short = [
-            "nvkit_gpu_",
-            "nvkit_mig_",
-            "DCGM_FI_DEV_",
-            "DCGM_FI_PROF_",
-            "",
-        ];
-        let short = short
-            .iter()
-            .find_map(|start| name.strip_prefix(start))
-            .unwrap();
-        assert!(
-            MANUAL.contains(&format!("{short}`")),
-            "the manual lacks {name}"
-        );
-    }
+    scrape.is_in_the_manual();
     let series = scrape
         .0
         .lines()
@@ -278,7 +279,7 @@ fn a_lost_and_a_hung_gpu_lose_their_readings_while_the_rest_goes_on_and_both_rec
         .set("nvmlDeviceGetPowerUsage", 1000)
         .unwrap();
     let page = exporter.until(|it| it.all("nvkit_gpu_power_watts", &[]) == [1.0]);
-    for (gpu, fault, series) in [(1, "lost", 4), (2, "hung", 2)] {
+    for (gpu, fault, series) in [(1, "lost", 11), (2, "hung", 8)] {
         let (gpu, fault) = (
             format!(r#"gpu="{gpu}",uuid="GPU-"#),
             format!(r#"fault="{fault}""#),
