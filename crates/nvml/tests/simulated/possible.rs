@@ -1,5 +1,7 @@
 //! Values that a driver gives with success, and that no GPU could have.
 
+use std::time::Duration;
+
 use nvkit_sim::{NvmlSim, Preset};
 use nvml::gpm::GpmMetric;
 use nvml::snapshot::{Metrics, Missing, Sampler, Snapshot};
@@ -146,4 +148,20 @@ fn a_gpm_share_is_at_most_whole() {
         values[0] != Err(Missing::Pending)
     });
     assert_eq!(values, [Ok(100.0), Err(Missing::Impossible)]);
+}
+
+#[test]
+fn a_sum_of_link_errors_never_goes_back_for_want_of_a_count() {
+    let (sim, gpu) = machine();
+    let links = json!({ "value": 2, "valueType": 1 });
+    set(&sim, "nvmlDeviceGetFieldValues(91, 0)", links);
+    set(&sim, "nvmlDeviceGetNvLinkErrorCounter(0, 0)", json!(5));
+    let builder = Sampler::builder(Metrics::NVLINKS).interval(Metrics::NVLINKS, Duration::ZERO);
+    let mut sampler = builder.deadline(None).devices([gpu]);
+    let (junk, unsupported) = (json!(u64::MAX), json!({ "error": 3 }));
+    let sums = [junk.clone(), json!(70), junk, unsupported, json!(71)].map(|count| {
+        set(&sim, "nvmlDeviceGetNvLinkErrorCounter(1, 0)", count);
+        sampler.poll().remove(0).nvlinks.unwrap().replay_errors
+    });
+    assert_eq!(sums, [5, 75, 75, 75, 76].map(Some));
 }

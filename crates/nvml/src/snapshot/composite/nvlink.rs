@@ -1,5 +1,7 @@
 //! A GPU's NVLinks, taken together.
 
+use std::collections::{BTreeMap, HashMap};
+
 use super::fallbacks::is_split;
 use crate::device::fields::FUNCTION;
 use crate::nvlink::{AccessCapacity, ErrorCounter, FabricInfo, FabricState};
@@ -39,12 +41,20 @@ records! {
     }
 }
 
+/// What earlier polls have seen of a GPU's links.
+#[derive(Debug, Default)]
+pub(super) struct LinkHistory {
+    /// A bit for each link that has been up.
+    seen_up: u64,
+    /// The latest count that each link has given.
+    errors: HashMap<ErrorCounter, BTreeMap<usize, u64>>,
+}
+
 impl NvLinkHealth {
-    /// `seen_up` has a bit for each link that has been up.
     pub(super) fn read(
         gpu: &Device,
         fabric: Option<&FabricInfo>,
-        seen_up: &mut u64,
+        LinkHistory { seen_up, errors }: &mut LinkHistory,
     ) -> Result<Self> {
         let links = gpu.nvlinks()?;
         let is_up = Vec::from_iter(links.iter().map(|link| link.is_active().ok()));
@@ -60,14 +70,14 @@ impl NvLinkHealth {
         if !failed.is_empty() && is_split(gpu) {
             failed.clear();
         }
-        // A sum that lacked a link now and then would go backwards.
-        let sum = |counter| {
-            let counts = links
-                .iter()
-                .map(|link| link.error_counter(counter).optional());
-            let counts = counts.collect::<Result<Vec<_>>>().ok()?;
-            let counts = counts.into_iter().flatten();
-            counts.filter(possible::count).reduce(u64::saturating_add)
+        // A link that gives no count keeps its last, or the sum would go backwards.
+        let mut sum = |counter| {
+            let counts = errors.entry(counter).or_default();
+            for (place, link) in links.iter().enumerate() {
+                let count = link.error_counter(counter).optional().ok()?;
+                counts.extend(count.filter(possible::count).map(|it| (place, it)));
+            }
+            counts.values().copied().reduce(u64::saturating_add)
         };
         Ok(Self {
             is_up,
@@ -89,7 +99,8 @@ impl NvLinkTraffic {
     /// `earlier` is the previous reading, with its age.
     pub(super) fn read(gpu: &Device, earlier: Option<(Duration, Self)>) -> Result<Self> {
         let bytes = |id: FieldId| {
-            let bytes = gpu.field_count(id.all_links())?.checked_mul(1024);
+            let count = Some(gpu.field_count(id.all_links())?).filter(possible::count);
+            let bytes = count.and_then(|it| it.checked_mul(1024));
             bytes.ok_or(Error::NotAvailable { function: FUNCTION })
         };
         let sent = bytes(FieldId::NVLINK_THROUGHPUT_DATA_TX)?;

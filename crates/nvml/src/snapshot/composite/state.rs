@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::mig::MigReader;
-use super::nvlink::{NvLinkHealth, NvLinkTraffic};
+use super::nvlink::{LinkHistory, NvLinkHealth, NvLinkTraffic};
 use crate::ProcessInfo;
 use crate::gpm::GpmMetric;
 use crate::nvlink::FabricInfo;
@@ -19,8 +19,7 @@ pub(in crate::snapshot) struct State {
     pub(in crate::snapshot) mig: MigReader,
     most_power: Option<Milliwatts>,
     energy: EnergyCheck,
-    /// A bit for each link that has been up.
-    links_seen_up: u64,
+    links: LinkHistory,
     nvlink_traffic: Option<(Instant, NvLinkTraffic)>,
 }
 
@@ -32,7 +31,7 @@ impl State {
             mig: MigReader::new(instance_gpm),
             most_power: None,
             energy: EnergyCheck::default(),
-            links_seen_up: 0,
+            links: LinkHistory::default(),
             nvlink_traffic: None,
         }
     }
@@ -68,7 +67,7 @@ impl State {
         gpu: &Device,
         fabric: &Reading<FabricInfo>,
     ) -> Result<NvLinkHealth> {
-        NvLinkHealth::read(gpu, fabric.as_ref().ok(), &mut self.links_seen_up)
+        NvLinkHealth::read(gpu, fabric.as_ref().ok(), &mut self.links)
     }
 
     pub(in crate::snapshot) fn nvlink_traffic(

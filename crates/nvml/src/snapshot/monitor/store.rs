@@ -79,7 +79,7 @@ impl Store {
             if gpu.snapshot.status == Err(Missing::Asleep) {
                 gpu.mark_down(metrics, Missing::Pending);
             }
-            gpu.expires = expires;
+            gpu.expires = Some(expires);
         }
     }
 
@@ -144,19 +144,12 @@ impl Store {
             let is_it = |it: &Entry| !it.is_listed && it.snapshot.uuid == post.snapshot.uuid;
             place = (self.find(is_it)).unwrap_or_else(|| self.add(index));
         }
-        let expires = self.expiry().filter(|_| !post.is_last);
+        let expires = (!post.is_last).then(|| self.expiry());
         let gpu = &mut self.gpus[place];
+        let has_name = post.snapshot.uuid.is_ok() || gpu.snapshot.uuid.is_ok();
         match status {
             // Nobody can ask a lost GPU for its name, and its thread has that of an earlier one.
-            Err(why)
-                if !post.is_identified
-                    && post
-                        .snapshot
-                        .uuid
-                        .as_ref()
-                        .or(gpu.snapshot.uuid.as_ref())
-                        .is_ok() =>
-            {
+            Err(why) if !post.is_identified && has_name => {
                 gpu.snapshot.mark_down(self.metrics, why);
                 (gpu.snapshot.index, gpu.snapshot.time) = (index, post.snapshot.time);
             }
@@ -204,10 +197,10 @@ impl Store {
         }
     }
 
-    fn expiry(&self) -> Option<Instant> {
+    fn expiry(&self) -> Instant {
         // With no deadline, there is still `finish` to expire for.
         const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
-        Some(Instant::now() + self.longest_silence.min(CENTURY))
+        Instant::now() + self.longest_silence.min(CENTURY)
     }
 
     fn find(&self, is_it: impl Fn(&Entry) -> bool) -> Option<usize> {
@@ -224,7 +217,7 @@ impl Store {
             |is_listed| move |it: &Entry| (it.is_listed, it.snapshot.index) == (is_listed, index);
         self.find(at(true)).unwrap_or_else(|| {
             let place = self.find(at(false)).unwrap_or_else(|| self.add(index));
-            (self.gpus[place].is_listed, self.gpus[place].expires) = (true, self.expiry());
+            (self.gpus[place].is_listed, self.gpus[place].expires) = (true, Some(self.expiry()));
             place
         })
     }
@@ -252,7 +245,7 @@ impl Store {
         if self.gpus[place].snapshot.uuid.is_err() || self.is_listed_twice(place) {
             self.gpus.swap_remove(place);
         } else {
-            (self.gpus[place].is_listed, self.gpus[place].expires) = (false, self.expiry());
+            (self.gpus[place].is_listed, self.gpus[place].expires) = (false, Some(self.expiry()));
         }
     }
 
