@@ -54,7 +54,7 @@ fn gpu() -> MutexGuard<'static, Gpu> {
 
 /// Starts a kernel that runs until [`finish_kernel`].
 pub(crate) fn begin_kernel(name: &CStr) {
-    let (end, gpu) = (SIM.start_kernel(name), &mut *gpu());
+    let (end, gpu) = (SIM.stream().start_kernel(name), &mut *gpu());
     gpu.begun += 1;
     gpu.running.insert(gpu.begun, Box::new(end));
 }

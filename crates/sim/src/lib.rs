@@ -20,7 +20,7 @@ mod format;
 mod nvml;
 mod slots;
 
-pub use crate::cupti::{Call, CuptiSim, SimExecutable, SimGraph};
+pub use crate::cupti::{Call, CuptiSim, SimExecutable, SimGraph, SimStream};
 // They make the embedded recordings, which nothing else can load.
 #[doc(hidden)]
 pub use crate::cupti::{record_cupti, record_cupti_stream};

@@ -105,7 +105,7 @@ fn each_capture_has_only_its_own_work_whether_it_is_stopped_or_hung_up_on() {
 fn work_that_outlasts_the_capture_is_waited_for() {
     let sim = CuptiSim::new().unwrap();
     let mut recorder = Recorder::ready(&sim, None);
-    let end = sim.start_kernel(c"long");
+    let end = sim.stream().start_kernel(c"long");
     recorder.send(Command::Stop(Duration::ZERO));
     (0..3).for_each(|_| recorder.await_flush());
     end();

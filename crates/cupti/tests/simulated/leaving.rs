@@ -73,7 +73,7 @@ fn a_cupti_that_was_attached_before_is_only_switched_off() {
 #[test]
 fn a_kernel_that_does_not_end_keeps_cupti_attached_and_the_launches_going() {
     let (sim, cupti) = loaded(130_001);
-    let ((session, _kernels), _end) = (attach(&cupti), sim.start_kernel(c"waiter"));
+    let ((session, _kernels), _end) = (attach(&cupti), sim.stream().start_kernel(c"waiter"));
     assert!(matches!(
         session.wait_for_work(|_| false),
         Err(Error::GpuBusy)
@@ -99,7 +99,7 @@ fn a_kernel_that_does_not_end_keeps_cupti_attached_and_the_launches_going() {
 #[test]
 fn leaving_waits_for_a_kernel_which_then_has_its_times() {
     let (sim, cupti) = loaded(130_001);
-    let ((session, kernels), mut end) = (attach(&cupti), Some(sim.start_kernel(c"long")));
+    let ((session, kernels), mut end) = (attach(&cupti), Some(sim.stream().start_kernel(c"long")));
     let should_wait = |_| {
         end.take().into_iter().for_each(|end| end());
         true

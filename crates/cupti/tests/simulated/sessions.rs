@@ -278,7 +278,7 @@ fn a_timestamp_source_is_registered_once_for_each_attachment() {
         for attachments in 1..=2 {
             for _ in 0..3 {
                 let starts = trace(&cupti, &options(&WORK), start, |session| {
-                    sim.launch(c"timed", MILLISECOND);
+                    sim.launch(c"timed", Some(Duration::ZERO));
                     // SAFETY: the simulator has no other user.
                     let detached = unsafe { cupti.detach() };
                     assert!(matches!(detached, Err(Error::SubscriptionHeld { .. })));

@@ -150,6 +150,7 @@ per_slot! {
             // Doing this again makes a real library misdate a kernel.
             (library.breaches).extend(library.clock.map(|_| "a second timestamp source"));
             library.clock = clock;
+            library.queues.change_clock();
             Ok(())
         })
     }

@@ -70,7 +70,8 @@ impl Call {
 impl CuptiSim {
     /// The address that stands for the program's one context.
     pub const CONTEXT: usize = 0xc000;
-    /// The address that stands for its one stream.
+    /// The address that stands for the stream of [`resource`](Self::resource) and
+    /// [`synchronize`](Self::synchronize).
     pub const STREAM: usize = 0x5000;
     /// The address that stands for each graph and node in [`resource`](Self::resource).
     pub const GRAPH: usize = 0x6000;

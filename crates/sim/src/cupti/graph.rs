@@ -8,7 +8,7 @@ use cupti::DriverCallback;
 use cupti::ResourceCallback::*;
 use cupti::raw::sys::*;
 
-use super::{Call, CuptiSim};
+use super::{Call, CuptiSim, SimStream};
 use crate::slots;
 
 /// A graph of kernels, from [`CuptiSim::graph`]. Cloning and dropping it do that to the graph.
@@ -149,20 +149,25 @@ impl Drop for SimGraph {
 }
 
 impl SimExecutable {
-    /// Runs its kernels, with `cuGraphLaunch`.
+    /// Runs its kernels one after another on the default stream, with `cuGraphLaunch`.
     pub fn launch(&self) {
+        self.launch_on(&self.0.sim.default_stream());
+    }
+
+    /// Runs them on `stream`, and returns the correlation id that they all have.
+    pub fn launch_on(&self, stream: &SimStream) -> u32 {
         let parameters = cuGraphLaunch_params {
             hGraph: self.handle(),
-            hStream: null_mut(),
+            hStream: stream.handle(),
         };
         // SAFETY: they are the function's, and outlive the call.
         let call = unsafe { Call::new(DriverCallback::cuGraphLaunch).parameters(&parameters) };
         self.0.sim.make_call(&call, |correlation| {
             for (index, node) in self.0.nodes.iter().enumerate() {
                 let id = self.0.node_id(index);
-                (self.0.sim).emit_kernel(&node.kernel, Some(node.duration), correlation, id);
+                stream.run_node(&node.kernel, node.duration, correlation, id);
             }
-        });
+        })
     }
 
     /// Takes the kernels of `graph`, with `cuGraphExecUpdate`. That fails, and this returns false,

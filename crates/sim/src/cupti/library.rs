@@ -9,6 +9,7 @@ use cupti::CallbackId;
 use cupti::raw::sys::*;
 use parking_lot::ReentrantMutex;
 
+use super::queue::{DEFAULT_STREAM, Queues};
 use super::record::{DomainRecording, Recording};
 use super::reply::Outcome;
 use super::tracer::Tracer;
@@ -33,8 +34,10 @@ pub(super) struct Library {
     pub(super) next_correlation: u32,
     /// Whether anyone has subscribed since it was last finalised.
     pub(super) is_attached: bool,
-    /// The addresses of the records of the kernels that are running, by their correlation ids.
-    pub(super) running: BTreeMap<u32, usize>,
+    pub(super) latest_stream: u32,
+    pub(super) queues: Queues,
+    /// The addresses of the records of the work that has not ended, by its number in `queues`.
+    pub(super) running: BTreeMap<u64, usize>,
     /// The id of each graph and node that lives, by the index in its handle.
     pub(super) graph_ids: BTreeMap<usize, u64>,
     /// How many such handles there have been, and how many graphs.
@@ -86,6 +89,8 @@ impl Library {
             was_plain: false,
             next_correlation: 0,
             is_attached: false,
+            latest_stream: DEFAULT_STREAM,
+            queues: Queues::default(),
             running: BTreeMap::new(),
             graph_ids: BTreeMap::new(),
             graph_handles: 0,
@@ -166,6 +171,7 @@ impl Library {
         self.subscribers.clear();
         self.tracers.clear();
         self.running.clear();
+        self.queues.change_clock();
         (self.clock, self.was_plain, self.is_attached) = (None, false, false);
     }
 

@@ -1,285 +1,284 @@
-//! The callbacks and activity records of a real program: recording them, and playing them back.
+//! The scripted CUDA program's streams, and the work that it puts on them.
 
-use std::collections::BTreeMap;
-use std::ffi::CString;
+use std::ffi::CStr;
 use std::mem::offset_of;
-use std::ops::RangeInclusive;
-use std::sync::mpsc;
-use std::thread;
+use std::ptr::{self, null_mut};
 use std::time::Duration;
 
-use cupti::activity::{Attribute, Kind, Options, Record};
-use cupti::raw::{self, sys::*};
-use cupti::{
-    ApiCall, CallbackId, Cupti, DriverCallback as Driver, Event, RuntimeCallback as Runtime, Site,
-};
-use serde::{Deserialize, Serialize};
+use cupti::DriverCallback;
+use cupti::raw::sys::*;
 
-use super::tracer::word;
+use super::queue::{DEFAULT_STREAM, End};
+use super::work::put;
+use super::writer::Writer;
 use super::{Call, CuptiSim};
-use crate::Result;
-use crate::format::{Format, damaged};
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Stream {
-    api_version: u32,
-    callbacks: Vec<Callback>,
-    records: Vec<StoredRecord>,
-}
+/// Where the records of kernels, copies and sets have their start, which their end follows.
+const TIMES: usize = offset_of!(CUpti_ActivityKernel13, start);
+const _: () = assert!(
+    TIMES == offset_of!(CUpti_ActivityMemcpy7, start)
+        && TIMES == offset_of!(CUpti_ActivityMemset5, start)
+);
 
-impl Format for Stream {
-    const NAME: &'static str = "nvkit-cupti-stream";
-    const VERSION: u32 = 1;
-    const FLAT_FROM: usize = 2;
-}
-
-impl Stream {
-    fn embedded() -> Result<Self> {
-        Self::from_json(include_str!("../../recordings/cupti-stream.json"))
-    }
-
-    /// From the start of its first call to the end of its last.
-    fn times(&self) -> Result<RangeInclusive<u64>> {
-        let (mut first, mut last) = (u64::MAX, 0);
-        for record in &self.records {
-            let bytes = record.bytes()?;
-            let time = |at| u64::from(word(&bytes, at)) | u64::from(word(&bytes, at + 4)) << 32;
-            if word(&bytes, 0) == CUPTI_ACTIVITY_KIND_RUNTIME.0 {
-                first = first.min(time(offset_of!(CUpti_ActivityAPI, start)));
-                last = last.max(time(offset_of!(CUpti_ActivityAPI, end)));
-            }
-        }
-        Ok(first..=last.max(first))
-    }
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct Callback {
-    domain: u32,
-    number: u32,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    correlation: Option<u32>,
-    /// Only the exit of a call has one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    status: Option<u32>,
-    /// A kernel's name, or NVTX's message.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    text: Option<String>,
-    /// The words of the parameter struct.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    parameters: Vec<u64>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-struct StoredRecord {
-    /// In hexadecimal, with zeros for its pointers.
-    bytes: String,
-    /// By the offsets of those.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    strings: BTreeMap<usize, String>,
-}
-
-#[rustfmt::skip]
-const KINDS: [Kind; 14] = [
-    Kind::Kernel, Kind::Memcpy, Kind::Memset, Kind::RuntimeCall, Kind::DriverCall, Kind::Marker,
-    Kind::MarkerData, Kind::Name, Kind::Memory, Kind::Synchronization, Kind::Device, Kind::Context,
-    Kind::Stream, Kind::Overhead,
-];
-
-/// Records the callbacks and activity records of `run`, which must wait for its own work, as JSON.
+/// A CUDA stream, from [`CuptiSim::stream`].
 ///
-/// It is for replacing the recording that [`CuptiSim::play`] has built in.
-pub fn record_cupti_stream(cupti: &Cupti, run: impl FnOnce()) -> Result<String> {
-    let ((to_callbacks, callbacks), (to_records, records)) = (mpsc::channel(), mpsc::channel());
-    let subscriber = cupti.subscribe(move |event| _ = to_callbacks.send(Callback::new(event)))?;
-    subscriber.enable_all_domains()?;
-    let options = Options::new().attribute(Attribute::SYSTEM_THREAD_IDS, true);
-    let session = subscriber.trace(&options, move |batch| {
-        batch
-            .iter()
-            .for_each(|record| _ = to_records.send(StoredRecord::new(record)));
-    })?;
-    for kind in KINDS {
-        match kind {
-            Kind::Device | Kind::Context => session.enable_with_existing(kind)?,
-            _ => session.enable(kind)?,
-        }
-    }
-    run();
-    session.stop()?;
-    let (callbacks, records) = (callbacks.iter().collect(), records.iter().collect());
-    Stream {
-        api_version: cupti.api_version()?,
-        callbacks,
-        records,
-    }
-    .to_json()
-}
-
-/// The words in the parameters of the functions whose decoding follows no pointer.
-fn parameter_words(function: CallbackId) -> usize {
-    use CallbackId::{DriverApi, RuntimeApi};
-    let size = match function {
-        DriverApi(Driver::cuLaunchKernel) => size_of::<cuLaunchKernel_params>(),
-        DriverApi(Driver::cuGraphLaunch) => size_of::<cuGraphLaunch_params>(),
-        DriverApi(Driver::cuMemcpyHtoDAsync_v2) => size_of::<cuMemcpyHtoDAsync_v2_params>(),
-        DriverApi(Driver::cuMemcpyDtoHAsync_v2) => size_of::<cuMemcpyDtoHAsync_v2_params>(),
-        DriverApi(Driver::cuMemsetD8Async) => size_of::<cuMemsetD8Async_params>(),
-        DriverApi(Driver::cuMemFree_v2) => size_of::<cuMemFree_v2_params>(),
-        RuntimeApi(Runtime::cudaLaunchKernel_v7000) => size_of::<cudaLaunchKernel_v7000_params>(),
-        RuntimeApi(Runtime::cudaGraphLaunch_v10000) => size_of::<cudaGraphLaunch_v10000_params>(),
-        RuntimeApi(Runtime::cudaMemcpyAsync_v3020) => size_of::<cudaMemcpyAsync_v3020_params>(),
-        RuntimeApi(Runtime::cudaMemsetAsync_v3020) => size_of::<cudaMemsetAsync_v3020_params>(),
-        RuntimeApi(Runtime::cudaFree_v3020) => size_of::<cudaFree_v3020_params>(),
-        _ => 0,
-    };
-    size / 8
-}
-
-impl Callback {
-    fn new(event: Event<'_>) -> Self {
-        let (domain, number) = (event.id().domain().into(), event.id().number());
-        let bare = Self {
-            domain,
-            number,
-            ..Self::default()
-        };
-        match event {
-            Event::Api(call) => Self {
-                correlation: Some(call.correlation_id()),
-                status: (call.site() == Site::Exit).then(|| call.return_status().unwrap_or(0)),
-                text: call.kernel_symbol().map(String::from),
-                parameters: Self::parameters(&call),
-                ..bare
-            },
-            Event::Nvtx(call) => Self {
-                text: call.message().map(String::from),
-                ..bare
-            },
-            _ => bare,
-        }
-    }
-
-    fn parameters(call: &ApiCall<'_>) -> Vec<u64> {
-        let words = raw::parameters(call).cast::<u64>();
-        let count = if words.is_null() {
-            0
-        } else {
-            parameter_words(call.id())
-        };
-        // SAFETY: the struct has that many words. Its padding is whatever C left there.
-        (0..count)
-            .map(|index| unsafe { words.add(index).read_volatile() })
-            .collect()
-    }
-}
-
-impl StoredRecord {
-    fn new(record: Record<'_>) -> Self {
-        let (mut bytes, kind) = (
-            record.bytes().to_vec(),
-            CUpti_ActivityKind(record.kind().into()),
-        );
-        let offsets = RecordHistory::of(kind).map_or(&[][..], |history| history.strings);
-        let text = |&offset: &usize| Some((offset, raw::text_at(&record, offset)?.to_owned()));
-        let private = match record {
-            Record::Kernel(_) => vec![(offset_of!(CUpti_ActivityKernel13, pAccessPolicyWindow), 8)],
-            Record::Overhead(_) => vec![(offset_of!(CUpti_ActivityOverhead3, overheadData), 8)],
-            Record::Device(_) => vec![
-                (offset_of!(CUpti_ActivityDevice6, uuid), 16),
-                (offset_of!(CUpti_ActivityDevice6, migUuid), 16),
-            ],
-            _ => Vec::new(),
-        };
-        for (offset, size) in offsets.iter().map(|&offset| (offset, 8)).chain(private) {
-            bytes
-                .iter_mut()
-                .skip(offset)
-                .take(size)
-                .for_each(|byte| *byte = 0);
-        }
-        Self {
-            bytes: bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
-            strings: offsets.iter().filter_map(text).collect(),
-        }
-    }
-
-    fn bytes(&self) -> Result<Vec<u8>> {
-        let byte = |pair: &[u8; 2]| u8::from_str_radix(&String::from_utf8_lossy(pair), 16);
-        let pairs = self.bytes.as_bytes().as_chunks().0;
-        pairs
-            .iter()
-            .map(byte)
-            .collect::<Result<_, _>>()
-            .map_err(damaged)
-    }
+/// Its work runs in order: each piece starts when it is launched, or when the piece before it has
+/// ended. Streams run side by side. No method waits, so a record's times can lie in the future.
+///
+/// Each launch returns its correlation id, which its callbacks and its records have too.
+///
+/// ```
+/// use cupti::activity::{Kind, Options, Record};
+/// use std::time::Duration;
+///
+/// let sim = nvkit_sim::CuptiSim::new()?;
+/// let (sender, kernels) = std::sync::mpsc::channel();
+/// let session = sim.load().trace(&Options::new().enable(Kind::Kernel), move |batch| {
+///     for record in batch {
+///         if let Record::Kernel(it) = record {
+///             sender.send((it.correlation_id(), it.span().unwrap())).unwrap();
+///         }
+///     }
+/// })?;
+///
+/// let stream = sim.stream();
+/// stream.launch(c"attention", Duration::from_secs(60));
+/// let id = stream.launch(c"softmax", Duration::from_micros(40));
+/// session.stop()?;
+///
+/// let (attention, softmax) = (kernels.recv()?, kernels.recv()?);
+/// assert_eq!((softmax.0, softmax.1.start), (id, attention.1.end));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct SimStream {
+    sim: CuptiSim,
+    id: u32,
 }
 
 impl CuptiSim {
-    /// Plays the embedded program, on this thread: each callback that it made on a real GPU, and
-    /// then each activity record, with its real times, in the layout of the simulated release.
-    ///
-    /// It is four steps of copies, sets and kernels on two streams, in NVTX ranges, and a graph.
-    pub fn play(&self) -> Result<()> {
-        self.play_stream(&Stream::embedded()?, |_| {})
+    /// Creates a stream.
+    pub fn stream(&self) -> SimStream {
+        let library = &mut *self.state.lock();
+        library.latest_stream += 1;
+        let (sim, id) = (self.clone(), library.latest_stream);
+        SimStream { sim, id }
     }
 
-    /// As [`play`](Self::play), with all its times moved so that it starts now. It takes as long as
-    /// the program did, which is a few milliseconds.
-    pub fn play_now(&self) -> Result<()> {
-        let (stream, now) = (Stream::embedded()?, self.state.lock().now());
-        let times = stream.times()?;
-        thread::sleep(Duration::from_nanos(times.end() - times.start()));
-        self.play_stream(&stream, |record| {
-            // No other field of the recording comes near those numbers.
-            for word in record.as_chunks_mut().0 {
-                let time = u64::from_ne_bytes(*word);
-                if times.contains(&time) {
-                    *word = now.saturating_add(time - times.start()).to_ne_bytes();
+    /// The stream that the program has from its start, whose id is 7.
+    pub fn default_stream(&self) -> SimStream {
+        let (sim, id) = (self.clone(), DEFAULT_STREAM);
+        SimStream { sim, id }
+    }
+
+    /// [Launches](SimStream::launch) a kernel on the default stream. With `None` its record has no
+    /// times, as that of a kernel that had not ended, and it holds up no other.
+    pub fn launch(&self, kernel: &CStr, duration: Option<Duration>) {
+        let stream = self.default_stream();
+        stream.launch_with(kernel, |record| match duration {
+            Some(duration) => _ = stream.enqueue(record, after(duration)),
+            None => _ = self.emit_known(record, []),
+        });
+    }
+}
+
+impl SimStream {
+    /// The number that its records have as their `stream_id`.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// Launches one thread of a kernel that runs for `duration`, with `cuLaunchKernel`.
+    pub fn launch(&self, kernel: &CStr, duration: Duration) -> u32 {
+        self.launch_with(kernel, |record| _ = self.enqueue(record, after(duration)))
+    }
+
+    /// As [`launch`](Self::launch), for a kernel that runs until the returned function is called.
+    /// Until then, only a forced flush gives an exclusive session the buffers that have this kernel
+    /// or the stream's later work.
+    pub fn start_kernel(&self, kernel: &CStr) -> impl FnOnce() + Send + use<> {
+        let (stream, mut number) = (self.clone(), 0);
+        self.launch_with(kernel, |record| number = self.enqueue(record, End::Open));
+        move || Writer::with(&stream.sim.state, |_| stream.end(number))
+    }
+
+    /// Copies from pinned memory to the GPU in `duration`, with `cuMemcpyHtoDAsync`.
+    pub fn copy_to_device(&self, bytes: usize, duration: Duration) -> u32 {
+        let parameters = cuMemcpyHtoDAsync_v2_params {
+            ByteCount: bytes,
+            hStream: self.handle(),
+            ..Default::default()
+        };
+        // SAFETY: they are the function's, and outlive the call.
+        let call =
+            unsafe { Call::new(DriverCallback::cuMemcpyHtoDAsync_v2).parameters(&parameters) };
+        self.copy(&call, CUPTI_ACTIVITY_MEMCPY_KIND_HTOD, bytes, duration)
+    }
+
+    /// Copies from the GPU to pinned memory in `duration`, with `cuMemcpyDtoHAsync`.
+    pub fn copy_to_host(&self, bytes: usize, duration: Duration) -> u32 {
+        let parameters = cuMemcpyDtoHAsync_v2_params {
+            ByteCount: bytes,
+            hStream: self.handle(),
+            ..Default::default()
+        };
+        // SAFETY: they are the function's, and outlive the call.
+        let call =
+            unsafe { Call::new(DriverCallback::cuMemcpyDtoHAsync_v2).parameters(&parameters) };
+        self.copy(&call, CUPTI_ACTIVITY_MEMCPY_KIND_DTOH, bytes, duration)
+    }
+
+    /// Zeroes the GPU's memory in `duration`, with `cuMemsetD8Async`.
+    pub fn zero(&self, bytes: usize, duration: Duration) -> u32 {
+        let parameters = cuMemsetD8Async_params {
+            N: bytes,
+            hStream: self.handle(),
+            ..Default::default()
+        };
+        // SAFETY: they are the function's, and outlive the call.
+        let call = unsafe { Call::new(DriverCallback::cuMemsetD8Async).parameters(&parameters) };
+        self.sim.make_call(&call, |correlation| {
+            let mut record = vec![0; size_of::<CUpti_ActivityMemset5>()];
+            put!(
+                record,
+                CUpti_ActivityMemset5 {
+                    kind: CUPTI_ACTIVITY_KIND_MEMSET.0,
+                    bytes: bytes as u64,
+                    contextId: 1_u32,
+                    streamId: self.id,
+                    correlationId: correlation,
+                    memoryKind: CUPTI_ACTIVITY_MEMORY_KIND_DEVICE.0 as u16,
                 }
-            }
+            );
+            self.enqueue(record, after(duration));
         })
     }
 
-    fn play_stream(&self, stream: &Stream, edit: impl Fn(&mut [u8])) -> Result<()> {
-        let mut open = Vec::new();
-        for callback in &stream.callbacks {
-            let id = CallbackId::new(callback.domain.into(), callback.number);
-            let text =
-                CString::new(callback.text.as_deref().unwrap_or_default()).map_err(damaged)?;
-            match (id, callback.correlation) {
-                (_, Some(correlation)) => {
-                    let mut call = Call::new(id).status(callback.status.unwrap_or(0));
-                    if callback.text.is_some() {
-                        call = call.symbol(&text);
-                    }
-                    if !callback.parameters.is_empty()
-                        && callback.parameters.len() == parameter_words(id)
-                    {
-                        // SAFETY: that is the whole struct, and none of its pointers is followed.
-                        call = unsafe { call.parameters(callback.parameters.as_ptr()) };
-                    }
-                    if callback.status.is_none() {
-                        open.push(self.begin(&call, correlation));
-                    } else if let Some(mut entered) = open.pop() {
-                        self.reach(&call, CUPTI_API_EXIT, &mut entered);
-                    }
+    /// Runs a kernel of a graph. `node` has the graph's id in its upper half.
+    pub(super) fn run_node(&self, kernel: &CStr, duration: Duration, correlation: u32, node: u64) {
+        self.enqueue(self.kernel(kernel, correlation, node), after(duration));
+    }
+
+    /// The default stream's is null.
+    pub(super) fn handle(&self) -> CUstream {
+        match self.id {
+            DEFAULT_STREAM => null_mut(),
+            id => ptr::without_provenance_mut(CuptiSim::STREAM + id as usize),
+        }
+    }
+
+    fn launch_with(&self, kernel: &CStr, run: impl FnOnce(Vec<u8>)) -> u32 {
+        let parameters = cuLaunchKernel_params {
+            gridDimX: 1,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: 1,
+            blockDimY: 1,
+            blockDimZ: 1,
+            hStream: self.handle(),
+            ..Default::default()
+        };
+        let call = Call::new(DriverCallback::cuLaunchKernel).symbol(kernel);
+        // SAFETY: they are the function's, and outlive the call.
+        let call = unsafe { call.parameters(&parameters) };
+        (self.sim).make_call(&call, |correlation| {
+            run(self.kernel(kernel, correlation, 0))
+        })
+    }
+
+    /// A kernel's record, with no times.
+    fn kernel(&self, name: &CStr, correlation: u32, node: u64) -> Vec<u8> {
+        let name = self.sim.state.lock().intern_c(name.into());
+        let mut record = vec![0; size_of::<CUpti_ActivityKernel13>()];
+        put!(
+            record,
+            CUpti_ActivityKernel13 {
+                kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0,
+                contextId: 1_u32,
+                streamId: self.id,
+                correlationId: correlation,
+                graphId: (node >> 32) as u32,
+                graphNodeId: node,
+                gridX: 1_u32,
+                gridY: 1_u32,
+                gridZ: 1_u32,
+                blockX: 1_u32,
+                blockY: 1_u32,
+                blockZ: 1_u32,
+                name: name.expose_provenance(),
+            }
+        );
+        record
+    }
+
+    fn copy(
+        &self,
+        call: &Call,
+        direction: CUpti_ActivityMemcpyKind,
+        bytes: usize,
+        duration: Duration,
+    ) -> u32 {
+        let (host, device) = (
+            CUPTI_ACTIVITY_MEMORY_KIND_PINNED,
+            CUPTI_ACTIVITY_MEMORY_KIND_DEVICE,
+        );
+        let (source, destination) = match direction {
+            CUPTI_ACTIVITY_MEMCPY_KIND_HTOD => (host, device),
+            _ => (device, host),
+        };
+        self.sim.make_call(call, |correlation| {
+            let mut record = vec![0; size_of::<CUpti_ActivityMemcpy7>()];
+            put!(
+                record,
+                CUpti_ActivityMemcpy7 {
+                    kind: CUPTI_ACTIVITY_KIND_MEMCPY.0,
+                    copyKind: direction.0 as u8,
+                    srcKind: source.0 as u8,
+                    dstKind: destination.0 as u8,
+                    bytes: bytes as u64,
+                    contextId: 1_u32,
+                    streamId: self.id,
+                    correlationId: correlation,
                 }
-                (CallbackId::Nvtx(function), _) => self.nvtx(function, &text),
-                (CallbackId::Resource(change), _) => self.resource(change),
-                (CallbackId::Synchronize(wait), _) => self.synchronize(wait),
-                _ => self.announce(id),
+            );
+            self.enqueue(record, after(duration));
+        })
+    }
+
+    /// Writes the record, with its times unless it has to wait. Returns its number in the queue.
+    fn enqueue(&self, mut record: Vec<u8>, end: End) -> u64 {
+        let state = &self.sim.state;
+        Writer::with(state, |_| {
+            let mut library = state.lock();
+            let now = library.now();
+            let number = library.queues.add(self.id, now, end);
+            let timed = library.queues.next(self.id);
+            drop(library);
+            if let Some((_, start, end)) = timed {
+                record[TIMES..][..16]
+                    .copy_from_slice([start, end].map(u64::to_ne_bytes).as_flattened());
+            }
+            let address = self.sim.emit_known(record, []).filter(|_| timed.is_none());
+            (state.lock().running).extend(address.map(|address| (number, address)));
+            number
+        })
+    }
+
+    /// Ends a kernel, and gives it and the work that has waited for it their times.
+    fn end(&self, number: u64) {
+        let library = &mut *self.sim.state.lock();
+        let now = library.now();
+        library.queues.end(self.id, number, now);
+        while let Some((number, start, end)) = library.queues.next(self.id) {
+            if let Some(address) = library.running.remove(&number) {
+                let times = ptr::with_exposed_provenance_mut::<[u64; 2]>(address + TIMES);
+                // SAFETY: its buffer is still ours, and every release's record has these two.
+                unsafe { times.write_unaligned([start, end]) };
             }
         }
-        for record in &stream.records {
-            let strings = record
-                .strings
-                .iter()
-                .map(|(offset, text)| (*offset, text.as_str()));
-            let mut bytes = record.bytes()?;
-            edit(&mut bytes);
-            self.emit_known(bytes, strings);
-        }
-        Ok(())
     }
+}
+
+fn after(duration: Duration) -> End {
+    End::After(duration.as_nanos().try_into().unwrap_or(u64::MAX))
 }

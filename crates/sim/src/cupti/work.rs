@@ -1,12 +1,10 @@
 //! The scripted CUDA program's activity records.
 
-use std::ffi::{CStr, CString, c_char};
-use std::mem::offset_of;
-use std::time::Duration;
-use std::{ptr, thread};
+use std::ffi::{CString, c_char};
+use std::thread;
 
+use cupti::CallbackId;
 use cupti::raw::sys::*;
-use cupti::{CallbackId, DriverCallback};
 
 use super::tracer::{EXCLUSIVE, word};
 use super::writer::Writer;
@@ -17,99 +15,16 @@ use super::{Call, CuptiSim};
 macro_rules! put {
     ($bytes:ident, $ty:ty { $($field:ident: $value:expr),+ $(,)? }) => {$(
         let value = $value.to_ne_bytes();
-        $bytes[offset_of!($ty, $field)..][..value.len()].copy_from_slice(&value);
+        $bytes[std::mem::offset_of!($ty, $field)..][..value.len()].copy_from_slice(&value);
     )+};
 }
+pub(super) use put;
 
 unsafe extern "C" {
     fn strdup(text: *const c_char) -> *mut c_char;
 }
 
 impl CuptiSim {
-    /// Launches one thread of a kernel on stream 7, with `cuLaunchKernel`, and has it run for
-    /// `duration`. With `None` it never ends, and its record is incomplete.
-    pub fn launch(&self, kernel: &CStr, duration: Option<Duration>) {
-        let call = Call::new(DriverCallback::cuLaunchKernel).symbol(kernel);
-        let run = |correlation| self.emit_kernel(kernel, duration, correlation, 0);
-        self.make_call(&call, run);
-    }
-
-    /// As [`launch`](Self::launch), for a kernel that runs until the returned function is called.
-    /// Until then, only a forced flush delivers its buffer to an exclusive session.
-    pub fn start_kernel(&self, kernel: &CStr) -> impl FnOnce() + Send + use<> {
-        let (call, start) = (
-            Call::new(DriverCallback::cuLaunchKernel).symbol(kernel),
-            self.state.lock().now(),
-        );
-        let correlation = self.make_call(&call, |correlation| {
-            Writer::with(&self.state, |_| {
-                self.emit_kernel(kernel, None, correlation, 0);
-                let library = &mut *self.state.lock();
-                let kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0;
-                let tracer = library
-                    .tracers
-                    .get(&EXCLUSIVE)
-                    .filter(|it| it.kinds.contains(&kind));
-                let loan = tracer
-                    .and_then(|it| it.loan.as_ref())
-                    .zip(library.record_size(kind));
-                let address =
-                    loan.map(|(it, size)| it.address.expose_provenance() + it.used - size);
-                library
-                    .running
-                    .extend(address.map(|address| (correlation, address)));
-            });
-        });
-        let state = self.state.clone();
-        move || {
-            let mut library = state.lock();
-            if let Some(address) = library.running.remove(&correlation) {
-                let record = ptr::with_exposed_provenance_mut::<CUpti_ActivityKernel13>(address);
-                // SAFETY: its buffer is still ours, and every release's record has these two.
-                unsafe { ((*record).start, (*record).end) = (start, library.now()) };
-            }
-        }
-    }
-
-    /// `node` is 0 outside a graph, and otherwise has the graph's id in its upper half.
-    pub(super) fn emit_kernel(
-        &self,
-        kernel: &CStr,
-        duration: Option<Duration>,
-        correlation: u32,
-        node: u64,
-    ) {
-        let start = duration.map_or(0, |_| self.state.lock().now());
-        let time = duration
-            .unwrap_or_default()
-            .as_nanos()
-            .try_into()
-            .unwrap_or(u64::MAX);
-        let name = self.state.lock().intern_c(kernel.into());
-        let mut bytes = vec![0; size_of::<CUpti_ActivityKernel13>()];
-        put!(
-            bytes,
-            CUpti_ActivityKernel13 {
-                kind: CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL.0,
-                start: start,
-                end: start.saturating_add(time),
-                contextId: 1_u32,
-                streamId: 7_u32,
-                correlationId: correlation,
-                graphId: (node >> 32) as u32,
-                graphNodeId: node,
-                gridX: 1_u32,
-                gridY: 1_u32,
-                gridZ: 1_u32,
-                blockX: 1_u32,
-                blockY: 1_u32,
-                blockZ: 1_u32,
-                name: name.expose_provenance(),
-            }
-        );
-        self.emit_known(bytes, []);
-    }
-
     /// Gives a record to each session that has its kind enabled, as a future CUPTI might. From now
     /// on, that kind has this record's size.
     ///
@@ -143,15 +58,14 @@ impl CuptiSim {
     }
 
     /// Gives out a record that has no pointer but to `strings`, in the simulated release's size.
+    /// Returns where the exclusive session has it.
     pub(super) fn emit_known<'a>(
         &self,
         mut record: Vec<u8>,
         strings: impl IntoIterator<Item = (usize, &'a str)>,
-    ) {
+    ) -> Option<usize> {
         let (mut library, kind) = (self.state.lock(), word(&record, 0));
-        let Some(size) = library.record_size(kind) else {
-            return;
-        };
+        let size = library.record_size(kind)?;
         record.resize(size, 0);
         let mut owned = None;
         for (offset, text) in strings.into_iter().filter(|(offset, _)| offset + 8 <= size) {
@@ -169,7 +83,7 @@ impl CuptiSim {
                 let copy = unsafe { strdup(text.as_ptr()) };
                 record[*offset..][..8].copy_from_slice(&copy.expose_provenance().to_ne_bytes());
             }
-        });
+        })
     }
 
     /// The record of a call that has just ended, and those of its external ids.
@@ -234,14 +148,17 @@ impl CuptiSim {
             .collect()
     }
 
-    fn write(&self, record: &[u8], finish: impl Fn(&mut [u8])) {
+    fn write(&self, record: &[u8], finish: impl Fn(&mut [u8])) -> Option<usize> {
         Writer::with(&self.state, |writer| {
+            let mut exclusive = None;
             for client in self.clients(record) {
                 let mut record = record.to_vec();
                 finish(&mut record);
-                writer.write(client, &record);
+                let address = writer.write(client, &record);
+                exclusive = exclusive.or(address.filter(|_| client == EXCLUSIVE));
             }
-        });
+            exclusive
+        })
     }
 
     fn clients(&self, record: &[u8]) -> Vec<usize> {

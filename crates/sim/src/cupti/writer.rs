@@ -21,8 +21,9 @@ impl Writer<'_> {
         run(Writer(library))
     }
 
-    /// Adds a record to one client's buffer, which it first hands back if it is full.
-    pub(super) fn write(&self, client: usize, record: &[u8]) {
+    /// Adds a record to one client's buffer, which it first hands back if it is full. Returns
+    /// its exposed address, if it is there whole.
+    pub(super) fn write(&self, client: usize, record: &[u8]) -> Option<usize> {
         let selected = self.tracer(client, |it| {
             it.selections
                 .get(&word(record, 0))
@@ -40,20 +41,18 @@ impl Writer<'_> {
             }
             self.borrow(client);
         }
-        self.tracer(client, |tracer| {
-            match tracer.loan.as_mut().filter(|loan| fits(loan)) {
-                Some(loan) => {
-                    // SAFETY: the buffer is ours until it is handed back, and has room.
-                    unsafe {
-                        loan.address
-                            .add(loan.used)
-                            .copy_from(record.as_ptr(), record.len())
-                    };
-                    loan.used += record.len();
-                }
-                None => tracer.dropped += 1,
-            }
+        let address = self.tracer(client, |tracer| {
+            let Some(loan) = tracer.loan.as_mut().filter(|loan| fits(loan)) else {
+                tracer.dropped += 1;
+                return None;
+            };
+            let place = loan.address.wrapping_add(loan.used);
+            // SAFETY: the buffer is ours until it is handed back, and has room.
+            unsafe { place.copy_from(record.as_ptr(), record.len()) };
+            loan.used += record.len();
+            Some(place.expose_provenance())
         });
+        address.flatten().filter(|_| selected.flatten().is_none())
     }
 
     pub(super) fn flush(&self, is_forced: bool) {
@@ -106,7 +105,7 @@ impl Writer<'_> {
         (library.breaches).extend(is_wrong.then_some("an unfit buffer"));
     }
 
-    /// Unless it is forced, it keeps the buffers of kernels that are running.
+    /// Unless it is forced, it keeps the buffers of work that has not ended.
     fn hand_back(&self, client: usize, is_forced: bool) {
         let mut library = self.0.lock();
         if is_forced {
