@@ -13,6 +13,7 @@ mod output;
 mod perfetto;
 mod privacy;
 mod program;
+mod spans;
 mod stacks;
 mod standby;
 mod timeline;
