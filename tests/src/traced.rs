@@ -46,7 +46,8 @@ pub fn built(path: &str) -> PathBuf {
     beside_us(path)
 }
 
-fn beside_us(path: &str) -> PathBuf {
+/// A path in the bundle, or in the folder that cargo builds this profile in.
+pub fn beside_us(path: &str) -> PathBuf {
     env::current_exe()
         .unwrap()
         .ancestors()

@@ -30,6 +30,11 @@ pub enum Error {
     #[error(transparent)]
     Call(#[from] CallError<Status>),
 
+    /// A status that came from no call of this crate's, such as that of a
+    /// [`State`](crate::State) event. It lets `?` pass one on.
+    #[error(transparent)]
+    Status(#[from] Status),
+
     /// This release has no function for the operation.
     #[error(transparent)]
     MissingSymbol(#[from] MissingSymbol),
@@ -112,6 +117,27 @@ pub enum Error {
     ConsumerPanicked {
         /// The panic's message.
         message: String,
+    },
+
+    /// The session does not record what the operation needs.
+    #[error("{subject} gives nothing unless the session records {needs}; enable that first")]
+    #[non_exhaustive]
+    NotRecorded {
+        /// What was asked for.
+        subject: &'static str,
+        /// What is off.
+        needs: &'static str,
+    },
+
+    /// A [scope's](crate::activity::Scope) usage would be too low.
+    #[error(
+        "the scope's GPU time is not known: {records} records were lost or had no times, as when \
+         the consumer is slow, or the session stops before the work has ended"
+    )]
+    #[non_exhaustive]
+    RecordsLost {
+        /// How many. Those that were lost may have been of other scopes.
+        records: u64,
     },
 
     /// The operation would deadlock here.
@@ -248,7 +274,9 @@ impl Error {
     /// The status that CUPTI gave, if that is what went wrong.
     pub fn status(&self) -> Option<Status> {
         match self {
-            Self::Call(CallError { status, .. }) | Self::Finalized { status } => Some(*status),
+            Self::Call(CallError { status, .. })
+            | Self::Status(status)
+            | Self::Finalized { status } => Some(*status),
             Self::SubscriptionHeld { .. } => Some(Status::MultipleSubscribersNotSupported),
             Self::Setting { cause, .. } => cause.status(),
             _ => None,
@@ -261,8 +289,8 @@ impl Error {
         match self {
             Self::MissingSymbol(_) | Self::TooOld { .. } => true,
             Self::Setting { cause, .. } => cause.is_unsupported(),
-            Self::Call(call) => matches!(
-                call.status,
+            Self::Call(CallError { status, .. }) | Self::Status(status) => matches!(
+                status,
                 NotSupported
                     | ApiNotImplemented
                     | LegacyProfilerNotSupported

@@ -19,6 +19,7 @@
 //! |---|---|
 //! | run code inside CUDA's calls | [`Cupti::subscribe`] |
 //! | get the times of kernels, copies and calls | [`activity`] |
+//! | get the GPU time of each request of a server | [`Cupti::trace_scopes`] |
 //! | get a value of your own back with a kernel's record | [`activity::Tagger`] |
 //! | trace a program that is running, and leave it again | [`Cupti::subscribe_late`] |
 //! | read the GPU's hardware counters | [`counters`] |
@@ -53,6 +54,7 @@ pub use crate::callback::subscribe::SubscribeOptions;
 pub use crate::callback::subscriber::Subscriber;
 pub use crate::cuda::context::{ClockLock, LiveContext};
 pub use crate::cuda::cubin::{Cubin, SourceLine};
+pub use crate::cuda::demangle::demangle;
 pub use crate::cuda::dim::Dim3;
 pub use crate::cuda::handle::{Context, Graph, GraphExec, GraphNode, Stream};
 pub use crate::cuda::time::{Span, Timestamp};

@@ -93,6 +93,8 @@ nvkit_core::open_enum! {
     }
 }
 
+impl std::error::Error for Status {}
+
 impl StatusCode for Status {
     fn c_name(self) -> Option<&'static str> {
         Self::c_name(self)

@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use cupti_sys::*;
 
-use super::Session;
 use super::record::ExternalKind;
-use super::session::RunningSession;
+use super::session::{RunningSession, Source};
+use super::{Kind, Session};
 use crate::{Error, Result};
 
 /// While this lives, its thread's traced calls are tied to an id. See [`Session::correlate`].
@@ -46,16 +46,21 @@ thread_local! {
 impl<M> Session<M> {
     /// Ties each traced call that this thread makes to `id`, until the guard is dropped.
     ///
-    /// With [`Kind::ExternalCorrelation`](super::Kind::ExternalCorrelation) enabled, each such
-    /// call brings a record that pairs `id` with the call's correlation id, which its kernels and
-    /// copies have too. Of the live guards of one kind the latest counts, in whatever order
-    /// others were dropped.
+    /// Each such call brings a record that pairs `id` with the call's correlation id, which its
+    /// kernels and copies have too. Of the live guards of one kind the latest counts, in whatever
+    /// order others were dropped.
+    ///
+    /// It fails with [`Error::NotRecorded`] unless the session records
+    /// [`Kind::ExternalCorrelation`] and some calls. For async code, or to have the records joined
+    /// for you, use [`Cupti::trace_scopes`](crate::Cupti::trace_scopes).
     #[doc(alias = "cuptiActivityPushExternalCorrelationId")]
     #[doc(alias = "cuptiActivityPopExternalCorrelationId")]
     pub fn correlate(&self, kind: ExternalKind, id: u64) -> Result<Correlation<'_>> {
         Error::check_enum(kind.into())?;
         let (live, kind) = (self.live(), CUpti_ExternalCorrelationKind(kind.into()));
-        live.calls()?.push_correlation(kind, id)?;
+        let calls = live.calls()?;
+        check_sources(&live.enabled.lock())?;
+        calls.push_correlation(kind, id)?;
         static SERIALS: AtomicU64 = AtomicU64::new(0);
         let pushed = Pushed {
             stack: (ptr::from_ref(live).addr(), kind),
@@ -70,6 +75,18 @@ impl<M> Session<M> {
             thread: PhantomData,
         })
     }
+}
+
+fn check_sources(enabled: &[Source]) -> Result<()> {
+    let needs = if !(enabled.iter()).any(|it| it.kind() == Some(Kind::ExternalCorrelation)) {
+        "`Kind::ExternalCorrelation`"
+    } else if !enabled.iter().any(Source::is_of_calls) {
+        "calls, with `Kind::DriverCall`, `Kind::RuntimeCall` or `enable_call`"
+    } else {
+        return Ok(());
+    };
+    let subject = "`correlate`";
+    Err(Error::NotRecorded { subject, needs })
 }
 
 impl Drop for Correlation<'_> {

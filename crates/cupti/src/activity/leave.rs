@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::session::{RunningSession, Source};
+use super::session::RunningSession;
 use super::stop::Kinds;
-use super::{Kind, Session, Totals};
+use super::{Session, Totals};
 use crate::callback::finalizer::Finalizer;
 use crate::ffi::fork;
 use crate::library::backlog::Backlog;
@@ -60,7 +60,8 @@ impl<M> Session<M> {
     /// - the GPU does not become idle;
     /// - CUPTI has been detached 256 times, since it leaks memory each time;
     /// - the program makes graphs, so that only records show when the GPU is idle, and the session
-    ///   has not had [`Kind::Kernel`] from its start, has forced a flush or has dropped records;
+    ///   has not had [`Kind::Kernel`](super::Kind::Kernel) from its start, has forced a flush or has
+    ///   dropped records;
     /// - [`stop_and_detach`](Self::stop_and_detach) would be refused.
     ///
     /// # Safety
@@ -134,7 +135,7 @@ impl RunningSession {
     fn hold_launches(&self, wait: &mut Wait<'_>) -> Result<Finalizer> {
         self.check_leaving()?;
         // Fewer threads are then inside CUPTI when it goes.
-        for source in self.enabled.lock().extract_if(.., |it| is_of_calls(it)) {
+        for source in self.enabled.lock().extract_if(.., |it| it.is_of_calls()) {
             self.switch_off(self.calls()?, &source)?;
         }
         let finalizer = Finalizer::at_launches(&self.subscriber)?;
@@ -193,14 +194,5 @@ impl RunningSession {
             thread::sleep(Duration::from_micros(300));
         }
         Ok(false)
-    }
-}
-
-fn is_of_calls(source: &Source) -> bool {
-    match source {
-        Source::Call(_) | Source::Filtered(_) => true,
-        Source::Kind(kind) | Source::KindIn(_, kind) => {
-            matches!(kind, Kind::DriverCall | Kind::RuntimeCall)
-        }
     }
 }

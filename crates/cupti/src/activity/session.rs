@@ -70,6 +70,22 @@ pub(super) enum Source {
     Filtered(Kind),
 }
 
+impl Source {
+    pub(super) fn kind(&self) -> Option<Kind> {
+        match *self {
+            Self::Kind(kind) | Self::KindIn(_, kind) | Self::Filtered(kind) => Some(kind),
+            Self::Call(_) => None,
+        }
+    }
+
+    pub(super) fn is_of_calls(&self) -> bool {
+        matches!(
+            self.kind(),
+            None | Some(Kind::DriverCall | Kind::RuntimeCall)
+        )
+    }
+}
+
 impl<M> Session<M> {
     /// Starts recording `kind`.
     #[doc(alias = "cuptiActivityEnable")]

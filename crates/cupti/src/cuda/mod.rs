@@ -2,6 +2,7 @@
 
 pub(crate) mod context;
 pub(crate) mod cubin;
+pub(crate) mod demangle;
 pub(crate) mod dim;
 pub(crate) mod handle;
 pub(crate) mod ids;

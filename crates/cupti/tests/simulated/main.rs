@@ -7,6 +7,7 @@ mod events;
 mod handlers;
 mod leaving;
 mod parameters;
+mod scopes;
 mod sessions;
 mod soundness;
 mod stopping;

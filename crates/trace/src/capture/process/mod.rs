@@ -1,7 +1,6 @@
 //! One agent as a source of events.
 
 mod clock;
-mod demangle;
 mod launches;
 mod ranges;
 mod source_files;

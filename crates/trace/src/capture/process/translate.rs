@@ -9,7 +9,6 @@ use nvkit_core::time::now;
 use rustc_hash::FxHashMap;
 
 use super::clock::Clock;
-use super::demangle::demangle;
 use super::launches::Launches;
 use super::ranges::{End, Outlet, Ranges};
 use super::stacks::Stacks;
@@ -104,7 +103,7 @@ impl Translator {
             Message::Work(work) => self.work(work, sink),
             Message::Call(call) => self.call(call, sink),
             Message::Marker(marker) => self.marker(marker, sink),
-            Message::Name(name) => self.names.push(demangle(name).as_str().into()),
+            Message::Name(name) => self.names.push((*cupti::demangle(name)).into()),
             Message::Function { name, file } => self.stacks.add_function(name, file),
             Message::Stack {
                 caller,
