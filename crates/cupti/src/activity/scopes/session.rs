@@ -55,7 +55,8 @@ impl Cupti {
         fork::check()?;
         let (tagger, mut tags) = Tagger::new();
         let subscriber = self.subscribe_with(&SubscribeOptions::plain(), move |event| {
-            tagger.observe(&event, || CURRENT.get());
+            // Launches in no scope are tagged too, or one could meet an old tag once ids wrap round.
+            tagger.observe(&event, || Some(CURRENT.get()));
         })?;
         subscriber.enable_tagging()?;
 
@@ -70,7 +71,11 @@ impl Cupti {
         let (theirs, mut names) = (accounts.clone(), KernelNames::default());
         let session = subscriber.trace(&options, move |batch| {
             for record in batch {
-                let account = tags.of(&record).launch.and_then(|id| theirs.find(id));
+                let account = tags
+                    .of(&record)
+                    .launch
+                    .flatten()
+                    .and_then(|id| theirs.find(id));
                 if let Some(account) = &account {
                     account.add(&record, &mut names);
                 }

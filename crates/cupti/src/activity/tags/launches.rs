@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 /// Of launches and nodes together. It is under a power of two, where a queue's memory doubles.
 const MOST_VALUES: usize = 250_000;
 
+/// Ids wrap round, so those that are much further apart than this have no order.
+const WIDEST_SPAN: u32 = 1 << 30;
+
 pub(super) struct Launch<T> {
     pub(super) correlation: u32,
     pub(super) value: Option<T>,
@@ -36,9 +39,12 @@ impl<T> Default for Launches<T> {
 }
 
 impl<T> Launch<T> {
-    /// Ids wrap round.
+    fn offset_from(&self, correlation: u32) -> i32 {
+        self.correlation.wrapping_sub(correlation).cast_signed()
+    }
+
     fn is_before(&self, correlation: u32) -> bool {
-        self.correlation.wrapping_sub(correlation).cast_signed() < 0
+        self.offset_from(correlation) < 0
     }
 
     fn values(&self) -> usize {
@@ -51,6 +57,14 @@ impl<T> Launches<T> {
     /// The driver's calls inside one of the runtime's have its id, and the first of them counts.
     #[inline]
     pub(super) fn add(&mut self, launch: Launch<T>) {
+        let is_stale =
+            |it: &Launch<T>| it.offset_from(launch.correlation).unsigned_abs() > WIDEST_SPAN;
+        while self.all.front().is_some_and(is_stale) {
+            self.remove(VecDeque::pop_front);
+        }
+        while self.all.back().is_some_and(is_stale) {
+            self.remove(VecDeque::pop_back);
+        }
         // Only another thread's latest can be later.
         let later = self.all.iter().rev();
         let later = later.take_while(|it| !it.is_before(launch.correlation));
@@ -67,11 +81,13 @@ impl<T> Launches<T> {
                 self.all.insert(place, launch);
             }
         }
-        while self.values > MOST_VALUES
-            && let Some(oldest) = self.all.pop_front()
-        {
-            self.values -= oldest.values();
+        while self.values > MOST_VALUES {
+            self.remove(VecDeque::pop_front);
         }
+    }
+
+    fn remove(&mut self, pop: fn(&mut VecDeque<Launch<T>>) -> Option<Launch<T>>) {
+        self.values -= pop(&mut self.all).map_or(0, |it| it.values());
     }
 
     /// Leaves `other` empty.
@@ -112,5 +128,24 @@ mod tests {
         };
         assert!((400_000 - MOST_VALUES as u32..400_000).all(|it| value(it) == Some(it)));
         assert_eq!([value(0), value(400_000)], [None; 2]);
+    }
+
+    #[test]
+    fn launches_that_are_rare_among_calls_are_found_after_many_wraps() {
+        for gap in [1_000_003_u32, 1 << 30, 3 << 30 | 1] {
+            let mut launches = Launches::default();
+            for number in 0..20_000 {
+                let correlation = gap.wrapping_mul(number);
+                launches.add(Launch {
+                    correlation,
+                    value: Some(number),
+                    nodes: None,
+                });
+                let found = launches
+                    .place_of(correlation)
+                    .and_then(|it| launches.get(it)?.value);
+                assert_eq!(found, Some(number), "{gap}");
+            }
+        }
     }
 }
