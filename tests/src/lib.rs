@@ -44,6 +44,7 @@ pub mod workload;
 #[doc = include_str!("../../docs/report.md")]
 #[doc = include_str!("../../docs/running-jobs.md")]
 #[doc = include_str!("../../docs/safety.md")]
+#[doc = include_str!("../../docs/scopes.md")]
 #[doc = include_str!("../../docs/simulator.md")]
 #[doc = include_str!("../../docs/snapshots.md")]
 #[doc = include_str!("../../docs/stacks.md")]
