@@ -3,9 +3,12 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+/// A row is the unit, its symbol, and the types that it converts to beside its own.
 macro_rules! units {
-    ($($(#[$meta:meta])* $name:ident($number:ty) $symbol:literal;)+) => {$(
+    ($($(#[$meta:meta])* $name:ident($number:ty) $symbol:literal as $($wider:ty),+;)+) => {$(
         $(#[$meta])*
+        ///
+        /// `.0` is the number, and `From` gives it as a wider integer, or as the nearest float.
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
         pub struct $name(pub $number);
@@ -25,6 +28,13 @@ macro_rules! units {
             }
         }
 
+        $(impl From<$name> for $wider {
+            #[inline]
+            fn from(value: $name) -> Self {
+                value.0 as Self
+            }
+        })+
+
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 // Pads as a number does: to the right by default, and never cut by a precision.
@@ -37,21 +47,21 @@ macro_rules! units {
 
 units! {
     /// A temperature, or a difference of two, in degrees Celsius.
-    Celsius(i32) " C";
+    Celsius(i32) " C" as i64, i128, f32, f64;
     /// A data rate, in kilobytes of 1,000 bytes a second.
-    KilobytesPerSecond(u32) " KB/s";
+    KilobytesPerSecond(u32) " KB/s" as u64, u128, i64, i128, f32, f64;
     /// A clock frequency.
-    Megahertz(u32) " MHz";
+    Megahertz(u32) " MHz" as u64, u128, i64, i128, f32, f64;
     /// A shift of a clock frequency, up or down.
-    MegahertzOffset(i32) " MHz";
+    MegahertzOffset(i32) " MHz" as i64, i128, f32, f64;
     /// Energy.
-    Millijoules(u64) " mJ";
+    Millijoules(u64) " mJ" as u128, i128, f32, f64;
     /// Electrical power.
-    Milliwatts(u32) " mW";
+    Milliwatts(u32) " mW" as u64, u128, i64, i128, f32, f64;
     /// A share, in hundredths.
-    Percent(u32) "%";
+    Percent(u32) "%" as u64, u128, i64, i128, f32, f64;
     /// The speed of a fan, in revolutions a minute.
-    Rpm(u32) " RPM";
+    Rpm(u32) " RPM" as u64, u128, i64, i128, f32, f64;
 }
 
 impl Millijoules {
@@ -86,6 +96,17 @@ mod tests {
             Percent(50).clamp_to(&(Percent(30)..=Percent(0))),
             Percent(0)
         );
+    }
+
+    #[test]
+    fn a_conversion_keeps_the_number_and_its_sign() {
+        assert_eq!(i64::from(Celsius(-8)), -8);
+        assert_eq!(f32::from(Celsius(-8)), -8.0);
+        assert_eq!(i64::from(Milliwatts(u32::MAX)), 4_294_967_295);
+        assert_eq!(u64::from(Megahertz(u32::MAX)), 4_294_967_295);
+        assert_eq!(f64::from(Milliwatts(u32::MAX)), 4_294_967_295.0);
+        assert_eq!(i128::from(Millijoules(u64::MAX)), (1 << 64) - 1);
+        assert_eq!(f64::from(Millijoules(1 << 53)), 9_007_199_254_740_992.0);
     }
 
     #[test]
