@@ -2,4 +2,5 @@
 
 mod enums;
 mod manual;
+mod names;
 mod traits;

@@ -2,7 +2,7 @@
 ///
 /// A row is the variant, its enumerator (a `u32` newtype that is in scope), and its `Display`
 /// text. After `pub enum NAME: u32`, the constants are plain numbers instead. With the caller's
-/// `serde` feature, a value is written as its number.
+/// `serde` feature, a value is written as its number, and read from that or from its name.
 ///
 /// Users cannot make an `Unrecognized`, but they can change the number in one. So unsafe code must
 /// go by `u32::from`, and never by the variant.
@@ -52,8 +52,7 @@ macro_rules! open_enum {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         #[derive($crate::num_enum::FromPrimitive, $crate::num_enum::IntoPrimitive)]
         #[num_enum(crate = $crate::num_enum)]
-        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-        #[cfg_attr(feature = "serde", serde(from = "u32", into = "u32"))]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(into = "u32"))]
         #[non_exhaustive]
         #[repr(u32)]
         pub enum $name {
@@ -80,6 +79,25 @@ macro_rules! open_enum {
                     $(Self::$variant => Some(stringify!($c)),)+
                     Self::Unrecognized(_) => None,
                 }
+            }
+        }
+
+        #[cfg(feature = "serde")]
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(
+                from: D,
+            ) -> ::core::result::Result<Self, D::Error> {
+                const NAMES: $crate::names::Names = $crate::names::Names {
+                    type_name: stringify!($name),
+                    choices: &[$($crate::names::Choice {
+                        number: $number as u64,
+                        name: stringify!($variant),
+                        c_expression: stringify!($c),
+                        text: Some($text),
+                    }),+],
+                    is_mask: false,
+                };
+                NAMES.read::<u32, D>(from).map(Self::from)
             }
         }
 

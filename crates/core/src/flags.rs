@@ -1,4 +1,5 @@
-/// Declares masks that keep the bits that a newer library may set. With serde, one is its number.
+/// Declares masks that keep the bits that a newer library may set. With serde, one is written as
+/// its number, and read from that or from the names of its flags.
 ///
 /// It expands to the caller's `bitflags`, and asks for the caller's `serde` feature.
 #[macro_export]
@@ -26,7 +27,17 @@ macro_rules! open_flags {
         #[cfg(feature = "serde")]
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                <$bits>::deserialize(from).map(Self::from_bits_retain)
+                const NAMES: $crate::names::Names = $crate::names::Names {
+                    type_name: stringify!($name),
+                    choices: &[$($crate::names::Choice {
+                        number: $name::$flag.bits() as u64,
+                        name: stringify!($flag),
+                        c_expression: stringify!($c),
+                        text: None,
+                    }),+],
+                    is_mask: true,
+                };
+                NAMES.read(from).map(Self::from_bits_retain)
             }
         }
     )+};

@@ -6,6 +6,8 @@ mod enums;
 pub mod error;
 mod flags;
 pub mod library;
+#[cfg(feature = "serde")]
+pub mod names;
 pub mod output_file;
 pub mod process;
 pub mod text;

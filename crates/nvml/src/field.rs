@@ -6,7 +6,9 @@
 /// newest header; for the drivers that number a field differently, it is translated.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct FieldId(pub u32);
+pub struct FieldId(
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "FieldId::read"))] pub u32,
+);
 
 impl FieldId {
     /// This field of one part of the GPU: a link, a lane, a preset or a

@@ -24,7 +24,9 @@ const METRICS_GET: &str = "nvmlGpmMetricsGet";
 /// A quantity that GPM measures. The constants are the header's, less `NVML_GPM_METRIC_`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct GpmMetric(pub u32);
+pub struct GpmMetric(
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "GpmMetric::read"))] pub u32,
+);
 
 /// Measures metrics over the spans between its samples.
 pub struct GpmSampler {

@@ -23,15 +23,20 @@ impl Device {
 #[non_exhaustive]
 pub enum HealthAction {
     /// Nothing.
+    #[cfg_attr(feature = "serde", serde(alias = "none"))]
     #[default]
     None,
     /// Restart the program that was using the GPU. The GPU itself is well.
+    #[cfg_attr(feature = "serde", serde(alias = "restart_program"))]
     RestartProgram,
     /// Stop every program that has the GPU open, and reset it.
+    #[cfg_attr(feature = "serde", serde(alias = "reset"))]
     Reset,
     /// Reboot the machine.
+    #[cfg_attr(feature = "serde", serde(alias = "reboot"))]
     Reboot,
     /// Have someone look at the machine. The board may need a repair or a replacement.
+    #[cfg_attr(feature = "serde", serde(alias = "service"))]
     Service,
 }
 

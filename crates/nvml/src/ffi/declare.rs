@@ -103,6 +103,19 @@ macro_rules! ids {
                 let is_it = |known: &&str| known.eq_ignore_ascii_case(name);
                 Some(Self::KNOWN[Self::NAMES.iter().position(is_it)?])
             }
+
+            #[cfg(feature = "serde")]
+            pub(crate) fn read<'de, D: serde::Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+                use nvkit_core::names::{Choice, Names};
+                const CHOICES: &[Choice] = &[$(Choice {
+                    number: $c as u64,
+                    name: stringify!($name),
+                    c_expression: stringify!($c),
+                    text: None,
+                }),+];
+                let type_name = stringify!($ty).rsplit([':', ' ']).next().unwrap_or_default();
+                Names { type_name, choices: CHOICES, is_mask: false }.read(from)
+            }
         }
 
         impl std::fmt::Display for $ty {

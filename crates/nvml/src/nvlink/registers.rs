@@ -5,7 +5,9 @@ use crate::prelude::*;
 /// A counter in a port's registers. The constants are the header's, less `NVML_PRM_COUNTER_ID_`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct PrmCounter(pub u32);
+pub struct PrmCounter(
+    #[cfg_attr(feature = "serde", serde(deserialize_with = "PrmCounter::read"))] pub u32,
+);
 
 impl Device {
     /// Reads counters of one port, each with a result of its own.
