@@ -9,7 +9,21 @@ use crate::activity::calls::Calls;
 use crate::activity::contents::Contents;
 use crate::activity::decode::Reader;
 use crate::activity::{Batch, Record};
-pub use crate::cuda::ids::*;
+// rustdoc 1.95 drops the aliases of a function that is re-exported, so they are here.
+#[doc(alias = "cuptiGetContextId")]
+pub use crate::cuda::ids::context_id;
+#[doc(alias = "cuptiGetDeviceId")]
+pub use crate::cuda::ids::device_id;
+#[doc(alias = "cuptiGetCudaEventId")]
+pub use crate::cuda::ids::event_id;
+#[doc(alias = "cuptiGetGraphExecId")]
+pub use crate::cuda::ids::graph_exec_id;
+#[doc(alias = "cuptiGetGraphId")]
+pub use crate::cuda::ids::graph_id;
+#[doc(alias = "cuptiGetGraphNodeId")]
+pub use crate::cuda::ids::graph_node_id;
+#[doc(alias = "cuptiGetStreamIdEx")]
+pub use crate::cuda::ids::stream_id;
 pub use crate::error::check;
 use crate::{ApiCall, Cupti, Result, Subscriber};
 

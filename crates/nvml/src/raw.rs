@@ -1,15 +1,15 @@
 //! The escape hatch, for a deprecated function or a use that the safe methods do not foresee.
 //!
-//! ```no_run
+//! ```
 //! use nvml::raw;
 //!
-//! let gpu = nvml::Nvml::init()?.device_by_index(0)?;
+//! # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
 //! let mut state = Default::default();
 //! if let Some(get) = raw::api(gpu.nvml()).nvmlDeviceGetPowerState {
 //!     // SAFETY: the handle is live, and the function writes one integer.
 //!     raw::check("nvmlDeviceGetPowerState", unsafe { get(raw::handle(&gpu), &mut state) })?;
 //! }
-//! # Ok::<(), nvml::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 pub use nvml_sys as sys;

@@ -54,8 +54,11 @@ const PUBLIC_NAMES: &[(&str, &str)] = &[
 /// CUPTI's part of the page. `files` are the safe crate's, by their paths below `src`.
 pub(super) fn section(generated: &str, files: &BTreeMap<String, String>) -> Result<String> {
     let not_code = Regex::new(r#"//.*|"[^"]*""#)?;
+    let alias = Regex::new(r#"\balias = "(\w+)""#)?;
     let (mut owners, mut all_code) = (BTreeMap::new(), String::new());
+    let mut aliases = BTreeSet::new();
     for (path, text) in files {
+        aliases.extend(alias.captures_iter(text).map(|it| it[1].to_owned()));
         let code = not_code.replace_all(text, "");
         let owner = PUBLIC_NAMES
             .iter()
@@ -76,6 +79,9 @@ pub(super) fn section(generated: &str, files: &BTreeMap<String, String>) -> Resu
             owners.get(function),
             reasons.matches(function).iter().next(),
         ) {
+            (Some(_), None) if !aliases.contains(function) => {
+                gaps.push(format!("{function} needs a doc alias on what users call"));
+            }
             (Some(owner), None) => wrapped.push(format!("| `{function}` | `{owner}` |\n")),
             (None, Some(reason)) => left[reason].push(format!("`{function}`")),
             (None, None) => gaps.push(format!("{function} is not wrapped")),
@@ -148,7 +154,9 @@ pub const CUPTI_E_FORCE_INT: CUpti_E = CUpti_E(9);
 ";
 
     fn account(more: &str, code: &str) -> Result<String> {
-        let code = format!("cuptiA(); // cuptiB\n    One = CUPTI_ONE \"one\",\n{code}");
+        let code = format!(
+            "#[doc(alias = \"cuptiA\")] cuptiA(); // cuptiB\n    One = CUPTI_ONE \"one\",\n{code}"
+        );
         section(
             &[GENERATED, more].concat(),
             &[("cuda/cubin.rs".into(), code)].into(),
@@ -170,5 +178,12 @@ pub const CUPTI_E_FORCE_INT: CUpti_E = CUpti_E(9);
                 .to_string(),
             expected
         );
+    }
+
+    #[test]
+    fn a_wrapped_function_needs_an_alias_of_its_whole_name() {
+        let gaps = account("    fn cuptiA_v2();", "cuptiA_v2()").unwrap_err();
+        let expected = "unaccounted for:\n  cuptiA_v2 needs a doc alias on what users call";
+        assert_eq!(gaps.to_string(), expected);
     }
 }

@@ -1,5 +1,7 @@
-//! Accounting for every function and enumerator of NVML and CUPTI, and writing docs/coverage.md.
+//! Accounting for every function and enumerator of NVML and CUPTI, and writing docs/coverage.md and
+//! NVML's doc aliases.
 
+mod aliases;
 mod cupti;
 mod header;
 mod page;
@@ -12,12 +14,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use self::aliases::Missing;
 use self::header::{Enumerator, Header};
 use self::source::Source;
 use crate::files::{read, read_files, read_folder};
 use crate::headers::Vendor;
 
 const PAGE: &str = "docs/coverage.md";
+const SOURCE: &str = "crates/nvml/src";
 
 /// The sessions' own tests cover these, and every other test calls them.
 const WITHOUT_ROWS: [&str; 3] = ["nvmlInit_v2", "nvmlInitWithFlags", "nvmlShutdown"];
@@ -54,10 +58,19 @@ pub(crate) fn run(root: &Path, vendor: &Vendor, check: bool) -> Result<()> {
     let generated = read_folder(&root.join("crates/nvml-sys/src/generated"))?;
     let text = read(&vendor.headers()?.join("nvml.h"))?;
     let header = Header::parse(&generated, &text);
-    let source = Source::parse(&read_folder(&root.join("crates/nvml/src"))?);
+    let mut files = read_files(&root.join(SOURCE))?;
+    // It names every function, wrapped or not.
+    files.remove(aliases::TABLE);
+    let source = Source::parse(&files);
     let rows = source::rows(&read_folder(&root.join("tests/src/catalog"))?);
 
-    let (accounts, gaps) = account(&header, &source, &rows);
+    let (accounts, mut gaps) = account(&header, &source, &rows);
+    let missing = aliases::missing(&header, &source);
+    if check {
+        gaps.extend(missing.iter().map(|Missing { name, function, .. }| {
+            format!("{name} has no doc alias for {function}. `cargo xtask coverage` adds it")
+        }));
+    }
     ensure!(gaps.is_empty(), "unaccounted for:\n  {}", gaps.join("\n  "));
 
     let results = read(&root.join("tests/gpu/nvml-results.tsv"))?;
@@ -68,14 +81,18 @@ pub(crate) fn run(root: &Path, vendor: &Vendor, check: bool) -> Result<()> {
             &read_folder(&root.join("crates/cupti-sys/src/generated"))?,
             &read_files(&root.join("crates/cupti/src"))?,
         )?;
-    if check {
-        let is_current = read(&root.join(PAGE))? == new;
-        ensure!(
-            is_current,
-            "{PAGE} is stale. Run `cargo xtask coverage` and commit"
-        );
-    } else {
-        fs::write(root.join(PAGE), new).context(PAGE)?;
+    let mut sources = aliases::added(&files, &missing);
+    sources.insert(aliases::TABLE.into(), aliases::table(&header));
+    let sources = (sources.into_iter()).map(|(file, text)| (format!("{SOURCE}/{file}"), text));
+    for (file, new) in sources.chain([(PAGE.into(), new)]) {
+        let path = root.join(&file);
+        if read(&path).ok().as_ref() != Some(&new) {
+            ensure!(
+                !check,
+                "{file} is stale. Run `cargo xtask coverage` and commit"
+            );
+            fs::write(path, new).context(file)?;
+        }
     }
     let (functions, enumerators) = (accounts.len(), header.enumerators.len());
     println!(
@@ -154,7 +171,8 @@ impl Device {
     fn accounts(more: &str, source: &str, row: &str) -> (BTreeMap<String, Account>, Vec<String>) {
         let header = "DEPRECATED(1.0) nvmlReturn_t DECLDIR nvmlOld (void);";
         let header = Header::parse(&[GENERATED, more].concat(), header);
-        account(&header, &Source::parse(source), &[row.into()].into())
+        let source = Source::parse(&[("a.rs".into(), source.into())].into());
+        account(&header, &source, &[row.into()].into())
     }
 
     #[test]

@@ -131,7 +131,8 @@ pub(super) fn render(
 
 # Coverage
 
-[NVML](#nvml) and [CUPTI](#cupti), function by function.
+[NVML](#nvml) and [CUPTI](#cupti), function by function. In the API reference, a search for the
+name of a wrapped function finds its wrapper too.
 
 ## NVML
 

@@ -3,6 +3,7 @@
 //! It is read line by line, since most of it is inside macros.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 
 use super::header::family;
 use super::patterns::{captures, regex};
@@ -13,10 +14,20 @@ pub(super) struct Source {
     used: BTreeSet<String>,
     /// The methods whose documentation or row names each function.
     methods: BTreeMap<String, BTreeSet<String>>,
+    /// Each public method, by its name.
+    declarations: BTreeMap<String, Method>,
+}
+
+pub(super) struct Method {
+    pub(super) file: String,
+    /// That of its `fn`, from zero.
+    pub(super) line: usize,
+    /// NVML's names in its attributes and its row.
+    pub(super) aliases: BTreeSet<String>,
 }
 
 impl Source {
-    pub(super) fn parse(text: &str) -> Self {
+    pub(super) fn parse(files: &BTreeMap<String, String>) -> Self {
         let [name, string, owner, method] = [
             r"\b(nvml|NVML_)\w+",
             r#""[^"]*""#,
@@ -29,13 +40,18 @@ impl Source {
 
         let mut source = Self::default();
         let (mut ty, mut current, mut documented) = (String::new(), None, Vec::new());
-        let mut is_in_rows = false;
-        for line in text.lines() {
+        let (mut is_in_rows, mut aliases) = (false, BTreeSet::new());
+        let lines = (files.iter())
+            .flat_map(|(file, text)| text.lines().enumerate().map(move |line| (file, line)));
+        for (file, (number, line)) in lines {
             let (code, comment) = line.split_once("//").unwrap_or((line, ""));
             is_in_rows = code == "methods! {" || (is_in_rows && code != "}");
             let says_calls = comment.contains("Calls ") || comment.contains("calls `");
             if comment.starts_with("/ ") && (says_calls || !documented.is_empty()) {
                 documented.extend(names(comment));
+            }
+            if code.contains("#[doc(alias") {
+                aliases.extend(names(code));
             }
             if let Some(found) = owner.captures(code) {
                 let control = if found.get(1).is_some() {
@@ -50,11 +66,21 @@ impl Source {
                 let is_public = is_in_rows || found.get(1).is_some();
                 current = is_public.then(|| format!("{ty}{joint}{}", &found[2]));
                 source.credit(&current, documented.drain(..));
+                let declaration = Method {
+                    file: file.clone(),
+                    line: number,
+                    aliases: mem::take(&mut aliases),
+                };
+                (source.declarations).extend(current.clone().zip(Some(declaration)));
             }
             let code = string.replace_all(code, "");
             let used = names(&code);
             if is_in_rows {
                 source.credit(&current, used.iter().cloned());
+                if let Some(row) = (current.as_ref()).and_then(|it| source.declarations.get_mut(it))
+                {
+                    row.aliases.extend(used.iter().cloned());
+                }
             }
             source.used.extend(used);
         }
@@ -72,6 +98,11 @@ impl Source {
 
     pub(super) fn uses(&self, name: &str) -> bool {
         self.used.contains(name)
+    }
+
+    /// `name` must be from [`methods`](Self::methods).
+    pub(super) fn method(&self, name: &str) -> &Method {
+        &self.declarations[name]
     }
 
     /// Documentation may name a function's family, for all its versions.

@@ -18,7 +18,6 @@ thread_local!(static IS_READING: Cell<bool> = const { Cell::new(false) });
 /// methods fail inside it. If it panics, that record has no time.
 ///
 /// A process can do this once, since each further registration makes CUPTI misdate a kernel.
-#[doc(alias = "cuptiActivityRegisterTimestampCallback")]
 pub fn set_timestamp_source(source: impl Fn() -> u64 + Send + Sync + 'static) -> Result<()> {
     SOURCE
         .set(Box::new(source))

@@ -55,6 +55,8 @@ impl<M> Session<M> {
     /// for you, use [`Cupti::trace_scopes`](crate::Cupti::trace_scopes).
     #[doc(alias = "cuptiActivityPushExternalCorrelationId")]
     #[doc(alias = "cuptiActivityPopExternalCorrelationId")]
+    #[doc(alias = "cuptiActivityPushExternalCorrelationId_v2")]
+    #[doc(alias = "cuptiActivityPopExternalCorrelationId_v2")]
     pub fn correlate(&self, kind: ExternalKind, id: u64) -> Result<Correlation<'_>> {
         Error::check_enum(kind.into())?;
         let (live, kind) = (self.live(), CUpti_ExternalCorrelationKind(kind.into()));

@@ -47,6 +47,7 @@ mod variant;
 
 pub use self::attribute::{Attribute, AttributeValue};
 pub use self::batch::{Batch, Records};
+#[doc(alias = "cuptiActivityRegisterTimestampCallback")]
 pub use self::clock::set_timestamp_source;
 pub use self::correlation::Correlation;
 pub(crate) use self::field::fields;

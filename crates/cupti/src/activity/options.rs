@@ -62,6 +62,8 @@ impl Options {
     }
 
     /// Sets an attribute for as long as the session lasts.
+    #[doc(alias = "cuptiActivitySetAttribute")]
+    #[doc(alias = "cuptiActivitySetAttribute_v2")]
     pub fn attribute<T: AttributeValue>(mut self, attribute: Attribute<T>, value: T) -> Self {
         self.settings
             .retain(|(other, _)| other.id != attribute.0.id);

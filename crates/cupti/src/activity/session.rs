@@ -89,6 +89,7 @@ impl Source {
 impl<M> Session<M> {
     /// Starts recording `kind`.
     #[doc(alias = "cuptiActivityEnable")]
+    #[doc(alias = "cuptiActivityEnable_v2")]
     pub fn enable(&self, kind: Kind) -> Result<()> {
         self.live().enable(kind, false)
     }
@@ -96,6 +97,7 @@ impl<M> Session<M> {
     /// As [`enable`](Self::enable), and also gives a record of each device, context, stream or
     /// link that is there already.
     #[doc(alias = "cuptiActivityEnableAndDump")]
+    #[doc(alias = "cuptiActivityEnableAndDump_v2")]
     pub fn enable_with_existing(&self, kind: Kind) -> Result<()> {
         self.live().enable(kind, true)
     }
@@ -114,6 +116,7 @@ impl<M> Session<M> {
     /// launch until the running kernels end. The session leaves those records out. While the GPU is
     /// busy, that is exact only with [`Attribute::PER_THREAD_BUFFERS`].
     #[doc(alias = "cuptiActivityDisable")]
+    #[doc(alias = "cuptiActivityDisable_v2")]
     pub fn disable(&self, kind: Kind) -> Result<()> {
         let live = self.live();
         kind.check(live.calls.version)?;
@@ -134,12 +137,14 @@ impl<M> Session<M> {
 
     /// The value of an attribute.
     #[doc(alias = "cuptiActivityGetAttribute")]
+    #[doc(alias = "cuptiActivityGetAttribute_v2")]
     pub fn attribute<T: AttributeValue>(&self, attribute: Attribute<T>) -> Result<T> {
         self.live().setting(attribute.0).map(T::from_bits)
     }
 
     /// The time now, on the clock of this session's records.
     #[doc(alias = "cuptiGetTimestamp")]
+    #[doc(alias = "cuptiGetTimestamp_v2")]
     pub fn timestamp(&self) -> Result<Timestamp> {
         self.live().calls()?.timestamp()
     }
@@ -167,6 +172,7 @@ impl<M> Session<M> {
 
     /// What has become of the records so far.
     #[doc(alias = "cuptiActivityGetNumDroppedRecords")]
+    #[doc(alias = "cuptiActivityGetNumDroppedRecords_v2")]
     pub fn totals(&self) -> Result<Totals> {
         let live = self.live();
         live.pipeline.add_dropped(live.calls()?.take_dropped()?);

@@ -17,6 +17,8 @@ impl<M> Session<M> {
         alias = "cuptiActivityEnableDriverApi",
         alias = "cuptiActivityEnableRuntimeApi"
     )]
+    #[doc(alias = "cuptiActivityEnableDriverApi_v2")]
+    #[doc(alias = "cuptiActivityEnableRuntimeApi_v2")]
     pub fn enable_call(&self, function: impl Into<CallbackId>) -> Result<()> {
         let (live, function) = (self.live(), function.into());
         let kind = kind_of(function)?;

@@ -44,6 +44,7 @@ impl Cupti {
     /// CUPTI can flush only all of them at once, so when one of them stops, the others' work that
     /// has not ended gets incomplete records.
     #[doc(alias = "cuptiActivityRegisterCallbacks_v2")]
+    #[doc(alias = "cuptiActivityGetNextRecord_v2")]
     pub fn trace_shared(
         &self,
         options: &Options,

@@ -68,6 +68,7 @@ impl Cupti {
 impl Catalog {
     /// The metrics that `collector` has on one of [`Cupti::chips`], in either case.
     #[doc(alias = "cuptiProfilerHostInitialize")]
+    #[doc(alias = "cuptiProfilerHostDeinitialize")]
     pub fn new(cupti: &Cupti, chip: &str, collector: Collector) -> Result<Self> {
         let chips = cupti.chips()?;
         let Some(known) = chips.iter().find(|known| known.eq_ignore_ascii_case(chip)) else {

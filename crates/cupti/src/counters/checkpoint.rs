@@ -68,6 +68,7 @@ unsafe impl Send for Checkpoint {}
 impl Checkpoint {
     /// Waits for the context's work, and copies its memory.
     #[doc(alias = "cuptiCheckpointSave")]
+    #[doc(alias = "cuptiCheckpointFree")]
     pub fn save(context: &LiveContext, options: &CheckpointOptions) -> Result<Self> {
         let cupti = context.cupti();
         let claim = ClaimGuard::new(cupti, "a checkpoint", None)?;

@@ -79,6 +79,7 @@ impl PcSampler<Stopped> {
         alias = "cuptiPCSamplingEnable",
         alias = "cuptiPCSamplingSetConfigurationAttribute"
     )]
+    #[doc(alias = "cuptiPCSamplingDisable")]
     pub fn new(context: &LiveContext, options: &PcOptions) -> Result<Self> {
         if options
             .period
@@ -140,6 +141,7 @@ impl PcSampler<Running> {
 impl<S> PcSampler<S> {
     /// What a warp can be waiting for, on this GPU.
     #[doc(alias = "cuptiPCSamplingGetStallReasons")]
+    #[doc(alias = "cuptiPCSamplingGetNumStallReasons")]
     pub fn stall_reasons(&self) -> Vec<Arc<str>> {
         let reasons = self.0.reasons.values().filter(|reason| !reason.is_idle);
         reasons.map(|reason| reason.name.clone()).collect()

@@ -127,6 +127,8 @@ impl PmSampler<Stopped> {
     /// Sets up the sampling of `metrics`, which must fit in one pass. This starts CUDA, but needs
     /// no context.
     #[doc(alias = "cuptiPmSamplingEnable", alias = "cuptiPmSamplingSetConfig")]
+    #[doc(alias = "cuptiPmSamplingGetCounterAvailability")]
+    #[doc(alias = "cuptiPmSamplingDisable")]
     pub fn new(
         cupti: &Cupti,
         device: u32,
@@ -218,6 +220,10 @@ impl PmSampler<Running> {
 impl<S> PmSampler<S> {
     /// Takes the samples that have come since the last read.
     #[doc(alias = "cuptiPmSamplingDecodeData")]
+    #[doc(alias = "cuptiPmSamplingGetCounterDataSize")]
+    #[doc(alias = "cuptiPmSamplingCounterDataImageInitialize")]
+    #[doc(alias = "cuptiPmSamplingGetCounterDataInfo")]
+    #[doc(alias = "cuptiPmSamplingCounterDataGetSampleInfo")]
     pub fn read(&mut self) -> Result<Samples> {
         self.0.read()
     }

@@ -167,6 +167,16 @@ impl RangeProfiler<Named> {
         alias = "cuptiRangeProfilerEnable",
         alias = "cuptiRangeProfilerSetConfig"
     )]
+    #[doc(alias = "cuptiProfilerInitialize")]
+    #[doc(alias = "cuptiProfilerGetCounterAvailability")]
+    #[doc(alias = "cuptiProfilerHostConfigAddMetrics")]
+    #[doc(alias = "cuptiProfilerHostGetConfigImageSize")]
+    #[doc(alias = "cuptiProfilerHostGetConfigImage")]
+    #[doc(alias = "cuptiProfilerHostSetDevicePartitionInfo")]
+    #[doc(alias = "cuptiRangeProfilerGetDevicePartitionInfo")]
+    #[doc(alias = "cuptiRangeProfilerGetCounterDataSize")]
+    #[doc(alias = "cuptiRangeProfilerCounterDataImageInitialize")]
+    #[doc(alias = "cuptiRangeProfilerDisable")]
     pub fn named(
         context: &LiveContext,
         metrics: &[impl AsRef<str>],
@@ -227,6 +237,9 @@ impl Pass<Named> {
         alias = "cuptiRangeProfilerStop",
         alias = "cuptiRangeProfilerDecodeData"
     )]
+    #[doc(alias = "cuptiRangeProfilerGetCounterDataInfo")]
+    #[doc(alias = "cuptiProfilerHostGetRangeName")]
+    #[doc(alias = "cuptiProfilerHostEvaluateToGpuValues")]
     pub fn end(mut self) -> Result<Progress> {
         Ok(match self.0.0.stop()? {
             true => Progress::Done(self.0.0.report()?),

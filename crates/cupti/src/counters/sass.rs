@@ -61,6 +61,7 @@ pub struct SassProfiler {
 impl Cupti {
     /// The SASS metrics of a [chip](Self::chip_name).
     #[doc(alias = "cuptiSassMetricsGetMetrics")]
+    #[doc(alias = "cuptiSassMetricsGetNumOfMetrics")]
     pub fn sass_metrics(&self, chip: &str) -> Result<Vec<SassMetric>> {
         Error::require(
             "SASS metrics",
@@ -171,6 +172,8 @@ impl SassProfiler {
 
     /// Waits for the context's work, stops counting, and gives the counts.
     #[doc(alias = "cuptiSassMetricsFlushData", alias = "cuptiSassMetricsDisable")]
+    #[doc(alias = "cuptiSassMetricsGetDataProperties")]
+    #[doc(alias = "cuptiSassMetricsUnsetConfig")]
     pub fn stop(mut self) -> Result<Vec<InstructionCounts>> {
         let counts = self.read()?;
         self.disable().map(|()| counts)

@@ -27,24 +27,17 @@ macro_rules! ids {
 
 ids! {
     /// The number that records have for a `CUcontext`.
-    #[doc(alias = "cuptiGetContextId")]
     fn context_id(context) -> u32 = |to| cuptiGetContextId(context.cast(), to);
     /// The number that records have for the device of a `CUcontext`.
-    #[doc(alias = "cuptiGetDeviceId")]
     fn device_id(context) -> u32 = |to| cuptiGetDeviceId(context.cast(), to);
     /// The number that records have for a `CUstream`. Null is the current context's null stream.
-    #[doc(alias = "cuptiGetStreamIdEx")]
     fn stream_id(stream) -> u32 = |to| cuptiGetStreamIdEx(null_mut(), stream.cast(), 0, to);
     /// The number that records have for a `CUevent`. It needs CUPTI 13.4.
-    #[doc(alias = "cuptiGetCudaEventId")]
     fn event_id(event) -> u32 = |to| cuptiGetCudaEventId(event.cast(), to);
     /// The number that records have for a `CUgraph`.
-    #[doc(alias = "cuptiGetGraphId")]
     fn graph_id(graph) -> u32 = |to| cuptiGetGraphId(graph.cast(), to);
     /// The number that records have for a `CUgraphExec`. It needs CUPTI 12.3.
-    #[doc(alias = "cuptiGetGraphExecId")]
     fn graph_exec_id(graph) -> u32 = |to| cuptiGetGraphExecId(graph.cast(), to);
     /// The number that records have for a `CUgraphNode`.
-    #[doc(alias = "cuptiGetGraphNodeId")]
     fn graph_node_id(node) -> u64 = |to| cuptiGetGraphNodeId(node.cast(), to);
 }

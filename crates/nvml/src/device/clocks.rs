@@ -125,6 +125,7 @@ impl Device {
     /// The P-states that this GPU has.
     ///
     /// Calls `nvmlDeviceGetSupportedPerformanceStates`.
+    #[doc(alias = "nvmlDeviceGetSupportedPerformanceStates")]
     pub fn supported_performance_states(&self) -> Result<Vec<PerformanceState>> {
         let mut states = [NVML_PSTATE_UNKNOWN; NVML_MAX_GPU_PERF_PSTATES as usize];
         let (handle, bytes, to) = (

@@ -48,6 +48,7 @@ impl Device {
     /// remap rows instead.
     ///
     /// Calls `nvmlDeviceGetRetiredPages_v2`.
+    #[doc(alias = "nvmlDeviceGetRetiredPages_v2")]
     pub fn retired_pages(&self, cause: RetirementCause) -> Result<Vec<RetiredPage>> {
         let (api, handle, cause) = (self.api(), self.handle(), cause.into_raw());
         let mut times = Vec::new();
@@ -68,6 +69,8 @@ impl Device {
     /// The memory rows that have been replaced by spares.
     ///
     /// Calls `nvmlDeviceGetRemappedRows_v2` or `nvmlDeviceGetRemappedRows`.
+    #[doc(alias = "nvmlDeviceGetRemappedRows")]
+    #[doc(alias = "nvmlDeviceGetRemappedRows_v2")]
     pub fn remapped_rows(&self) -> Result<RemappedRows> {
         let (api, handle) = (self.api(), self.handle());
         // SAFETY: the function writes one struct.
@@ -93,6 +96,7 @@ impl Device {
     /// Each place on the chip that has had an uncorrected error. ECC must be on.
     ///
     /// Calls `nvmlDeviceGetSramUniqueUncorrectedEccErrorCounts`.
+    #[doc(alias = "nvmlDeviceGetSramUniqueUncorrectedEccErrorCounts")]
     pub fn sram_error_sites(&self) -> Result<Vec<SramErrorSite>> {
         let mut query = nvmlEccSramUniqueUncorrectedErrorCounts_t::default();
         // SAFETY: the function fills in the struct, and up to its count of entries.

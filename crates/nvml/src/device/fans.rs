@@ -45,6 +45,8 @@ impl Device {
     ///
     /// Calls `nvmlDeviceGetFanSpeed_v2` or `nvmlDeviceGetFanSpeed`.
     #[inline]
+    #[doc(alias = "nvmlDeviceGetFanSpeed")]
+    #[doc(alias = "nvmlDeviceGetFanSpeed_v2")]
     pub fn fan_speed(&self, fan: u32) -> Result<Percent> {
         let (api, handle) = (self.api(), self.handle());
         // SAFETY: each function writes one integer.

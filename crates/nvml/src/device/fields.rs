@@ -37,6 +37,7 @@ impl Device {
     /// that has been destroyed fails with [`Status::InvalidArgument`], which is not.
     ///
     /// Calls `nvmlDeviceGetFieldValues`.
+    #[doc(alias = "nvmlDeviceGetFieldValues")]
     pub fn field_value(&self, field: impl Into<Field>) -> Result<FieldValue> {
         let field = field.into();
         let mut request = self.request(field)?;
@@ -55,6 +56,7 @@ impl Device {
     /// Reads several fields, each with a result of its own. It is no faster than one by one.
     ///
     /// Calls `nvmlDeviceGetFieldValues`.
+    #[doc(alias = "nvmlDeviceGetFieldValues")]
     pub fn field_values_for(
         &self,
         fields: impl IntoIterator<Item = impl Into<Field>>,
@@ -148,6 +150,7 @@ impl Control<'_, Device> {
     /// Sets counters back to zero, each with a result of its own.
     ///
     /// Calls `nvmlDeviceClearFieldValues`.
+    #[doc(alias = "nvmlDeviceClearFieldValues")]
     pub fn clear_field_values(
         &self,
         fields: impl IntoIterator<Item = impl Into<Field>>,

@@ -35,6 +35,7 @@ impl Device {
     /// The version of the firmware on the GSP.
     ///
     /// Calls `nvmlDeviceGetGspFirmwareVersion`.
+    #[doc(alias = "nvmlDeviceGetGspFirmwareVersion")]
     pub fn gsp_firmware_version(&self) -> Result<String> {
         let mut version: [c_char; _] = [0; NVML_GSP_FIRMWARE_VERSION_BUF_SIZE as usize];
         let (handle, to) = (self.handle(), version.as_mut_ptr());

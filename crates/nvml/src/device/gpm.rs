@@ -97,6 +97,9 @@ impl Device {
     ///
     /// Calls `nvmlGpmSampleAlloc` and `nvmlGpmSampleGet`, and on drop `nvmlGpmSampleFree`.
     #[doc(alias = "gpm_sample")]
+    #[doc(alias = "nvmlGpmSampleFree")]
+    #[doc(alias = "nvmlGpmSampleAlloc")]
+    #[doc(alias = "nvmlGpmSampleGet")]
     pub fn gpm_sampler(&self, metrics: &[GpmMetric]) -> Result<GpmSampler> {
         GpmSampler::start(self, None, metrics)
     }
@@ -104,6 +107,8 @@ impl Device {
     /// Starts measuring `metrics` on the GPU instance of this id.
     ///
     /// Calls `nvmlGpmSampleAlloc` and `nvmlGpmMigSampleGet`.
+    #[doc(alias = "nvmlGpmSampleAlloc")]
+    #[doc(alias = "nvmlGpmMigSampleGet")]
     pub fn gpm_sampler_for_instance(&self, id: u32, metrics: &[GpmMetric]) -> Result<GpmSampler> {
         GpmSampler::start(self, Some(id), metrics)
     }
@@ -133,6 +138,7 @@ impl GpmSampler {
     /// left of [`MIN_INTERVAL`](Self::MIN_INTERVAL).
     ///
     /// Calls `nvmlGpmMetricsGet`.
+    #[doc(alias = "nvmlGpmMetricsGet")]
     pub fn sample(&mut self) -> Result<GpmReport> {
         thread::sleep(Self::MIN_INTERVAL.saturating_sub(self.taken.elapsed()));
         let interval = self.taken.elapsed();

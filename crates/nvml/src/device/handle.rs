@@ -108,6 +108,8 @@ impl Nvml {
     /// The GPU or MIG device that has this UUID, in the 16 bytes that CUDA gives.
     ///
     /// Calls `nvmlDeviceGetHandleByUUIDV` or `nvmlDeviceGetHandleByUUID`.
+    #[doc(alias = "nvmlDeviceGetHandleByUUID")]
+    #[doc(alias = "nvmlDeviceGetHandleByUUIDV")]
     pub fn device_by_uuid_bytes(&self, uuid: [u8; 16]) -> Result<Device> {
         // SAFETY: the function reads one struct, and writes one handle.
         let handle = shape::fill(ptr::null_mut(), |to| unsafe {

@@ -77,6 +77,8 @@ impl Device {
     ///
     /// Calls `nvmlDeviceGetMemoryInfo_v2` or `nvmlDeviceGetMemoryInfo`.
     #[inline]
+    #[doc(alias = "nvmlDeviceGetMemoryInfo")]
+    #[doc(alias = "nvmlDeviceGetMemoryInfo_v2")]
     pub fn memory_info(&self) -> Result<MemoryInfo> {
         let (api, handle) = (self.api(), self.handle());
         // SAFETY: each function writes one struct.
@@ -96,6 +98,7 @@ impl Device {
     ///
     /// Calls `nvmlDeviceGetBAR1MemoryInfo`.
     #[inline]
+    #[doc(alias = "nvmlDeviceGetBAR1MemoryInfo")]
     pub fn bar1_memory_info(&self) -> Result<Bar1MemoryInfo> {
         // SAFETY: the function writes one struct.
         let info: Option<_> = shape::get(|out| unsafe {
@@ -109,6 +112,7 @@ impl Device {
     /// The limits of a cgroup, which is named by its whole path under `/sys`. Linux only.
     ///
     /// Calls `nvmlDeviceGetMemoryLimits_v1`.
+    #[doc(alias = "nvmlDeviceGetMemoryLimits_v1")]
     pub fn memory_limits(&self, cgroup: &str) -> Result<MemoryLimits> {
         let cgroup = text::to_c("cgroup", cgroup)?;
         let mut limits = nvmlGetMemoryLimits_v1_t {
@@ -131,6 +135,7 @@ impl Control<'_, Device> {
     /// Guarantees a cgroup `soft` bytes and holds it to `hard`. Zero and `None` lift the limits.
     ///
     /// Calls `nvmlDeviceSetMemoryLimits_v1`.
+    #[doc(alias = "nvmlDeviceSetMemoryLimits_v1")]
     pub fn set_memory_limits(&self, cgroup: &str, soft: u64, hard: Option<u64>) -> Result<()> {
         let cgroup = text::to_c("cgroup", cgroup)?;
         let mut limits = nvmlSetMemoryLimits_v1_t {

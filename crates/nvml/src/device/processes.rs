@@ -61,6 +61,9 @@ impl Device {
     /// The processes that have a compute context, such as CUDA programs.
     ///
     /// Calls a version of `nvmlDeviceGetComputeRunningProcesses`.
+    #[doc(alias = "nvmlDeviceGetComputeRunningProcesses_v3")]
+    #[doc(alias = "nvmlDeviceGetComputeRunningProcesses")]
+    #[doc(alias = "nvmlDeviceGetComputeRunningProcesses_v2")]
     pub fn running_compute_processes(&self) -> Result<Vec<ProcessInfo>> {
         processes!(
             self,
@@ -73,6 +76,9 @@ impl Device {
     /// The processes that have a graphics context, such as OpenGL and Vulkan programs.
     ///
     /// Calls a version of `nvmlDeviceGetGraphicsRunningProcesses`.
+    #[doc(alias = "nvmlDeviceGetGraphicsRunningProcesses_v3")]
+    #[doc(alias = "nvmlDeviceGetGraphicsRunningProcesses")]
+    #[doc(alias = "nvmlDeviceGetGraphicsRunningProcesses_v2")]
     pub fn running_graphics_processes(&self) -> Result<Vec<ProcessInfo>> {
         processes!(
             self,
@@ -86,6 +92,9 @@ impl Device {
     ///
     /// Calls a version of `nvmlDeviceGetMPSComputeRunningProcesses`.
     #[doc(alias = "mps_running_compute_processes")]
+    #[doc(alias = "nvmlDeviceGetMPSComputeRunningProcesses_v3")]
+    #[doc(alias = "nvmlDeviceGetMPSComputeRunningProcesses")]
+    #[doc(alias = "nvmlDeviceGetMPSComputeRunningProcesses_v2")]
     pub fn running_mps_processes(&self) -> Result<Vec<ProcessInfo>> {
         processes!(
             self,
@@ -98,6 +107,7 @@ impl Device {
     /// The processes that have one kind of context, with their protected memory.
     ///
     /// Calls `nvmlDeviceGetRunningProcessDetailList`.
+    #[doc(alias = "nvmlDeviceGetRunningProcessDetailList")]
     pub fn running_process_details(&self, mode: ProcessMode) -> Result<Vec<ProcessInfo>> {
         let mut query = nvmlProcessDetailList_t {
             mode: mode.into(),

@@ -11,6 +11,7 @@ impl Device {
     /// What must be done before this GPU is healthy again.
     ///
     /// Calls `nvmlDeviceGetFieldValues`.
+    #[doc(alias = "nvmlDeviceGetFieldValues")]
     pub fn recovery_action(&self) -> Result<RecoveryAction> {
         let action = self.field_count(FieldId::GET_GPU_RECOVERY_ACTION)?;
         Ok(u32::try_from(action).unwrap_or(u32::MAX).into())

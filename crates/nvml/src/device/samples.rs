@@ -47,6 +47,7 @@ impl Device {
     /// `since` counts as seen. A call takes up to a few milliseconds.
     ///
     /// Calls `nvmlDeviceGetSamples`.
+    #[doc(alias = "nvmlDeviceGetSamples")]
     pub fn samples(
         &self,
         sampling: Sampling,

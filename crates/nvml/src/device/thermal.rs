@@ -32,6 +32,7 @@ impl Device {
     /// The temperature of the memory.
     ///
     /// Calls `nvmlDeviceGetFieldValues`.
+    #[doc(alias = "nvmlDeviceGetFieldValues")]
     pub fn memory_temperature(&self) -> Result<Celsius> {
         self.temperature_field(FieldId::MEMORY_TEMP)
     }
@@ -42,6 +43,7 @@ impl Device {
     /// The margin follows several sensors, so it cannot be turned into a temperature.
     ///
     /// Calls `nvmlDeviceGetFieldValues`.
+    #[doc(alias = "nvmlDeviceGetFieldValues")]
     pub fn temperature_threshold_margin(&self, threshold: TemperatureThreshold) -> Result<Celsius> {
         self.temperature_field(match threshold {
             TemperatureThreshold::Shutdown => FieldId::TEMPERATURE_SHUTDOWN_TLIMIT,
@@ -68,6 +70,7 @@ impl Control<'_, Device> {
     /// Moves a threshold, such as the acoustic target.
     ///
     /// Calls `nvmlDeviceSetTemperatureThreshold`.
+    #[doc(alias = "nvmlDeviceSetTemperatureThreshold")]
     pub fn set_temperature_threshold(
         &self,
         threshold: TemperatureThreshold,

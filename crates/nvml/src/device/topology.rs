@@ -43,6 +43,7 @@ impl Device {
     /// The numbers of the CPUs in this GPU's NUMA node.
     ///
     /// Calls `nvmlDeviceGetCpuAffinity`.
+    #[doc(alias = "nvmlDeviceGetCpuAffinity")]
     pub fn cpu_affinity(&self) -> Result<Vec<u32>> {
         let (api, handle) = (self.api(), self.handle());
         // SAFETY: the function writes up to that many words.
@@ -52,6 +53,7 @@ impl Device {
     /// The numbers of the CPUs in this GPU's node or socket.
     ///
     /// Calls `nvmlDeviceGetCpuAffinityWithinScope`.
+    #[doc(alias = "nvmlDeviceGetCpuAffinityWithinScope")]
     pub fn cpu_affinity_within_scope(&self, scope: AffinityScope) -> Result<Vec<u32>> {
         let (api, handle, scope) = (self.api(), self.handle(), scope.into());
         // SAFETY: the function writes up to that many words.
@@ -66,6 +68,7 @@ impl Device {
     /// The numbers of the NUMA nodes that are nearest within `scope`.
     ///
     /// Calls `nvmlDeviceGetMemoryAffinity`.
+    #[doc(alias = "nvmlDeviceGetMemoryAffinity")]
     pub fn memory_affinity(&self, scope: AffinityScope) -> Result<Vec<u32>> {
         let (api, handle, scope) = (self.api(), self.handle(), scope.into());
         // SAFETY: the function writes up to that many words.

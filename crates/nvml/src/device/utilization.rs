@@ -38,6 +38,8 @@ impl Device {
     /// left out.
     ///
     /// Calls `nvmlDeviceGetProcessesUtilizationInfo` or `nvmlDeviceGetProcessUtilization`.
+    #[doc(alias = "nvmlDeviceGetProcessUtilization")]
+    #[doc(alias = "nvmlDeviceGetProcessesUtilizationInfo")]
     pub fn process_utilization_stats(
         &self,
         since: impl Into<Option<SystemTime>>,

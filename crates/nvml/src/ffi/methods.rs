@@ -6,19 +6,23 @@
 /// - `with STRUCT { FIELD: INPUT }`, the struct that `get`, `cast` or `send` passes;
 /// - `.FIELD`, the part of the answer to return;
 /// - `or` and another call, for drivers that lack the first. `or cast` is for those that have the
-///   function, and know only an older version of its struct.
+///   function, and know only an older version of its struct;
+/// - `, after CHECK, CHECK`, the results that must be `Ok` before a setter calls anything.
 macro_rules! methods {
-    ($(unsafe impl $owner:ty {$(
+    ($($(#[$owner_meta:meta])* unsafe impl $owner:ty {$(
         $(#[$meta:meta])*
         fn $name:ident(&$this:ident $(, $arg:ident: $ty:ty)* $(,)?) $(-> $output:ty)? = $(
             $shape:ident $function:ident $inputs:tt $(with $raw:ident $fields:tt)? $(.$part:ident)?
-        )or+;
+        )or+ $(, after $($check:expr),+)?;
     )+})+) => {$(
-        impl $owner {$(
+        $(#[$owner_meta])*
+        impl $owner {$($crate::ffi::aliases::aliased! {
+            [$($shape $function)+]
             $(#[$meta])*
             #[doc = methods!(@doc $($function)+)]
             #[inline]
             pub fn $name(&$this $(, $arg: $ty)*) -> methods!(@result $($output)?) {
+                $($($check?;)+)?
                 // SAFETY: the promise of whoever wrote `unsafe impl`.
                 unsafe {
                     methods!(@any $(
@@ -27,7 +31,7 @@ macro_rules! methods {
                     ),+)
                 }
             }
-        )+}
+        })+}
     )+};
 
     (@doc $first:ident $($other:ident)*) => {

@@ -1,5 +1,6 @@
 //! The plumbing that every subject stands on: call shapes, conversions and declaring macros.
 
+pub(crate) mod aliases;
 pub(crate) mod convert;
 pub(crate) mod declare;
 pub(crate) mod methods;

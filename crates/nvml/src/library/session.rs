@@ -48,6 +48,8 @@ impl Nvml {
     ///
     /// Calls `nvmlInit_v2` or `nvmlInitWithFlags`.
     #[doc(alias = "nvmlInit")]
+    #[doc(alias = "nvmlInit_v2")]
+    #[doc(alias = "nvmlInitWithFlags")]
     pub fn init() -> Result<Self> {
         Self::builder().init()
     }

@@ -75,6 +75,8 @@ impl Device {
     ///
     /// Calls `nvmlDeviceGetGpuInstanceProfileInfoV` or `nvmlDeviceGetGpuInstanceProfileInfo`.
     #[doc(alias = "profile_info")]
+    #[doc(alias = "nvmlDeviceGetGpuInstanceProfileInfo")]
+    #[doc(alias = "nvmlDeviceGetGpuInstanceProfileInfoV")]
     pub fn gpu_instance_profile(&self, kind: GpuInstanceKind) -> Result<GpuInstanceProfile> {
         let (api, gpu, kind) = (self.api(), self.handle(), kind.into());
         // SAFETY: each function writes one struct, of the version that it is given.
@@ -91,6 +93,7 @@ impl Device {
     /// This GPU's profile of one id.
     ///
     /// Calls `nvmlDeviceGetGpuInstanceProfileInfoByIdV`.
+    #[doc(alias = "nvmlDeviceGetGpuInstanceProfileInfoByIdV")]
     pub fn gpu_instance_profile_by_id(&self, profile_id: u32) -> Result<GpuInstanceProfile> {
         let (api, gpu, id) = (self.api(), self.handle(), profile_id);
         // SAFETY: the function writes one struct, of the version that it is given.
@@ -108,6 +111,7 @@ impl Device {
     ///
     /// Calls `nvmlDeviceGetGpuInstancePossiblePlacements_v2`.
     #[doc(alias = "possible_placements")]
+    #[doc(alias = "nvmlDeviceGetGpuInstancePossiblePlacements_v2")]
     pub fn gpu_instance_placements(&self, profile_id: u32) -> Result<Vec<Placement>> {
         let (api, gpu) = (self.api(), self.handle());
         // SAFETY: the function counts the placements, or writes them all.
@@ -126,6 +130,7 @@ impl Device {
     /// Each instance of this GPU, in order of id.
     ///
     /// Calls `nvmlDeviceGetGpuInstances`.
+    #[doc(alias = "nvmlDeviceGetGpuInstances")]
     pub fn gpu_instances(&self) -> Result<Vec<GpuInstance>> {
         let (api, gpu, mut all) = (self.api(), self.handle(), Vec::new());
         for profile in self.gpu_instance_profiles()? {
@@ -148,6 +153,7 @@ impl Device {
     /// The instance of this id.
     ///
     /// Calls `nvmlDeviceGetGpuInstanceById`.
+    #[doc(alias = "nvmlDeviceGetGpuInstanceById")]
     pub fn gpu_instance_by_id(&self, id: u32) -> Result<GpuInstance> {
         let device = self.clone();
         let instance = GpuInstance { device, id };
@@ -160,6 +166,8 @@ impl Control<'_, Device> {
     /// [destroyed](Control::<GpuInstance>::destroy).
     ///
     /// Calls `nvmlDeviceCreateGpuInstance` or `nvmlDeviceCreateGpuInstanceWithPlacement`.
+    #[doc(alias = "nvmlDeviceCreateGpuInstance")]
+    #[doc(alias = "nvmlDeviceCreateGpuInstanceWithPlacement")]
     pub fn create_gpu_instance(
         &self,
         profile_id: u32,
@@ -201,6 +209,8 @@ impl GpuInstance {
     ///
     /// Calls `nvmlGpuInstanceGetComputeInstanceProfileInfoV` or
     /// `nvmlGpuInstanceGetComputeInstanceProfileInfo`.
+    #[doc(alias = "nvmlGpuInstanceGetComputeInstanceProfileInfo")]
+    #[doc(alias = "nvmlGpuInstanceGetComputeInstanceProfileInfoV")]
     pub fn compute_instance_profile(
         &self,
         kind: ComputeInstanceKind,
@@ -236,6 +246,7 @@ impl GpuInstance {
     /// Where a compute instance of a profile could lie, if there were no others.
     ///
     /// Calls `nvmlGpuInstanceGetComputeInstancePossiblePlacements`.
+    #[doc(alias = "nvmlGpuInstanceGetComputeInstancePossiblePlacements")]
     pub fn compute_instance_placements(&self, profile_id: u32) -> Result<Vec<Placement>> {
         let (api, this, id) = (self.device.api(), self.pin()?, profile_id);
         let function = "nvmlGpuInstanceGetComputeInstancePossiblePlacements";
@@ -252,6 +263,7 @@ impl GpuInstance {
     /// Each of its compute instances, in order of id.
     ///
     /// Calls `nvmlGpuInstanceGetComputeInstances`.
+    #[doc(alias = "nvmlGpuInstanceGetComputeInstances")]
     pub fn compute_instances(&self) -> Result<Vec<ComputeInstance>> {
         let (api, mut all) = (self.device.api(), Vec::new());
         for profile in self.compute_instance_profiles()? {
@@ -275,6 +287,7 @@ impl GpuInstance {
     /// Its compute instance of this id.
     ///
     /// Calls `nvmlGpuInstanceGetComputeInstanceById`.
+    #[doc(alias = "nvmlGpuInstanceGetComputeInstanceById")]
     pub fn compute_instance_by_id(&self, id: u32) -> Result<ComputeInstance> {
         let parent = self.clone();
         let instance = ComputeInstance { parent, id };
@@ -315,6 +328,8 @@ impl Control<'_, GpuInstance> {
     ///
     /// Calls `nvmlGpuInstanceCreateComputeInstance` or
     /// `nvmlGpuInstanceCreateComputeInstanceWithPlacement`.
+    #[doc(alias = "nvmlGpuInstanceCreateComputeInstance")]
+    #[doc(alias = "nvmlGpuInstanceCreateComputeInstanceWithPlacement")]
     pub fn create_compute_instance(
         &self,
         profile_id: u32,
@@ -342,6 +357,7 @@ impl Control<'_, GpuInstance> {
     /// Destroys the instance. It fails with [`Status::InUse`] while it has compute instances.
     ///
     /// Calls `nvmlGpuInstanceDestroy`.
+    #[doc(alias = "nvmlGpuInstanceDestroy")]
     pub fn destroy(&self) -> Result<()> {
         let _alone = alone(&self.0.device);
         // SAFETY: no other handle of an instance is in use, and none is kept.
@@ -402,6 +418,7 @@ impl Control<'_, ComputeInstance> {
     /// Destroys the instance. It fails with [`Status::InUse`] while a program runs on it.
     ///
     /// Calls `nvmlComputeInstanceDestroy`.
+    #[doc(alias = "nvmlComputeInstanceDestroy")]
     pub fn destroy(&self) -> Result<()> {
         let _alone = alone(&self.0.parent.device);
         // SAFETY: no other handle of an instance is in use, and none is kept.

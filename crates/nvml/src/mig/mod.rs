@@ -93,6 +93,7 @@ impl Control<'_, Device> {
     /// took effect at once: [`Status::InUse`] and [`Status::ResetRequired`] are why it may not.
     ///
     /// Calls `nvmlDeviceSetMigMode`.
+    #[doc(alias = "nvmlDeviceSetMigMode")]
     pub fn set_mig_mode(&self, enabled: bool) -> Result<Result<()>> {
         let (api, handle) = (self.0.api(), self.0.handle());
         let mode = if enabled {

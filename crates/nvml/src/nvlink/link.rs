@@ -23,6 +23,7 @@ impl Device {
     /// Each link that this GPU has, connected or not. Most consumer cards have none.
     ///
     /// Calls `nvmlDeviceGetFieldValues`.
+    #[doc(alias = "nvmlDeviceGetFieldValues")]
     pub fn nvlinks(&self) -> Result<Vec<NvLink>> {
         let count = self.field_count(FieldId::NVLINK_LINK_COUNT).optional()?;
         let count = count.unwrap_or(0).try_into().unwrap_or(u32::MAX);
@@ -71,6 +72,7 @@ impl NvLink {
     /// Where the far end is on the PCI bus.
     ///
     /// Calls `nvmlDeviceGetNvLinkRemotePciInfo_v2`.
+    #[doc(alias = "nvmlDeviceGetNvLinkRemotePciInfo_v2")]
     pub fn remote_pci_info(&self) -> Result<PciInfo> {
         let (api, handle) = (self.device.api(), self.device.handle());
         // SAFETY: the function writes one struct.
@@ -104,6 +106,7 @@ impl NvLink {
     /// The last few seconds of a counter, which the GPU samples every 100 ms. Rubin and later.
     ///
     /// Calls `nvmlDeviceGetNvLinkTelemetrySamples_v1`.
+    #[doc(alias = "nvmlDeviceGetNvLinkTelemetrySamples_v1")]
     pub fn telemetry(&self, counter: TelemetryCounter) -> Result<Vec<u64>> {
         let function = "nvmlDeviceGetNvLinkTelemetrySamples_v1";
         let (api, handle) = (self.device.api(), self.device.handle());

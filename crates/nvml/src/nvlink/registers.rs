@@ -13,6 +13,7 @@ impl Device {
     /// Reads counters of one port, each with a result of its own.
     ///
     /// Calls `nvmlDeviceReadPRMCounters_v1`.
+    #[doc(alias = "nvmlDeviceReadPRMCounters_v1")]
     pub fn prm_counters(&self, port: u32, counters: &[PrmCounter]) -> Result<Vec<Result<Value>>> {
         let request = |counter: &PrmCounter| nvmlPRMCounter_v1_t {
             counterId: counter.0,

@@ -57,6 +57,7 @@ impl Device {
     /// How much of the protected memory is in use.
     ///
     /// Calls `nvmlDeviceGetConfComputeProtectedMemoryUsage`.
+    #[doc(alias = "nvmlDeviceGetConfComputeProtectedMemoryUsage")]
     pub fn protected_memory_info(&self) -> Result<MemoryInfo> {
         let (api, handle) = (self.api(), self.handle());
         // SAFETY: the function writes one struct.

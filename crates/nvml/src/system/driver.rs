@@ -32,6 +32,8 @@ impl Nvml {
     ///
     /// Calls `nvmlSystemGetCudaDriverVersion_v2` or `nvmlSystemGetCudaDriverVersion`.
     #[doc(alias = "sys_cuda_driver_version")]
+    #[doc(alias = "nvmlSystemGetCudaDriverVersion")]
+    #[doc(alias = "nvmlSystemGetCudaDriverVersion_v2")]
     pub fn cuda_driver_version(&self) -> Result<CudaVersion> {
         // A container that only monitors is given no libcuda, which the newer function asks.
         let without_libcuda = |version: Result<_>| match version {
@@ -53,6 +55,7 @@ impl Nvml {
     /// The branch that the driver was built from, such as "r582_73". It need not match the version.
     ///
     /// Calls `nvmlSystemGetDriverBranch`.
+    #[doc(alias = "nvmlSystemGetDriverBranch")]
     pub fn driver_branch(&self) -> Result<String> {
         let mut info = nvmlSystemDriverBranchInfo_t::default();
         let size = info.branch.len() as u32;
@@ -64,6 +67,7 @@ impl Nvml {
     /// NVML's own words for a status, which it may have for one that is newer than this crate.
     ///
     /// Calls `nvmlErrorString`.
+    #[doc(alias = "nvmlErrorString")]
     pub fn error_string(&self, status: Status) -> Result<String> {
         let function = "nvmlErrorString";
         let describe = self.api().nvmlErrorString;

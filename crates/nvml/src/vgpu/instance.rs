@@ -73,6 +73,7 @@ impl VgpuInstance {
     /// The virtual machine that it belongs to.
     ///
     /// Calls `nvmlVgpuInstanceGetVmID`.
+    #[doc(alias = "nvmlVgpuInstanceGetVmID")]
     pub fn vm_id(&self) -> Result<VmId> {
         let (api, mut kind) = (self.nvml.api(), nvmlVgpuVmIdType_t::default());
         // SAFETY: the function writes a string of up to that size, and one type.

@@ -171,6 +171,7 @@ impl VgpuInstance {
     /// What this vGPU needs of a GPU.
     ///
     /// Calls `nvmlVgpuInstanceGetMetadata`.
+    #[doc(alias = "nvmlVgpuInstanceGetMetadata")]
     pub fn metadata(&self) -> Result<VgpuMetadata> {
         // SAFETY: the function writes up to that many bytes.
         VgpuMetadata::read("nvmlVgpuInstanceGetMetadata", |to, size| unsafe {
@@ -186,6 +187,7 @@ impl Device {
     /// What this GPU and its driver offer a vGPU.
     ///
     /// Calls `nvmlDeviceGetVgpuMetadata`.
+    #[doc(alias = "nvmlDeviceGetVgpuMetadata")]
     pub fn vgpu_host_metadata(&self) -> Result<HostMetadata> {
         // SAFETY: the function writes up to that many bytes.
         HostMetadata::read("nvmlDeviceGetVgpuMetadata", |to, size| unsafe {
@@ -201,6 +203,7 @@ impl Nvml {
     /// From which states a vGPU could resume on a host's GPU, room there aside.
     ///
     /// Calls `nvmlGetVgpuCompatibility`.
+    #[doc(alias = "nvmlGetVgpuCompatibility")]
     pub fn vgpu_compatibility(
         &self,
         vgpu: &VgpuMetadata,

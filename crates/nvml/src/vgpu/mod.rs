@@ -85,6 +85,7 @@ impl GpuInstance {
     /// The types of vGPU that can be started in this instance.
     ///
     /// Calls `nvmlGpuInstanceGetCreatableVgpus`.
+    #[doc(alias = "nvmlGpuInstanceGetCreatableVgpus")]
     pub fn creatable_vgpus(&self) -> Result<Vec<VgpuType>> {
         let (this, mut query) = (self.pin()?, nvmlVgpuTypeIdInfo_t::default());
         // SAFETY: the function fills in the struct, and up to its count of ids.
@@ -104,6 +105,7 @@ impl GpuInstance {
     /// The vGPUs that are running in this instance.
     ///
     /// Calls `nvmlGpuInstanceGetActiveVgpus`.
+    #[doc(alias = "nvmlGpuInstanceGetActiveVgpus")]
     pub fn active_vgpus(&self) -> Result<Vec<VgpuInstance>> {
         let (this, mut query) = (self.pin()?, nvmlActiveVgpuInstanceInfo_t::default());
         // SAFETY: the function fills in the struct, and up to its count of ids.

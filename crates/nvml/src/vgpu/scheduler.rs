@@ -63,6 +63,8 @@ impl Device {
     /// What an engine's scheduler is set to.
     ///
     /// Calls `nvmlDeviceGetVgpuSchedulerState_v2` or `nvmlDeviceGetVgpuSchedulerState`.
+    #[doc(alias = "nvmlDeviceGetVgpuSchedulerState_v2")]
+    #[doc(alias = "nvmlDeviceGetVgpuSchedulerState")]
     pub fn vgpu_scheduler_state(&self, engine: SchedulerEngine) -> Result<SchedulerState> {
         let query = nvmlVgpuSchedulerStateInfo_v2_t {
             engineId: engine.into(),
@@ -89,6 +91,8 @@ impl Device {
     /// An engine's latest 200 turns. Five calls a second miss none.
     ///
     /// Calls `nvmlDeviceGetVgpuSchedulerLog_v2` or `nvmlDeviceGetVgpuSchedulerLog`.
+    #[doc(alias = "nvmlDeviceGetVgpuSchedulerLog_v2")]
+    #[doc(alias = "nvmlDeviceGetVgpuSchedulerLog")]
     pub fn vgpu_scheduler_log(&self, engine: SchedulerEngine) -> Result<SchedulerLog> {
         let query = nvmlVgpuSchedulerLogInfo_v2_t {
             engineId: engine.into(),

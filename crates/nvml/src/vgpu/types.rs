@@ -101,6 +101,7 @@ impl Device {
     /// Where a vGPU of a type could lie in an empty GPU.
     ///
     /// Calls `nvmlDeviceGetVgpuTypeSupportedPlacements`.
+    #[doc(alias = "nvmlDeviceGetVgpuTypeSupportedPlacements")]
     pub fn supported_vgpu_placements(
         &self,
         vgpu_type: &VgpuType,
@@ -120,6 +121,7 @@ impl Device {
     /// Where a vGPU of a type can be started now.
     ///
     /// Calls `nvmlDeviceGetVgpuTypeCreatablePlacements`.
+    #[doc(alias = "nvmlDeviceGetVgpuTypeCreatablePlacements")]
     pub fn creatable_vgpu_placements(&self, vgpu_type: &VgpuType) -> Result<VgpuPlacements> {
         let mode = PlacementMode::Heterogeneous;
         // SAFETY: the function fills in the struct, and up to its count of ids.
@@ -138,6 +140,7 @@ impl GpuInstance {
     /// Where in this instance a vGPU of a type can be started now.
     ///
     /// Calls `nvmlGpuInstanceGetVgpuTypeCreatablePlacements`.
+    #[doc(alias = "nvmlGpuInstanceGetVgpuTypeCreatablePlacements")]
     pub fn creatable_vgpu_placements(&self, vgpu_type: &VgpuType) -> Result<VgpuPlacements> {
         let this = self.pin()?;
         let mut query = nvmlVgpuCreatablePlacementInfo_t {

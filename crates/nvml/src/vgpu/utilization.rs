@@ -21,6 +21,8 @@ impl Device {
     /// How busy each vGPU has kept this GPU since `since`, or lately for `None`.
     ///
     /// Calls `nvmlDeviceGetVgpuInstancesUtilizationInfo` or `nvmlDeviceGetVgpuUtilization`.
+    #[doc(alias = "nvmlDeviceGetVgpuUtilization")]
+    #[doc(alias = "nvmlDeviceGetVgpuInstancesUtilizationInfo")]
     pub fn vgpu_utilization(
         &self,
         since: impl Into<Option<SystemTime>>,
@@ -68,6 +70,8 @@ impl Device {
     /// The same for each process inside the guests. Idle ones are left out.
     ///
     /// Calls `nvmlDeviceGetVgpuProcessesUtilizationInfo` or `nvmlDeviceGetVgpuProcessUtilization`.
+    #[doc(alias = "nvmlDeviceGetVgpuProcessUtilization")]
+    #[doc(alias = "nvmlDeviceGetVgpuProcessesUtilizationInfo")]
     pub fn vgpu_process_utilization(
         &self,
         since: impl Into<Option<SystemTime>>,

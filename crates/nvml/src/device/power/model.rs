@@ -6,6 +6,7 @@ impl Device {
     /// The latest samples of the power controllers, each with one entry for each controller.
     ///
     /// Calls `nvmlDevicePerfMetricsGetSamples_v1`.
+    #[doc(alias = "nvmlDevicePerfMetricsGetSamples_v1")]
     pub fn power_model_samples(&self) -> Result<Vec<Vec<PowerModel>>> {
         // Over 100 kB, so it is not moved about.
         let mut raw = Box::<nvmlPerfMetricsSamples_v1_t>::default();
