@@ -7,7 +7,7 @@ use std::panic::UnwindSafe;
 use cupti::activity::{Batch, Correlation, Record, Scope, ScopedSession, Session, SharedSession};
 use cupti::counters::{Catalog, Checkpoint, PcSampler, PmSampler, RangeProfiler, SassProfiler};
 use cupti::{ApiCall, Cupti, GraphChange, LiveContext, NvtxCall, Resource, Subscriber};
-use nvml::events::{EventSet, SystemEventSet};
+use nvml::events::{EventSet, EventWaker, SystemEventSet};
 use nvml::gpm::GpmSampler;
 use nvml::vgpu::{HostMetadata, VgpuMetadata, VgpuType};
 use nvml::{Device, Nvml};
@@ -20,12 +20,13 @@ macro_rules! each {
 }
 
 each!(assert_impl_all(Clone, Send, Sync, UnwindSafe)
-    for Nvml, Device, nvml::Error, Cupti, LiveContext, cupti::Error);
+    for Nvml, Device, EventWaker, nvml::Error, Cupti, LiveContext, cupti::Error);
+each!(assert_impl_all(Send, Sync, UnwindSafe) for EventSet, SystemEventSet);
 each!(assert_impl_all(Send, Sync)
-    for EventSet, nvml::events::Event, GpmSampler, nvml::mig::GpuInstance, VgpuType, Subscriber,
-        Session, SharedSession, ScopedSession<u64>, Scope<u64>,
-        Catalog, Batch<'static>, Record<'static>, nvkit_sim::NvmlSim,
-        nvkit_sim::CuptiSim, nvkit_sim::Error, nvkit_trace::Recorder, nvkit_trace::Error);
+    for nvml::events::Event, GpmSampler, nvml::mig::GpuInstance, VgpuType, Subscriber,
+        Session, SharedSession, ScopedSession<u64>, Scope<u64>, Catalog, Batch<'static>,
+        Record<'static>, nvkit_sim::NvmlSim, nvkit_sim::CuptiSim, nvkit_sim::Error,
+        nvkit_trace::Recorder, nvkit_trace::Error);
 each!(assert_impl_all(Send)
     for nvml::snapshot::Sampler, RangeProfiler, PmSampler, PcSampler, SassProfiler, Checkpoint);
 

@@ -28,6 +28,7 @@ impl ErrorRecords {
     /// The bytes of the next records, in UEFI's CPER format, or `None` if there are no more yet.
     ///
     /// Calls `nvmlSystemGetCPER_v1`.
+    #[doc(alias = "nvmlSystemGetCPER_v1")]
     pub fn read(&mut self) -> Result<Option<Vec<u8>>> {
         let mut next = self.cursor;
         let bytes = shape::list("nvmlSystemGetCPER_v1", 16 << 10, |size, to| {

@@ -1,52 +1,44 @@
 //! Waiting for faults and changes, such as Xid errors. Linux only.
 //!
-//! ```no_run
+//! ```
 //! use std::time::Duration;
 //!
 //! use nvml::events::EventTypes;
 //!
-//! let nvml = nvml::Nvml::init()?;
-//! let mut events = nvml.create_event_set()?;
-//! events.register(&nvml.device_by_index(0)?, EventTypes::CRITICAL_XID_ERROR)?;
-//! for event in events.iter(Duration::from_secs(60)) {
-//!     if let Some(xid) = event?.xid {
-//!         println!("{xid}"); // Xid 79: the GPU has left the bus
+//! # let sim = nvkit_sim::NvmlSim::new()?;
+//! # let gpu = sim.init()?.device_by_index(0)?;
+//! let mut events = gpu.nvml().create_event_set()?;
+//! events.register(&gpu, EventTypes::CRITICAL_XID_ERROR)?;
+//! # sim.gpu(0)?.lose();
+//! if let Some(event) = events.wait(Duration::from_secs(60))? {
+//!     if let (Some(uuid), Some(xid)) = (event.uuid, event.xid) {
+//!         println!("{uuid}: {xid}"); // GPU-…: Xid 79: the GPU has left the bus
 //!     }
 //! }
-//! # Ok::<(), nvml::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A timeout is `None`, and no error. An [`EventWaker`] ends a wait from another thread, and async
+//! code has [`EventSet::wait_async`].
+//!
+//! Registering is [unsupported](crate::Error::is_unsupported) for a kind of event that the GPU
+//! lacks, and under WSL. A wait can fail with [`Status::GpuLost`], which names no GPU: the one that
+//! is lost then fails each question in that way.
 
 mod error_records;
 mod operational;
+mod queue;
 mod set;
 mod system;
 mod xid;
 
-use std::time::Instant;
-
 pub use self::error_records::*;
 pub use self::operational::*;
+pub use self::queue::EventWaker;
 pub use self::set::*;
 pub use self::system::*;
 pub use self::xid::*;
 use crate::prelude::*;
-
-/// Repeats a wait that takes milliseconds until it succeeds or `timeout` has passed. NVML also
-/// says "timeout" when a signal interrupts it.
-fn wait<T>(timeout: Duration, mut once: impl FnMut(u32) -> Result<T>) -> Result<Option<T>> {
-    let start = Instant::now();
-    loop {
-        let left = timeout.saturating_sub(start.elapsed());
-        // The driver hands the number to `poll`, which takes it as signed.
-        let milliseconds = left.as_micros().div_ceil(1000).min(i32::MAX as u128);
-        match once(milliseconds as u32) {
-            Err(error) if !error.is(Status::Timeout) => return Err(error),
-            Err(_) if start.elapsed() >= timeout => return Ok(None),
-            Err(_) => {}
-            Ok(event) => return Ok(Some(event)),
-        }
-    }
-}
 
 /// Yields events until a wait finds none. It ends after an error, which would only repeat.
 fn until_quiet<T>(mut wait: impl FnMut() -> Result<Option<T>>) -> impl Iterator<Item = Result<T>> {
@@ -59,7 +51,6 @@ fn until_quiet<T>(mut wait: impl FnMut() -> Result<Option<T>>) -> impl Iterator<
 }
 
 /// A set's handle, which a registration that fails with "unknown" leaves fit only to be freed.
-#[derive(Debug)]
 struct SetHandle<H> {
     handle: H,
     fatal_error: Option<Error>,

@@ -1,28 +1,60 @@
 //! The events of devices.
 
-use super::{LogLevel, OperationalEvent, SetHandle, Severity, Xid, until_quiet, wait};
+use super::queue::{Queue, Source};
+use super::{EventWaker, LogLevel, OperationalEvent, SetHandle, Severity, Xid, until_quiet};
+use crate::PciAddress;
 use crate::prelude::*;
 
 /// A queue of the events of some devices, from [`Nvml::create_event_set`].
 #[derive(Debug)]
-pub struct EventSet {
+pub struct EventSet(Queue<DriverSet>);
+
+struct DriverSet {
     nvml: Nvml,
     set: SetHandle<nvmlEventSet_t>,
+    gpus: Vec<Identity>,
     /// Whether the extended wait is needed, which only the newest drivers have.
     has_operational: bool,
 }
 
-// SAFETY: the set belongs to no thread, and every use of it takes `&mut self`.
-unsafe impl Send for EventSet {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for EventSet {}
+// SAFETY: the set belongs to no thread.
+unsafe impl Send for DriverSet {}
+
+/// Which GPU a device is. It is read beforehand, since a GPU that is lost answers nothing.
+#[derive(Clone, Default)]
+struct Identity {
+    device: Option<Device>,
+    uuid: Option<String>,
+    index: Option<u32>,
+    pci_address: Option<PciAddress>,
+}
+
+impl Identity {
+    fn read(device: &Device) -> Self {
+        Self {
+            device: Some(device.clone()),
+            uuid: device.uuid().ok(),
+            index: device.index().ok(),
+            pci_address: device.pci_info().ok().map(|info| info.address()),
+        }
+    }
+}
 
 /// Something that happened to a device.
+///
+/// A GPU that is lost answers no question, so name it by `uuid`, `index` or `pci_address`. Those
+/// were read when it was registered.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Event {
     /// The device, unless the driver cannot tell.
     pub device: Option<Device>,
+    /// That device's UUID.
+    pub uuid: Option<String>,
+    /// Its index.
+    pub index: Option<u32>,
+    /// Its address, by which the kernel's log knows it.
+    pub pci_address: Option<PciAddress>,
     /// What happened. It is empty for an operational event.
     pub event_type: EventTypes,
     /// The code of a critical error.
@@ -41,9 +73,13 @@ methods! {
     // SAFETY: each function writes one value.
     unsafe impl Nvml {
         /// An empty queue of events. Dropping it calls `nvmlEventSetFree`.
+        #[doc(alias = "nvmlEventSetFree")]
         fn create_event_set(&self) -> EventSet = handle nvmlEventSetCreate();
     }
 
+    /// # Events
+    ///
+    /// See [`events`](crate::events).
     unsafe impl Device {
         /// The events that this device can report.
         fn supported_event_types(&self) -> EventTypes = get nvmlDeviceGetSupportedEventTypes(self);
@@ -52,11 +88,12 @@ methods! {
 
 impl FromHandle<Nvml, nvmlEventSet_t> for EventSet {
     fn from_handle(nvml: &Nvml, handle: nvmlEventSet_t) -> Self {
-        Self {
+        Self(Queue::new(DriverSet {
             nvml: nvml.clone(),
             set: SetHandle::new(handle),
+            gpus: Vec::new(),
             has_operational: false,
-        }
+        }))
     }
 }
 
@@ -69,11 +106,13 @@ impl EventSet {
     ///
     /// Calls `nvmlDeviceRegisterEvents`.
     #[doc(alias = "register_events")]
+    #[doc(alias = "nvmlDeviceRegisterEvents")]
     pub fn register(&mut self, device: &Device, types: EventTypes) -> Result<()> {
-        let (api, device) = (self.nvml.api(), device.handle_for(&self.nvml)?);
+        let mut this = self.0.source();
+        let handle = device.handle_for(&this.nvml)?;
         // SAFETY: both handles are live, and belong to this library.
-        self.set.register(|set| unsafe {
-            call!(api, nvmlDeviceRegisterEvents(device, types.bits(), set))
+        this.register(Identity::read(device), |api, set| unsafe {
+            call!(api, nvmlDeviceRegisterEvents(handle, types.bits(), set))
         })
     }
 
@@ -81,6 +120,7 @@ impl EventSet {
     /// arrive twice: so, and as an Xid.
     ///
     /// Calls `nvmlEventSetRegisterGpuOperationalEvents_v1`.
+    #[doc(alias = "nvmlEventSetRegisterGpuOperationalEvents_v1")]
     pub fn register_operational(
         &mut self,
         device: &Device,
@@ -92,35 +132,134 @@ impl EventSet {
             minLogLevel: level.into(),
             minSeverity: severity.into(),
         };
-        let api = self.nvml.api();
+        let mut this = self.0.source();
         // SAFETY: the set is live, and the function reads one struct.
-        self.set.register(|set| unsafe {
+        this.register(Identity::read(device), |api, set| unsafe {
             call!(
                 api,
                 nvmlEventSetRegisterGpuOperationalEvents_v1(set, &config)
             )
         })?;
-        self.has_operational = true;
+        this.has_operational = true;
         Ok(())
     }
 
-    /// The next event, or `None` once `timeout` has passed. `Duration::MAX` waits for ever.
+    /// The next event, or `None` once `timeout` has passed or a [`waker`](Self::waker) has ended
+    /// the wait. `Duration::MAX` waits for ever.
     ///
     /// Calls `nvmlEventSetWait_v2`, or `nvmlEventSetWait_v3` if there are operational events.
     /// Their contexts come from `nvmlEventSetGetContextCount_v1`, `nvmlEventSetGetContextInfo_v1`,
     /// `nvmlEventSetGetContextData_v1` and `nvmlEventSetGetGpuOperationalEventContextLegacyXid_v1`.
+    #[doc(alias = "nvmlEventSetWait_v2")]
+    #[doc(alias = "nvmlEventSetWait_v3")]
+    #[doc(alias = "nvmlEventSetGetContextCount_v1")]
+    #[doc(alias = "nvmlEventSetGetContextInfo_v1")]
+    #[doc(alias = "nvmlEventSetGetContextData_v1")]
+    #[doc(alias = "nvmlEventSetGetGpuOperationalEventContextLegacyXid_v1")]
     pub fn wait(&mut self, timeout: Duration) -> Result<Option<Event>> {
+        self.0.wait(timeout)
+    }
+
+    /// As [`wait`](Self::wait), for async code on any runtime.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// use nvml::events::EventSet;
+    ///
+    /// async fn log_xids(mut events: EventSet) -> nvml::Result<()> {
+    ///     while let Some(event) = events.wait_async(Duration::MAX).await? {
+    ///         println!("{:?} on {:?}", event.xid, event.uuid);
+    ///     }
+    ///     Ok(())
+    /// }
+    /// # use std::task::{Context, Poll, Waker};
+    /// # let events = nvkit_sim::NvmlSim::new()?.init()?.create_event_set()?;
+    /// # events.waker().wake();
+    /// # let poll = std::pin::pin!(log_xids(events)).poll(&mut Context::from_waker(Waker::noop()));
+    /// # assert_eq!(poll, Poll::Ready(Ok(())));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// Dropping the future loses no event, so it can be a branch of a `select!`: what has come
+    /// meanwhile goes to the next wait, of either kind.
+    ///
+    /// A thread waits in the driver while the future is pending, and leaves it within 50 ms of a
+    /// drop. Until then `register` and `wait` block, and dropping the set leaves it to that thread
+    /// to free. If the thread will not start, the result is [`Error::Thread`].
+    pub async fn wait_async(&mut self, timeout: Duration) -> Result<Option<Event>> {
+        self.0.wait_async(timeout).await
+    }
+
+    /// A handle with which another thread can end a wait of either kind.
+    ///
+    /// While there is one, a wait asks the driver 20 times a second, and does not sleep through.
+    pub fn waker(&self) -> EventWaker {
+        self.0.waker()
+    }
+
+    /// Blocks for one event after another. It ends when `timeout` passes with none, when it is
+    /// woken, or after an error.
+    pub fn iter(&mut self, timeout: Duration) -> impl Iterator<Item = Result<Event>> {
+        until_quiet(move || self.wait(timeout))
+    }
+}
+
+impl Source for DriverSet {
+    type Event = Event;
+
+    fn next(&mut self, milliseconds: u32) -> Result<Event> {
         let set = self.set.get()?;
-        wait(timeout, |milliseconds| match self.has_operational {
+        match self.has_operational {
             true => self.wait_extended(set, milliseconds),
             false => self.wait_plain(set, milliseconds),
+        }
+    }
+}
+
+impl DriverSet {
+    fn register(
+        &mut self,
+        gpu: Identity,
+        call: impl FnOnce(&Api, nvmlEventSet_t) -> Result<()>,
+    ) -> Result<()> {
+        self.set.register(|set| call(self.nvml.api(), set))?;
+        if !self.gpus.iter().any(|known| known.device == gpu.device) {
+            self.gpus.push(gpu);
+        }
+        Ok(())
+    }
+
+    fn by_handle(&self, handle: nvmlDevice_t) -> Identity {
+        if handle.is_null() {
+            return self.only_gpu();
+        }
+        let device = Some(Device::from_handle(&self.nvml, handle));
+        let known = self.gpus.iter().find(|gpu| gpu.device == device);
+        known.cloned().unwrap_or(Identity {
+            device,
+            ..Identity::default()
         })
     }
 
-    /// Blocks for one event after another. It ends when `timeout` passes with none, or after an
-    /// error.
-    pub fn iter(&mut self, timeout: Duration) -> impl Iterator<Item = Result<Event>> {
-        until_quiet(move || self.wait(timeout))
+    fn by_uuid(&self, uuid: String) -> Identity {
+        if uuid.is_empty() {
+            return self.only_gpu();
+        }
+        let known = (self.gpus.iter()).find(|gpu| gpu.uuid.as_ref() == Some(&uuid));
+        known.cloned().unwrap_or_else(|| Identity {
+            device: self.nvml.device_by_uuid(&uuid).ok(),
+            uuid: Some(uuid),
+            ..Identity::default()
+        })
+    }
+
+    /// A set gets the events of its own GPUs alone, so one with a single GPU needs no telling.
+    fn only_gpu(&self) -> Identity {
+        match &self.gpus[..] {
+            [gpu] => gpu.clone(),
+            _ => Identity::default(),
+        }
     }
 
     fn wait_plain(&self, set: nvmlEventSet_t, milliseconds: u32) -> Result<Event> {
@@ -132,9 +271,9 @@ impl EventSet {
                 nvmlEventSetWait_v2(set, &mut raw, milliseconds)
             )
         }?;
-        let device = (!raw.device.is_null()).then(|| Device::from_handle(&self.nvml, raw.device));
+        let gpu = self.by_handle(raw.device);
         let instances = [raw.gpuInstanceId, raw.computeInstanceId];
-        Ok(Event::new(device, raw.eventType, raw.eventData, instances))
+        Ok(Event::new(gpu, raw.eventType, raw.eventData, instances))
     }
 
     fn wait_extended(&self, set: nvmlEventSet_t, milliseconds: u32) -> Result<Event> {
@@ -145,9 +284,9 @@ impl EventSet {
         // SAFETY: the set is live, and the function fills in one struct.
         unsafe { call!(self.nvml.api(), nvmlEventSetWait_v3(set, &mut raw)) }?;
         // The event has left the queue, so nothing from here on may lose it.
-        let device = self.nvml.device_by_uuid(String::from_raw(raw.uuid)).ok();
+        let gpu = self.by_uuid(String::from_raw(raw.uuid));
         let instances = [raw.gpuInstanceId, raw.computeInstanceId];
-        let mut event = Event::new(device, raw.eventType, raw.eventData, instances);
+        let mut event = Event::new(gpu, raw.eventType, raw.eventData, instances);
         if raw.dataType != NVML_EVENT_DATA_TYPE_NVML_EVENT.0 {
             // SAFETY: the set is live, and this is its latest event.
             let details = unsafe { OperationalEvent::read(self.nvml.api(), set, &raw) };
@@ -158,7 +297,7 @@ impl EventSet {
     }
 }
 
-impl Drop for EventSet {
+impl Drop for DriverSet {
     fn drop(&mut self) {
         // SAFETY: nothing uses the set afterwards. If freeing fails, it leaks.
         let _ = unsafe { call!(self.nvml.api(), nvmlEventSetFree(self.set.handle)) };
@@ -166,12 +305,15 @@ impl Drop for EventSet {
 }
 
 impl Event {
-    fn new(device: Option<Device>, event_type: u64, data: u64, instances: [u32; 2]) -> Self {
+    fn new(gpu: Identity, event_type: u64, data: u64, instances: [u32; 2]) -> Self {
         let event_type = EventTypes::from_raw(event_type);
         let is_xid = event_type.contains(EventTypes::CRITICAL_XID_ERROR);
         let [gpu_instance_id, compute_instance_id] = instances.map(available);
         Self {
-            device,
+            device: gpu.device,
+            uuid: gpu.uuid,
+            index: gpu.index,
+            pci_address: gpu.pci_address,
             event_type,
             xid: is_xid.then_some(Xid(data)),
             data,

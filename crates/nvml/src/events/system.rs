@@ -1,24 +1,26 @@
 //! GPUs joining and leaving the driver.
 
-use super::{SetHandle, until_quiet, wait};
+use super::queue::{Queue, Source};
+use super::{EventWaker, SetHandle, until_quiet};
 use crate::prelude::*;
 
 /// A queue of the machine's own events, from [`Nvml::create_system_event_set`].
 #[derive(Debug)]
-pub struct SystemEventSet {
+pub struct SystemEventSet(Queue<DriverSet>);
+
+struct DriverSet {
     nvml: Nvml,
     set: SetHandle<nvmlSystemEventSet_t>,
 }
 
-// SAFETY: the set belongs to no thread, and every use of it takes `&mut self`.
-unsafe impl Send for SystemEventSet {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for SystemEventSet {}
+// SAFETY: the set belongs to no thread.
+unsafe impl Send for DriverSet {}
 
 methods! {
     // SAFETY: the function fills in one struct.
     unsafe impl Nvml {
         /// An empty queue of the machine's own events. Dropping it calls `nvmlSystemEventSetFree`.
+        #[doc(alias = "nvmlSystemEventSetFree")]
         fn create_system_event_set(&self) -> SystemEventSet = handle nvmlSystemEventSetCreate();
     }
 }
@@ -26,7 +28,7 @@ methods! {
 impl FromHandle<Nvml, nvmlSystemEventSetCreateRequest_t> for SystemEventSet {
     fn from_handle(nvml: &Nvml, request: nvmlSystemEventSetCreateRequest_t) -> Self {
         let (nvml, set) = (nvml.clone(), SetHandle::new(request.set));
-        Self { nvml, set }
+        Self(Queue::new(DriverSet { nvml, set }))
     }
 }
 
@@ -37,49 +39,71 @@ impl SystemEventSet {
     /// status, until every session of the process has ended.
     ///
     /// Calls `nvmlSystemRegisterEvents`.
+    #[doc(alias = "nvmlSystemRegisterEvents")]
     pub fn register(&mut self, types: SystemEventTypes) -> Result<()> {
-        self.set.register(|set| {
+        let DriverSet { nvml, set } = &mut *self.0.source();
+        set.register(|set| {
             let mut request = nvmlSystemRegisterEventRequest_t {
                 eventTypes: types.bits(),
                 set,
                 ..Default::default()
             };
             // SAFETY: the set is live, and the function reads one struct.
-            unsafe { call!(self.nvml.api(), nvmlSystemRegisterEvents(&mut request)) }
+            unsafe { call!(nvml.api(), nvmlSystemRegisterEvents(&mut request)) }
         })
     }
 
-    /// The next event, or `None` once `timeout` has passed. `Duration::MAX` waits for ever.
+    /// The next event, or `None` once `timeout` has passed or a [`waker`](Self::waker) has ended
+    /// the wait. `Duration::MAX` waits for ever.
     ///
     /// Calls `nvmlSystemEventSetWait`.
+    #[doc(alias = "nvmlSystemEventSetWait")]
     pub fn wait(&mut self, timeout: Duration) -> Result<Option<SystemEvent>> {
-        let set = self.set.get()?;
-        wait(timeout, |milliseconds| {
-            let mut event = nvmlSystemEventData_v1_t::default();
-            let mut request = nvmlSystemEventSetWaitRequest_t {
-                timeoutms: milliseconds,
-                set,
-                data: &mut event,
-                dataSize: 1,
-                ..Default::default()
-            };
-            // SAFETY: the set is live, and the function writes up to the one event.
-            unsafe { call!(self.nvml.api(), nvmlSystemEventSetWait(&mut request)) }?;
-            if request.numEvent == 0 {
-                check("nvmlSystemEventSetWait", NVML_ERROR_TIMEOUT)?;
-            }
-            Ok(SystemEvent::from_raw(event))
-        })
+        self.0.wait(timeout)
     }
 
-    /// Blocks for one event after another. It ends when `timeout` passes with none, or after an
-    /// error.
+    /// As [`wait`](Self::wait), for async code on any runtime. Dropping the future loses no event:
+    /// see [`EventSet::wait_async`](super::EventSet::wait_async).
+    pub async fn wait_async(&mut self, timeout: Duration) -> Result<Option<SystemEvent>> {
+        self.0.wait_async(timeout).await
+    }
+
+    /// A handle with which another thread can end a wait of either kind.
+    ///
+    /// While there is one, a wait asks the driver 20 times a second, and does not sleep through.
+    pub fn waker(&self) -> EventWaker {
+        self.0.waker()
+    }
+
+    /// Blocks for one event after another. It ends when `timeout` passes with none, when it is
+    /// woken, or after an error.
     pub fn iter(&mut self, timeout: Duration) -> impl Iterator<Item = Result<SystemEvent>> {
         until_quiet(move || self.wait(timeout))
     }
 }
 
-impl Drop for SystemEventSet {
+impl Source for DriverSet {
+    type Event = SystemEvent;
+
+    fn next(&mut self, milliseconds: u32) -> Result<SystemEvent> {
+        let mut event = nvmlSystemEventData_v1_t::default();
+        let mut request = nvmlSystemEventSetWaitRequest_t {
+            timeoutms: milliseconds,
+            set: self.set.get()?,
+            data: &mut event,
+            dataSize: 1,
+            ..Default::default()
+        };
+        // SAFETY: the set is live, and the function writes up to the one event.
+        unsafe { call!(self.nvml.api(), nvmlSystemEventSetWait(&mut request)) }?;
+        if request.numEvent == 0 {
+            check("nvmlSystemEventSetWait", NVML_ERROR_TIMEOUT)?;
+        }
+        Ok(SystemEvent::from_raw(event))
+    }
+}
+
+impl Drop for DriverSet {
     fn drop(&mut self) {
         let mut request = nvmlSystemEventSetFreeRequest_t {
             set: self.set.handle,

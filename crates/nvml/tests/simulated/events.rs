@@ -48,6 +48,50 @@ fn the_iterator_yields_what_is_registered_and_ends_when_all_is_quiet() {
 }
 
 #[test]
+fn an_event_names_a_gpu_that_no_longer_answers() {
+    for is_extended in [false, true] {
+        let sim = NvmlSim::with_gpus(2).unwrap();
+        let nvml = sim.init().unwrap();
+        let gpus = [0, 1].map(|index| nvml.device_by_index(index).unwrap());
+        let mut set = nvml.create_event_set().unwrap();
+        for gpu in &gpus {
+            set.register(gpu, XID).unwrap();
+        }
+        if is_extended {
+            set.register_operational(&gpus[0], LogLevel::All, Severity::All)
+                .unwrap();
+        }
+        let (uuid, pci) = (gpus[1].uuid().unwrap(), gpus[1].pci_info().unwrap());
+
+        sim.gpu(1).unwrap().lose();
+        let event = set.wait(BRIEF).unwrap().unwrap();
+        assert_eq!(gpus[1].uuid().unwrap_err().status(), Some(Status::GpuLost));
+        assert_eq!(event.device.as_ref(), Some(&gpus[1]));
+        assert_eq!(
+            (event.uuid, event.index, event.pci_address),
+            (Some(uuid), Some(1), Some(pci.address()))
+        );
+    }
+}
+
+#[test]
+fn an_event_that_the_driver_ties_to_no_gpu_is_the_only_ones_or_nobodys() {
+    for (count, expected) in [(1, Some(0)), (2, None)] {
+        let sim = NvmlSim::with_gpus(count).unwrap();
+        let nvml = sim.init().unwrap();
+        let mut set = nvml.create_event_set().unwrap();
+        for gpu in nvml.devices().unwrap().into_iter().flatten() {
+            set.register(&gpu, XID).unwrap();
+            set.register_operational(&gpu, LogLevel::All, Severity::All)
+                .unwrap();
+        }
+        crate::set(&sim, "nvmlDeviceGetUUID", json!(""));
+        sim.gpu(0).unwrap().lose();
+        assert_eq!(set.wait(BRIEF).unwrap().unwrap().index, expected);
+    }
+}
+
+#[test]
 fn a_wait_with_no_end_returns_when_an_event_comes() {
     let (sim, gpu) = machine();
     let mut set = gpu.nvml().create_event_set().unwrap();

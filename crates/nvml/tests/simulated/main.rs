@@ -19,5 +19,6 @@ mod series;
 mod session;
 mod snapshot;
 mod sweep;
+mod waking;
 
 use nvkit_tests::recorded::{machine, set};

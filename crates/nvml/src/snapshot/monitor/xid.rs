@@ -14,7 +14,7 @@ use super::shared::{SessionUser, Shared, spawn};
 use crate::Device;
 use crate::events::{EventSet, EventTypes};
 
-/// A wait cannot be interrupted, and each costs about as much as a poll.
+/// Each wait costs about as much as a poll, and one that can be woken is many short ones.
 const WAIT: Duration = Duration::from_secs(5);
 
 /// After a wait that failed. The set may still hold errors, or get them later, so it is kept.
