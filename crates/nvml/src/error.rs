@@ -66,6 +66,16 @@ pub enum Error {
         problem: &'static str,
     },
 
+    /// A setter was given a value that it can never take. The driver was not asked to set it.
+    #[error("the {argument} {problem}")]
+    #[non_exhaustive]
+    OutOfRange {
+        /// What the value was for.
+        argument: &'static str,
+        /// What it is, and what it must be.
+        problem: Box<str>,
+    },
+
     /// A CUDA ordinal cannot be matched to a device.
     #[error(transparent)]
     Ordinal(#[from] OrdinalError),
@@ -106,11 +116,11 @@ pub enum Error {
 }
 
 impl Error {
-    /// The status that NVML returned, if that is what went wrong.
+    /// The status that NVML returned, or has for a value that is out of range.
     pub fn status(&self) -> Option<Status> {
         match self {
             Self::Call(call) | Self::Init { call, .. } => Some(call.status),
-            Self::UnknownField { .. } => Some(Status::InvalidArgument),
+            Self::UnknownField { .. } | Self::OutOfRange { .. } => Some(Status::InvalidArgument),
             _ => None,
         }
     }

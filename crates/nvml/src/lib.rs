@@ -26,6 +26,7 @@
 //! The `serde` feature makes snapshots and other plain readings serialisable.
 
 mod device;
+mod ensure;
 mod error;
 pub mod events;
 mod ffi;

@@ -6,6 +6,7 @@ pub(crate) use std::time::{Duration, SystemTime};
 pub(crate) use nvkit_core::call;
 pub(crate) use nvml_sys::*;
 
+pub(crate) use crate::ensure;
 pub(crate) use crate::error::{Fallback, check, empty_if_not_found};
 pub(crate) use crate::ffi::convert::*;
 pub(crate) use crate::ffi::declare::{enums, flags, records};

@@ -76,7 +76,7 @@ super::rows! {
     nvmlDeviceWorkloadPowerProfileUpdateProfiles_v1:
         c.gpu()?.control().withdraw_power_profiles(PROFILES)? => r#"gpu0 0, {"mask":[34]}"#;
     nvmlDeviceWorkloadPowerProfileUpdateProfiles_v1:
-        c.gpu()?.control().replace_power_profiles(&[33.into()])? => r#"gpu0 2, {"mask":[0,2]}"#;
+        c.gpu()?.control().replace_power_profiles(PROFILES)? => r#"gpu0 2, {"mask":[34]}"#;
     nvmlDeviceWorkloadPowerProfileSetRequestedProfiles
         without nvmlDeviceWorkloadPowerProfileUpdateProfiles_v1:
         c.gpu()?.control().request_power_profiles(PROFILES)? => r#"gpu0 {"mask":[34]}"#;

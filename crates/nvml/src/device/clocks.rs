@@ -84,15 +84,18 @@ methods! {
     unsafe impl Control<'_, Device> {
         /// Keeps the graphics clock within `range`.
         fn set_gpu_locked_clocks(&self, range: RangeInclusive<Megahertz>)
-            = run nvmlDeviceSetGpuLockedClocks(self.0, *range.start(), *range.end());
+            = run nvmlDeviceSetGpuLockedClocks(self.0, *range.start(), *range.end()),
+            after ensure::ascending("range of clocks", &range);
         /// Keeps the graphics clock between two bounds that the board defines.
         fn set_gpu_clock_limits(&self, lowest: ClockLimit, highest: ClockLimit)
-            = run nvmlDeviceSetGpuLockedClocks(self.0, lowest, highest);
+            = run nvmlDeviceSetGpuLockedClocks(self.0, lowest, highest),
+            after ensure::known("lower limit", lowest), ensure::known("upper limit", highest);
         /// Lets the graphics clock move freely again.
         fn reset_gpu_locked_clocks(&self) = run nvmlDeviceResetGpuLockedClocks(self.0);
         /// Keeps the memory clock within `range`.
         fn set_mem_locked_clocks(&self, range: RangeInclusive<Megahertz>)
-            = run nvmlDeviceSetMemoryLockedClocks(self.0, *range.start(), *range.end());
+            = run nvmlDeviceSetMemoryLockedClocks(self.0, *range.start(), *range.end()),
+            after ensure::ascending("range of clocks", &range);
         /// Lets the memory clock move freely again.
         fn reset_mem_locked_clocks(&self) = run nvmlDeviceResetMemoryLockedClocks(self.0);
         /// Sets the frequencies to aim for while programs run. NVIDIA is retiring this in favour
@@ -110,7 +113,8 @@ methods! {
         /// Overclocks or underclocks `clock` in a P-state.
         fn set_clock_offset(&self, clock: Clock, state: PerformanceState, offset: MegahertzOffset)
             = send nvmlDeviceSetClockOffsets(self.0)
-            with nvmlClockOffset_t { type_: clock, pstate: state, clockOffsetMHz: offset };
+            with nvmlClockOffset_t { type_: clock, pstate: state, clockOffsetMHz: offset },
+            after ensure::known("clock", clock), self.ensure_pstate(state);
         /// Shifts the graphics clock's curve, on drivers that lack
         /// [`set_clock_offset`](Self::set_clock_offset).
         fn set_gpc_clock_vf_offset(&self, offset: MegahertzOffset)
@@ -144,6 +148,13 @@ impl Device {
             .into_iter()
             .filter(|&state| state != NVML_PSTATE_UNKNOWN);
         Ok(used.map(FromRaw::from_raw).collect())
+    }
+}
+
+impl Control<'_, Device> {
+    fn ensure_pstate(&self, state: PerformanceState) -> Result<()> {
+        let supported = self.0.supported_performance_states();
+        ensure::reported("P-state", &[state], self.nvml(), supported)
     }
 }
 

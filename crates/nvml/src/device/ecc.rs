@@ -39,7 +39,8 @@ methods! {
         fn set_ecc(&self, enabled: bool) = run nvmlDeviceSetEccMode(self.0, enabled);
         /// Sets one kind of error count back to zero.
         fn clear_ecc_error_counts(&self, counter: EccCounter)
-            = run nvmlDeviceClearEccErrorCounts(self.0, counter);
+            = run nvmlDeviceClearEccErrorCounts(self.0, counter),
+            after ensure::known("ECC counter", counter);
     }
 }
 

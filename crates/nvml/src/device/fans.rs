@@ -29,13 +29,24 @@ methods! {
         /// hot**, even after this program ends, until
         /// [`set_default_fan_speed`](Self::set_default_fan_speed).
         fn set_fan_speed(&self, fan: u32, speed: Percent)
-            = run nvmlDeviceSetFanSpeed_v2(self.0, fan, speed);
+            = run nvmlDeviceSetFanSpeed_v2(self.0, fan, speed),
+            after ensure::percentage("fan speed", speed), self.ensure_policy(fan, None);
         /// Hands a fan back to the driver.
         fn set_default_fan_speed(&self, fan: u32)
-            = run nvmlDeviceSetDefaultFanSpeed_v2(self.0, fan);
+            = run nvmlDeviceSetDefaultFanSpeed_v2(self.0, fan),
+            after self.ensure_policy(fan, None);
         /// Sets who chooses a fan's speed.
         fn set_fan_control_policy(&self, fan: u32, policy: FanControlPolicy)
-            = run nvmlDeviceSetFanControlPolicy(self.0, fan, policy);
+            = run nvmlDeviceSetFanControlPolicy(self.0, fan, policy),
+            after self.ensure_policy(fan, Some(policy));
+    }
+}
+
+impl Control<'_, Device> {
+    /// Setting a speed replaces the policy too, so with `None` this only notes the one in force.
+    fn ensure_policy(&self, fan: u32, policy: Option<FanControlPolicy>) -> Result<()> {
+        let now = self.0.fan_control_policy(fan).map(Some);
+        ensure::reported("fan policy", policy.as_slice(), self.nvml(), now)
     }
 }
 

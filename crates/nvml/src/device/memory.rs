@@ -137,11 +137,13 @@ impl Control<'_, Device> {
     /// Calls `nvmlDeviceSetMemoryLimits_v1`.
     #[doc(alias = "nvmlDeviceSetMemoryLimits_v1")]
     pub fn set_memory_limits(&self, cgroup: &str, soft: u64, hard: Option<u64>) -> Result<()> {
+        let hard = hard.unwrap_or(NVML_DEVICE_MEMORY_LIMIT_MAX);
+        ensure::within("soft limit", soft, 0..=hard)?;
         let cgroup = text::to_c("cgroup", cgroup)?;
         let mut limits = nvmlSetMemoryLimits_v1_t {
             nameSpace: cgroup.as_ptr(),
             softLimit: soft,
-            hardLimit: hard.unwrap_or(NVML_DEVICE_MEMORY_LIMIT_MAX),
+            hardLimit: hard,
         };
         let (api, handle) = (self.0.api(), self.0.handle());
         // SAFETY: the function reads one struct, whose string outlives the call.

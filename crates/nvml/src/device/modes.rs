@@ -1,5 +1,6 @@
 //! How a GPU is shared, who may configure it, and whether it drives a display.
 
+use crate::ffi::declare::OpenEnum;
 use crate::prelude::*;
 
 methods! {
@@ -28,29 +29,50 @@ methods! {
 
     unsafe impl Control<'_, Device> {
         /// Sets who may create a CUDA context.
-        fn set_compute_mode(&self, mode: ComputeMode) = run nvmlDeviceSetComputeMode(self.0, mode);
+        fn set_compute_mode(&self, mode: ComputeMode)
+            = run nvmlDeviceSetComputeMode(self.0, mode),
+            after ensure::reported(
+                "compute mode", &[mode], self.nvml(), self.0.compute_mode().map(Some),
+            );
         /// Keeps the driver loaded while no program uses the GPU, or stops doing so. Linux only.
         ///
         /// If the GPU's memory is a NUMA node, look the device up again after turning this off.
         fn set_persistent(&self, enabled: bool) = run nvmlDeviceSetPersistenceMode(self.0, enabled);
         /// Chooses the kind of driver from the next reboot on. Windows only.
         fn set_driver_model(&self, model: DriverModel)
-            = run nvmlDeviceSetDriverModel(self.0, model, nvmlFlagDefault);
+            = run nvmlDeviceSetDriverModel(self.0, model, nvmlFlagDefault),
+            after self.ensure_mode("driver model", model, self.0.driver_model());
         /// As [`set_driver_model`](Self::set_driver_model), even though a monitor is attached.
         fn force_driver_model(&self, model: DriverModel)
-            = run nvmlDeviceSetDriverModel(self.0, model, nvmlFlagForce);
+            = run nvmlDeviceSetDriverModel(self.0, model, nvmlFlagForce),
+            after self.ensure_mode("driver model", model, self.0.driver_model());
         /// Chooses the operation mode from the next reboot on.
         #[doc(alias = "set_gpu_op_mode")]
         fn set_gpu_operation_mode(&self, mode: OperationMode)
-            = run nvmlDeviceSetGpuOperationMode(self.0, mode);
+            = run nvmlDeviceSetGpuOperationMode(self.0, mode),
+            after self.ensure_mode("operation mode", mode, self.0.gpu_operation_mode());
         /// Reserves `api` for administrators, or opens it to everyone.
         fn set_api_restricted(&self, api: RestrictedApi, restricted: bool)
-            = run nvmlDeviceSetAPIRestriction(self.0, api, restricted);
+            = run nvmlDeviceSetAPIRestriction(self.0, api, restricted),
+            after ensure::known("restricted API", api);
         /// Chooses the readings that the driver keeps fresh in the page it shares with programs,
         /// which NVIDIA calls RUSD.
         fn set_shared_data_polling(&self, groups: PolledGroups)
             = send nvmlDeviceSetRusdSettings_v1(self.0)
-            with nvmlRusdSettings_v1_t { pollMask: groups };
+            with nvmlRusdSettings_v1_t { pollMask: groups },
+            after ensure::known_flags("set of polled groups", groups);
+    }
+}
+
+impl Control<'_, Device> {
+    fn ensure_mode<T: OpenEnum>(
+        &self,
+        argument: &'static str,
+        mode: T,
+        state: Result<ModeState<T>>,
+    ) -> Result<()> {
+        let both = state.map(|state| [state.current, state.pending]);
+        ensure::reported(argument, &[mode], self.nvml(), both)
     }
 }
 

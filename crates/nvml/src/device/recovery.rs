@@ -99,20 +99,31 @@ methods! {
         /// Hides the GPU at `address` from new programs, or shows it again. Persistence mode must
         /// be off.
         fn set_drain(&self, address: PciAddress, enabled: bool)
-            = run nvmlDeviceModifyDrainState(&mut place(address)?, enabled);
+            = run nvmlDeviceModifyDrainState(&mut place(address)?, enabled),
+            after ensure_address(address);
         /// Takes an unused GPU from the driver.
         ///
         /// The GPUs are numbered afresh, so look every [`Device`] up again.
         #[doc(alias = "remove")]
         fn remove_gpu(&self, address: PciAddress, gpu: DetachGpuState, link: PcieLinkState)
-            = run nvmlDeviceRemoveGpu_v2(&mut place(address)?, gpu, link);
+            = run nvmlDeviceRemoveGpu_v2(&mut place(address)?, gpu, link),
+            after ensure_address(address),
+                ensure::known("state of the GPU", gpu),
+                ensure::known("state of the link", link);
         /// Looks for removed GPUs under `address`, or everywhere for `None`. It takes seconds for
         /// each that it finds.
         ///
         /// The GPUs are numbered afresh, so look every [`Device`] up again.
         fn discover_gpus(&self, address: Option<PciAddress>)
-            = run nvmlDeviceDiscoverGpus(&mut place(address.unwrap_or_default())?);
+            = run nvmlDeviceDiscoverGpus(&mut place(address.unwrap_or_default())?),
+            after ensure_address(address.unwrap_or_default());
     }
+}
+
+/// Cut down to its field's width, a number that is too large would name another GPU.
+fn ensure_address(address: PciAddress) -> Result<()> {
+    ensure::within("PCI bus", address.bus, 0..=0xff)?;
+    ensure::within("PCI device", address.device, 0..=0x1f)
 }
 
 fn place(address: PciAddress) -> Result<nvmlPciInfo_t> {

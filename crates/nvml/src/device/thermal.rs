@@ -76,6 +76,7 @@ impl Control<'_, Device> {
         threshold: TemperatureThreshold,
         temperature: Celsius,
     ) -> Result<()> {
+        ensure::known("temperature threshold", threshold)?;
         let mut degrees = temperature.0;
         let (api, handle, which) = (self.0.api(), self.0.handle(), threshold.into_raw());
         // SAFETY: the function reads one integer.

@@ -1,6 +1,14 @@
 //! The macros that declare our types together with their conversions.
 //!
-//! With serde, an enum, a mask or an id is its number, which means the same in every release.
+//! With serde, an enum, a mask or an id is written as its number, which means the same in every
+//! release.
+
+/// What every enum from `enums!` has.
+pub(crate) trait OpenEnum: Copy + std::fmt::Debug + Into<u32> + 'static {
+    const KNOWN: &'static [Self];
+
+    fn c_name(self) -> Option<&'static str>;
+}
 
 /// Declares open enums. The type after the colon is the C enum, or `u32` for a set of macros.
 macro_rules! enums {
@@ -11,6 +19,13 @@ macro_rules! enums {
             |raw: u8| -> $name { u32::from(raw).into() }
         }
         $crate::ffi::convert::into_raw! { |value: $name| -> u32 { value.into() } }
+        impl $crate::ffi::declare::OpenEnum for $name {
+            const KNOWN: &'static [Self] = Self::KNOWN;
+
+            fn c_name(self) -> Option<&'static str> {
+                self.c_name()
+            }
+        }
     )+};
     (@define u32 $name:ident $variants:tt $(#[$meta:meta])*) => {
         nvkit_core::open_enum! { $(#[$meta])* pub enum $name: u32 $variants }

@@ -3,6 +3,10 @@
 use crate::MemoryInfo;
 use crate::prelude::*;
 
+const KEY_ROTATION_THRESHOLDS: RangeInclusive<u64> =
+    NVML_CC_KEY_ROTATION_THRESHOLD_ATTACKER_ADVANTAGE_MIN as u64
+        ..=NVML_CC_KEY_ROTATION_THRESHOLD_ATTACKER_ADVANTAGE_MAX as u64;
+
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
     unsafe impl Nvml {
@@ -43,7 +47,8 @@ methods! {
         /// Sets the [`key_rotation_threshold`](Nvml::key_rotation_threshold), from 50 to 65.
         fn set_key_rotation_threshold(&self, threshold: u64)
             = send nvmlSystemSetConfComputeKeyRotationThresholdInfo()
-            with nvmlConfComputeSetKeyRotationThresholdInfo_t { maxAttackerAdvantage: threshold };
+            with nvmlConfComputeSetKeyRotationThresholdInfo_t { maxAttackerAdvantage: threshold },
+            after ensure::within("key rotation threshold", threshold, KEY_ROTATION_THRESHOLDS);
     }
 
     unsafe impl Control<'_, Device> {

@@ -60,7 +60,11 @@ methods! {
 
     unsafe impl Control<'_, Unit> {
         /// Sets the colour of its light.
-        fn set_led_color(&self, color: LedColor) = run nvmlUnitSetLedState(self.0, color);
+        fn set_led_color(&self, color: LedColor)
+            = run nvmlUnitSetLedState(self.0, color),
+            after ensure::reported(
+                "colour", &[color], self.nvml(), self.0.led_state().map(|it| [it.color]),
+            );
     }
 }
 

@@ -63,7 +63,8 @@ methods! {
     unsafe impl Control<'_, VgpuInstance> {
         /// Sets the share of the video encoder that it may use.
         fn set_encoder_capacity(&self, capacity: Percent)
-            = run nvmlVgpuInstanceSetEncoderCapacity(self.0, capacity);
+            = run nvmlVgpuInstanceSetEncoderCapacity(self.0, capacity),
+            after ensure::percentage("encoder capacity", capacity);
         /// Forgets the totals of the guest's processes that have ended.
         fn clear_accounting_pids(&self) = run nvmlVgpuInstanceClearAccountingPids(self.0);
     }

@@ -233,7 +233,8 @@ methods! {
     unsafe impl Control<'_, Nvml> {
         /// Narrows the versions that guests are offered. No guest may be running.
         fn set_vgpu_versions(&self, versions: RangeInclusive<u32>) = send nvmlSetVgpuVersion()
-            with nvmlVgpuVersion_t { minVersion: *versions.start(), maxVersion: *versions.end() };
+            with nvmlVgpuVersion_t { minVersion: *versions.start(), maxVersion: *versions.end() },
+            after ensure::ascending("range of versions", &versions);
     }
 }
 

@@ -61,10 +61,14 @@ methods! {
     unsafe impl Control<'_, Device> {
         /// Sets the part that this GPU plays in virtualisation.
         fn set_virtualization_mode(&self, mode: VirtualizationMode)
-            = run nvmlDeviceSetVirtualizationMode(self.0, mode);
+            = run nvmlDeviceSetVirtualizationMode(self.0, mode),
+            after ensure::reported(
+                "virtualisation mode", &[mode], self.nvml(), self.0.virtualization_mode().map(Some),
+            );
         /// Turns a vGPU feature on or off.
         fn set_vgpu_capability(&self, capability: DeviceCapability, enabled: bool)
-            = run nvmlDeviceSetVgpuCapabilities(self.0, capability, enabled);
+            = run nvmlDeviceSetVgpuCapabilities(self.0, capability, enabled),
+            after ensure::known("vGPU capability", capability);
         /// Lets vGPUs of different sizes run together, or not. None may be running.
         fn set_vgpu_heterogeneous(&self, enabled: bool)
             = send nvmlDeviceSetVgpuHeterogeneousMode(self.0)

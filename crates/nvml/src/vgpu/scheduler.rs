@@ -40,7 +40,8 @@ methods! {
                 schedulerPolicy: settings.policy,
                 enableARRMode: arr_enable(self.nvml())?,
                 schedulerParams: settings,
-            };
+            },
+            after ensure_scheduler(self.0, engine, settings);
     }
 
     unsafe impl Control<'_, GpuInstance> {
@@ -55,7 +56,8 @@ methods! {
                 schedulerPolicy: settings.policy,
                 enableARRMode: NVML_VGPU_SCHEDULER_ARR_ENABLE,
                 schedulerParams: settings,
-            };
+            },
+            after ensure_scheduler(self.0.device(), engine, settings);
     }
 }
 
@@ -115,6 +117,16 @@ impl Device {
             Ok(FromRaw::from_raw(raw))
         })
     }
+}
+
+fn ensure_scheduler(
+    device: &Device,
+    engine: SchedulerEngine,
+    SchedulerSettings { policy, .. }: SchedulerSettings,
+) -> Result<()> {
+    ensure::known("scheduler's engine", engine)?;
+    let supported = device.vgpu_scheduler_capabilities().map(|it| it.policies);
+    ensure::reported("scheduler's policy", &[policy], device.nvml(), supported)
 }
 
 /// How the first drivers to have adaptive round robin (ARR) say that it is on. They have a plain

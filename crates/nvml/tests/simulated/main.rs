@@ -17,6 +17,7 @@ mod readings;
 mod samples;
 mod series;
 mod session;
+mod setters;
 mod snapshot;
 mod sweep;
 mod waking;

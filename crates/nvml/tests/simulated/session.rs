@@ -144,7 +144,6 @@ fn an_argument_that_does_not_fit_is_refused_and_not_cut() {
     let (sim, gpu) = machine();
     for result in [
         gpu.control().set_hostname(&"x".repeat(64)),
-        gpu.control().request_power_profiles(&[256.into()]),
         gpu.control().access_prm_register(&[0; 497]).map(drop),
         "0:0:0:0".parse::<nvml::PciAddress>().map(drop),
         // A virtual function, which `remove_gpu` must not take for its GPU.

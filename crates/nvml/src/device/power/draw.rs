@@ -44,11 +44,16 @@ methods! {
         /// Sets the most that a part of the board, or its whole module, may draw.
         fn set_scoped_power_limit(&self, scope: PowerScope, limit: Milliwatts)
             = send nvmlDeviceSetPowerManagementLimit_v2(self.0)
-            with nvmlPowerValue_v2_t { powerScope: scope, powerValueMw: limit };
+            with nvmlPowerValue_v2_t { powerScope: scope, powerValueMw: limit },
+            after ensure::known("power scope", scope);
         /// Sets how the driver weighs speed against power.
         fn set_power_mizer_mode(&self, mode: PowerMizerMode)
             = send nvmlDeviceSetPowerMizerMode_v1(self.0)
-            with nvmlDevicePowerMizerModes_v1_t { mode: mode };
+            with nvmlDevicePowerMizerModes_v1_t { mode: mode },
+            after ensure::reported(
+                "PowerMizer mode", &[mode], self.nvml(),
+                self.0.power_mizer_mode().map(|it| it.supported.into_iter().chain([it.current])),
+            );
         /// Asks for adaptive power budgets, which the management controller may overrule.
         fn set_adaptive_tgp_mode(&self, enabled: bool)
             = run nvmlDeviceSetAdaptiveTgpMode_v1(self.0, enabled);

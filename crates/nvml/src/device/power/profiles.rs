@@ -25,7 +25,8 @@ methods! {
             or send nvmlDeviceWorkloadPowerProfileSetRequestedProfiles(self.0)
             with nvmlWorkloadPowerProfileRequestedProfiles_t {
                 requestedProfilesMask: mask(profiles)?,
-            };
+            },
+            after self.ensure_profiles(profiles);
         /// Takes from the profiles that are asked for.
         fn withdraw_power_profiles(&self, profiles: &[PowerProfile])
             = send nvmlDeviceWorkloadPowerProfileUpdateProfiles_v1(self.0)
@@ -36,14 +37,16 @@ methods! {
             or send nvmlDeviceWorkloadPowerProfileClearRequestedProfiles(self.0)
             with nvmlWorkloadPowerProfileRequestedProfiles_t {
                 requestedProfilesMask: mask(profiles)?,
-            };
+            },
+            after self.ensure_profiles(profiles);
         /// Asks for these profiles and no others.
         fn replace_power_profiles(&self, profiles: &[PowerProfile])
             = send nvmlDeviceWorkloadPowerProfileUpdateProfiles_v1(self.0)
             with nvmlWorkloadPowerProfileUpdateProfiles_v1_t {
                 operation: NVML_POWER_PROFILE_OPERATION_SET_AND_OVERWRITE,
                 updateProfilesMask: mask(profiles)?,
-            };
+            },
+            after self.ensure_profiles(profiles);
         /// Turns on or off the smoothing of swings in power. Its state is in the
         /// `PWR_SMOOTHING` [fields](crate::FieldId).
         fn set_power_smoothing(&self, enabled: bool) = send nvmlDevicePowerSmoothingSetState(self.0)
@@ -60,7 +63,27 @@ methods! {
                 profileId: preset,
                 paramId: parameter,
                 value: value,
-            };
+            },
+            after ensure::known("smoothing parameter", parameter),
+                ensure::within("smoothing value", value, 0.0..=parameter.most());
+    }
+}
+
+impl Control<'_, Device> {
+    fn ensure_profiles(&self, profiles: &[PowerProfile]) -> Result<()> {
+        let supported = self.0.current_power_profiles().map(|it| it.supported);
+        ensure::reported("power profile", profiles, self.nvml(), supported)
+    }
+}
+
+impl SmoothingParameter {
+    fn most(self) -> f64 {
+        match self {
+            Self::Floor => 100.0,
+            Self::ActivationWindow | Self::TargetWindow => 255.0,
+            // NVIDIA gives the others no limit. This one is far above any real rate or power.
+            _ => u32::MAX.into(),
+        }
     }
 }
 
