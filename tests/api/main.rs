@@ -1,6 +1,8 @@
 //! What holds for the public types of every crate.
 
 mod enums;
+mod examples;
 mod manual;
 mod names;
+mod source;
 mod traits;

@@ -1,8 +1,15 @@
 //! Ask an NVIDIA GPU what it is doing, through NVML.
 //!
-//! ```no_run
+//! ```
 //! use std::time::Duration;
 //!
+//! # mod nvml {
+//! #     pub use ::nvml::*;
+//! #     pub struct Nvml;
+//! #     impl Nvml {
+//! #         pub fn init() -> Result<::nvml::Nvml> { nvkit_sim::NvmlSim::new().unwrap().init() }
+//! #     }
+//! # }
 //! let nvml = nvml::Nvml::init()?;
 //! println!("{} {}", nvml.driver_version()?, nvml.nvml_version()?);
 //! for index in 0..nvml.device_count()? {
@@ -13,7 +20,7 @@
 //!         let (pid, bytes): (u32, Option<u64>) = (process.pid, process.used_memory);
 //!     }
 //! }
-//! # Ok::<(), nvml::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! NVML is loaded at run time, so one binary works with every driver, and starts with none. Where
@@ -23,7 +30,10 @@
 //! Most queries are methods of [`Device`], and everything that changes one is behind
 //! [`Device::control`]. To watch GPUs, start with [`snapshot`].
 //!
-//! The `serde` feature makes snapshots and other plain readings serialisable.
+//! If you know a C function, search for its name, such as `nvmlDeviceGetPowerUsage`.
+//!
+//! The `serde` feature makes snapshots and other plain readings serialisable. An enum or a mask is
+//! written as its number. From a format such as JSON or TOML, it is also read by name.
 
 mod device;
 mod ensure;

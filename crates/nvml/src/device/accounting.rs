@@ -4,6 +4,26 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Accounting
+    ///
+    /// While accounting is on, the driver keeps totals for each process, even after it ends. Shares
+    /// are in percent, and memory is in bytes. While it is off, they are
+    /// [unsupported](Error::is_unsupported), and a process that the driver has forgotten is
+    /// [`Status::NotFound`].
+    ///
+    /// ```
+    /// # let sim = nvkit_sim::NvmlSim::new()?;
+    /// # sim.invent_answers(1);
+    /// # sim.gpu(0)?.set("nvmlDeviceGetAccountingMode", 1)?;
+    /// # let gpu = sim.init()?.device_by_index(0)?;
+    /// if gpu.is_accounting_enabled()? {
+    ///     for pid in gpu.accounting_pids()? {
+    ///         let totals = gpu.accounting_stats_for(pid)?;
+    ///         println!("{pid}: at most {:?} bytes", totals.max_memory_usage);
+    ///     }
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// Whether the driver is keeping totals.
         fn is_accounting_enabled(&self) -> bool = get nvmlDeviceGetAccountingMode(self);

@@ -7,10 +7,53 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Clocks
+    ///
+    /// Frequencies are in [`Megahertz`], and overclocks in [`MegahertzOffset`]. A clock or a
+    /// setting that the GPU lacks is [unsupported](Error::is_unsupported). The setters need an
+    /// administrator, and fail with [`Status::NoPermission`] otherwise.
+    ///
+    /// ```
+    /// use nvml::{Clock, Megahertz};
+    ///
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// let highest = gpu.max_clock_info(Clock::Graphics)?;
+    /// println!("{} of {highest}", gpu.clock_info(Clock::Graphics)?);
+    ///
+    /// // Hold the clock still for a benchmark.
+    /// gpu.control().set_gpu_locked_clocks(Megahertz(1200)..=Megahertz(1200))?;
+    /// gpu.control().reset_gpu_locked_clocks()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
-        /// The current frequency of `clock`.
+        /// The current frequency of `clock`, in megahertz.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// println!("{}", gpu.clock_info(nvml::Clock::Sm)?); // 1980 MHz
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU does not report that clock.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn clock_info(&self, clock: Clock) -> Megahertz = get nvmlDeviceGetClockInfo(self, clock);
-        /// The highest frequency of `clock`.
+        /// The highest frequency of `clock`, in megahertz.
+        ///
+        /// ```
+        /// use nvml::Clock;
+        ///
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let (now, most) = (gpu.clock_info(Clock::Sm)?, gpu.max_clock_info(Clock::Sm)?);
+        /// println!("at {:.0}% of full speed", 100.0 * f64::from(now) / f64::from(most));
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU does not report that clock.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn max_clock_info(&self, clock: Clock) -> Megahertz
             = get nvmlDeviceGetMaxClockInfo(self, clock);
         /// The frequency of `clock` that `id` picks.
@@ -45,7 +88,26 @@ methods! {
         /// The faults that the clock monitor has seen. It needs an administrator.
         fn clock_monitor_status(&self) -> ClockMonitorStatus = get nvmlDeviceGetClkMonStatus(self);
 
-        /// What is holding the clocks down now, which NVML calls clock-event reasons.
+        /// What is holding the clocks down now, which NVML calls clock-event reasons. There may be
+        /// several, or none.
+        ///
+        /// ```
+        /// use nvml::ThrottleReasons;
+        ///
+        /// # let sim = nvkit_sim::NvmlSim::new()?;
+        /// # sim.gpu(0)?.throttle(nvml::ThrottleReasons::SW_POWER_CAP);
+        /// # let gpu = sim.init()?.device_by_index(0)?;
+        /// let reasons = gpu.current_throttle_reasons()? - ThrottleReasons::GPU_IDLE;
+        /// for (name, _) in reasons.iter_names() {
+        ///     println!("{name}"); // SW_POWER_CAP
+        /// }
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU does not report them.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         #[doc(alias = "current_clocks_event_reasons")]
         fn current_throttle_reasons(&self) -> ThrottleReasons
             = get nvmlDeviceGetCurrentClocksEventReasons(self)
@@ -55,7 +117,19 @@ methods! {
             = get nvmlDeviceGetSupportedClocksEventReasons(self)
             or get nvmlDeviceGetSupportedClocksThrottleReasons(self);
 
-        /// The current P-state.
+        /// The current P-state, from P0, the fastest, to P15. It is `Unknown` if the driver cannot
+        /// tell.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// println!("{}", gpu.performance_state()?); // P0
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU has no P-states.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         #[doc(alias = "power_state")]
         fn performance_state(&self) -> PerformanceState = get nvmlDeviceGetPerformanceState(self);
         /// The frequencies that `clock` can have in a P-state.

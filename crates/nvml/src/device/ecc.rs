@@ -5,12 +5,41 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Memory errors
+    ///
+    /// These are counts of errors, and of the pages, rows and banks that were set aside because of
+    /// them. They are [unsupported](Error::is_unsupported) on a GPU that has no ECC. Before Ampere
+    /// a GPU retires pages, and from then on it remaps rows.
+    ///
+    /// ```
+    /// use nvml::OptionalExt;
+    ///
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// if let Some(rows) = gpu.remapped_rows().optional()? {
+    ///     println!("{} rows replaced; needs a reset: {}", rows.uncorrectable, rows.is_pending);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// Whether memory errors are detected and corrected.
         fn is_ecc_enabled(&self) -> ModeState<bool> = pair nvmlDeviceGetEccMode(self);
         /// Whether the board leaves the factory with ECC on.
         fn is_ecc_enabled_by_default(&self) -> bool = get nvmlDeviceGetDefaultEccMode(self);
-        /// The number of errors anywhere on the GPU. ECC must be on.
+        /// The number of errors anywhere on the GPU.
+        ///
+        /// ```
+        /// use nvml::{EccCounter, MemoryError};
+        ///
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let count = gpu.total_ecc_errors(MemoryError::Uncorrected, EccCounter::Volatile)?;
+        /// println!("{count} uncorrected errors since the driver loaded");
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU has no ECC, or has it turned off.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn total_ecc_errors(&self, error: MemoryError, counter: EccCounter) -> u64
             = get nvmlDeviceGetTotalEccErrors(self, error, counter);
         /// The number of errors in one kind of memory. ECC must be on.

@@ -4,6 +4,19 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Video encoding and capture
+    ///
+    /// Rates are in frames a second, sizes in pixels, and capacity in percent. A GPU that has no
+    /// encoder has no sessions, or calls these [unsupported](Error::is_unsupported).
+    ///
+    /// ```
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// println!("{} sessions", gpu.encoder_stats()?.session_count);
+    /// for session in gpu.encoder_sessions()? {
+    ///     println!("{}: {} at {} fps", session.pid, session.codec, session.average_fps);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// How much of the encoder is still free for `codec`.
         fn encoder_capacity(&self, codec: EncoderType) -> Percent

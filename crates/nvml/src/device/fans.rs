@@ -4,8 +4,41 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Fans
+    ///
+    /// Fans count from zero, and one that the board lacks is [`Status::InvalidArgument`]. Speeds
+    /// are in [`Percent`] of the fan's maximum, or in [`Rpm`]. Setting one needs an administrator.
+    ///
+    /// ```
+    /// use nvml::Percent;
+    ///
+    /// # let sim = nvkit_sim::NvmlSim::new()?;
+    /// # sim.gpu(0)?.add_fan(nvml::Percent(40));
+    /// # let gpu = sim.init()?.device_by_index(0)?;
+    /// let speed = Percent(80).clamp_to(&gpu.min_max_fan_speed()?);
+    /// gpu.control().set_fan_speed(0, speed)?;
+    /// println!("{}", gpu.fan_control_policy(0)?); // manual
+    /// gpu.control().set_default_fan_speed(0)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// The number of fans. A board that the chassis cools has none.
+        ///
+        /// ```
+        /// # let sim = nvkit_sim::NvmlSim::new()?;
+        /// # sim.gpu(0)?.add_fan(nvml::Percent(40));
+        /// # let gpu = sim.init()?.device_by_index(0)?;
+        /// for fan in 0..gpu.num_fans()? {
+        ///     println!("fan {fan}: {}", gpu.fan_speed(fan)?); // fan 0: 40%
+        /// }
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) on an old driver, and on some boards that have no
+        ///   fan.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn num_fans(&self) -> u32 = get nvmlDeviceGetNumFans(self);
         /// The speed that a fan is set to. A blocked fan still reports it.
         fn fan_speed_rpm(&self, fan: u32) -> Rpm
@@ -51,8 +84,27 @@ impl Control<'_, Device> {
 }
 
 impl Device {
-    /// The speed that a fan is set to, as a share of its rated maximum, which it may exceed. A
+    /// The speed that a fan is set to, in percent of its rated maximum, which it may exceed. A
     /// blocked fan still reports it.
+    ///
+    /// ```
+    /// use nvml::OptionalExt;
+    ///
+    /// # let sim = nvkit_sim::NvmlSim::new()?;
+    /// # sim.gpu(0)?.add_fan(nvml::Percent(40));
+    /// # let gpu = sim.init()?.device_by_index(0)?;
+    /// match gpu.fan_speed(0).optional()? {
+    ///     Some(speed) => println!("{speed}"), // 40%
+    ///     None => println!("no fan"),
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [Unsupported](Error::is_unsupported) for fan 0 of a board that has none.
+    /// - [`Status::InvalidArgument`] for another fan that it lacks.
+    /// - [`Status::GpuLost`] if the GPU has left the bus.
     ///
     /// Calls `nvmlDeviceGetFanSpeed_v2` or `nvmlDeviceGetFanSpeed`.
     #[inline]

@@ -21,16 +21,33 @@ records! {
     }
 }
 
+/// # Field values
+///
+/// Hundreds of counters and states go by a [`FieldId`](crate::FieldId), and many have no other
+/// method. Each has a unit of its own, which NVIDIA's header gives. A field that the GPU or the
+/// driver lacks is [unsupported](Error::is_unsupported), and fails no other.
+///
+/// ```
+/// use nvml::FieldId;
+///
+/// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+/// for result in gpu.field_values_for([FieldId::MEMORY_TEMP, FieldId::PCIE_REPLAY_COUNTER])? {
+///     let reading = result?;
+///     println!("{}: {}", reading.field.id, reading.value);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 impl Device {
     /// Reads one field.
     ///
-    /// ```no_run
-    /// # let gpu = nvml::Nvml::init()?.device_by_index(0)?;
-    /// use nvml::FieldId;
+    /// ```
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// use nvml::{FieldId, OptionalExt};
     ///
     /// let milliwatts = gpu.field_value(FieldId::POWER_INSTANT)?.value;
-    /// let kib_sent = gpu.field_value(FieldId::NVLINK_THROUGHPUT_DATA_TX.scoped(3u32))?.value;
-    /// # Ok::<(), nvml::Error>(())
+    /// let link_3 = FieldId::NVLINK_THROUGHPUT_DATA_TX.scoped(3u32);
+    /// let kib_sent = gpu.field_value(link_3).optional()?.map(|reading| reading.value);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
     /// A field that is newer than the driver is [unsupported](Error::is_unsupported). A MIG device

@@ -7,6 +7,20 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Firmware
+    ///
+    /// Versions are text, and times are a [`Duration`]. Most consumer cards have no infoROM, so
+    /// what is in it is [unsupported](Error::is_unsupported) there. One that is damaged gives
+    /// [`Status::CorruptedInforom`].
+    ///
+    /// ```
+    /// use nvml::OptionalExt;
+    ///
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// println!("VBIOS {}", gpu.vbios_version()?);
+    /// println!("infoROM {:?}", gpu.info_rom_image_version().optional()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// The version of the board's firmware.
         fn vbios_version(&self) -> String = text nvmlDeviceGetVbiosVersion(self);

@@ -1,16 +1,18 @@
 //! GPU performance monitoring (GPM): how full the multiprocessors, tensor cores and links are.
-//! Hopper and later have it.
 //!
-//! ```no_run
+//! ```
 //! use nvml::gpm::GpmMetric;
 //!
-//! # let gpu = nvml::Nvml::init()?.device_by_index(0)?;
+//! # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
 //! let mut sampler = gpu.gpm_sampler(&[GpmMetric::SM_UTIL, GpmMetric::ANY_TENSOR_UTIL])?;
 //! for reading in sampler.sample()?.readings {
-//!     println!("{} {:?} {}", reading.metric, reading.value, reading.unit);
+//!     println!("{}: {:.0} {}", reading.metric, reading.value?, reading.unit);
 //! }
-//! # Ok::<(), nvml::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Each reading comes with its unit, which for most is percent, and has a result of its own. GPM is
+//! [unsupported](crate::Error::is_unsupported) before Hopper.
 
 use std::time::Instant;
 use std::{fmt, mem, thread};
@@ -77,6 +79,9 @@ impl GpmReport {
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Performance monitoring
+    ///
+    /// See [`gpm`](crate::gpm).
     unsafe impl Device {
         /// Whether this device has GPM.
         fn gpm_support(&self) -> bool = get nvmlGpmQueryDeviceSupport(self)

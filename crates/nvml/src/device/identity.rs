@@ -5,10 +5,33 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Identity
+    ///
+    /// These say what a GPU is, and few change while a program runs. What a board was not given,
+    /// such as a consumer card's serial number, is [unsupported](Error::is_unsupported).
+    ///
+    /// ```
+    /// use nvml::OptionalExt;
+    ///
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// println!("{}, {}", gpu.architecture()?, gpu.cuda_compute_capability()?); // Hopper, 9.0
+    /// println!("serial number {:?}", gpu.serial().optional()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// The index that [`Nvml::device_by_index`] takes, or a MIG device's within its parent.
         fn index(&self) -> u32 = get nvmlDeviceGetIndex(self);
-        /// The product name, such as "NVIDIA H200".
+        /// The product name.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// println!("{}", gpu.name()?); // NVIDIA H100 80GB HBM3
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// [`Status::GpuLost`] if the GPU has left the bus.
         fn name(&self) -> String = text nvmlDeviceGetName(self);
         /// The product line.
         fn brand(&self) -> Brand = get nvmlDeviceGetBrand(self);
@@ -22,6 +45,17 @@ methods! {
         /// Optional features that the GPU has.
         fn capabilities(&self) -> DeviceCapabilities = get nvmlDeviceGetCapabilities(self).capMask;
         /// The identifier that stays with this device for life: "GPU-" or "MIG-", and a UUID.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let mut job = std::process::Command::new("python");
+        /// job.env("CUDA_VISIBLE_DEVICES", gpu.uuid()?);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// [`Status::GpuLost`] if the GPU has left the bus. So read it once, and keep it.
         fn uuid(&self) -> String = text nvmlDeviceGetUUID(self);
         /// The number that is fused into the chip, which NVIDIA calls its PDI.
         fn per_device_identifier(&self) -> u64 = get nvmlDeviceGetPdi(self).value;

@@ -7,6 +7,17 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Memory
+    ///
+    /// Sizes are in bytes. A figure that the driver marks as not available is
+    /// [unsupported](Error::is_unsupported), and never zero.
+    ///
+    /// ```
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// let (memory, window) = (gpu.memory_info()?, gpu.bar1_memory_info()?);
+    /// println!("{} MiB free, {} MiB mapped by the CPU", memory.free >> 20, window.used >> 20);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// The width of the memory bus, in bits.
         fn memory_bus_width(&self) -> u32 = get nvmlDeviceGetMemoryBusWidth(self);
@@ -73,7 +84,22 @@ enums! {
 from_raw! { |raw: nvmlDramEncryptionInfo_t| -> bool { Self::from_raw(raw.encryptionState) } }
 
 impl Device {
-    /// How much memory the GPU has, and how much is in use.
+    /// How much memory the GPU has, and how much is in use, in bytes.
+    ///
+    /// ```
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// let memory = gpu.memory_info()?;
+    /// println!("{} of {} MiB", memory.used >> 20, memory.total >> 20); // 828 of 81559 MiB
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [Unsupported](Error::is_unsupported) on a GPU that has no memory of its own, such as the
+    ///   GB10.
+    /// - [`Status::NoPermission`] for a GPU that is split by MIG, unless this user may see all of
+    ///   it. Ask its [`mig_devices`](Self::mig_devices).
+    /// - [`Status::GpuLost`] if the GPU has left the bus.
     ///
     /// Calls `nvmlDeviceGetMemoryInfo_v2` or `nvmlDeviceGetMemoryInfo`.
     #[inline]

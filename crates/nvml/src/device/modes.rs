@@ -5,6 +5,22 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Modes
+    ///
+    /// These say how a GPU is shared, and whether it drives a display. A mode of another operating
+    /// system is [unsupported](Error::is_unsupported). The setters need an administrator, and fail
+    /// with [`Status::NoPermission`] otherwise.
+    ///
+    /// ```
+    /// use nvml::ComputeMode;
+    ///
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// let before = gpu.compute_mode()?;
+    /// gpu.control().set_compute_mode(ComputeMode::ExclusiveProcess)?;
+    /// // Run the job, which now has the GPU to itself.
+    /// gpu.control().set_compute_mode(before)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// Who may create a CUDA context on this GPU.
         fn compute_mode(&self) -> ComputeMode = get nvmlDeviceGetComputeMode(self);

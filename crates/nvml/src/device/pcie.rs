@@ -7,21 +7,87 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # PCI Express
+    ///
+    /// Traffic is in [`KilobytesPerSecond`], and a link's width in lanes. The link is
+    /// [unsupported](Error::is_unsupported) where the driver cannot see it, as in some virtual
+    /// machines.
+    ///
+    /// ```
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// let (generation, lanes) = (gpu.current_pcie_link_gen()?, gpu.current_pcie_link_width()?);
+    /// println!("{}: PCIe {generation} x{lanes}", gpu.pci_info()?.bus_id);
+    /// println!("{} packets sent again", gpu.pcie_replay_counter()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// The GPU's address and ids on the PCI bus.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let pci = gpu.pci_info()?;
+        /// let (vendor, model) = (pci.pci_device_id & 0xffff, pci.pci_device_id >> 16);
+        /// println!("{vendor:04x}:{model:04x} at {}", pci.bus_id);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// [`Status::GpuLost`] if the GPU has left the bus.
         fn pci_info(&self) -> PciInfo
             = get nvmlDeviceGetPciInfoExt(self) or get nvmlDeviceGetPciInfo_v3(self);
         /// The kind of bus that the GPU is on.
         fn bus_type(&self) -> BusType = get nvmlDeviceGetBusType(self);
-        /// The traffic in one direction. **This blocks for 20 ms**, while the driver measures; a
-        /// [`Sampler`](crate::snapshot::Sampler) does not.
+        /// The traffic in one direction, in kilobytes a second. **This blocks for 20 ms**, while
+        /// the driver measures; a [`Sampler`](crate::snapshot::Sampler) does not.
+        ///
+        /// ```
+        /// use nvml::PcieUtilCounter;
+        ///
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let received = gpu.pcie_throughput(PcieUtilCounter::Receive)?;
+        /// println!("{:.1} MB/s to the GPU", f64::from(received) / 1000.0);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) before Maxwell, and in a vGPU guest.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn pcie_throughput(&self, counter: PcieUtilCounter) -> KilobytesPerSecond
             = get nvmlDeviceGetPcieThroughput(self, counter);
         /// How often a packet has had to be sent again.
         fn pcie_replay_counter(&self) -> u32 = get nvmlDeviceGetPcieReplayCounter(self);
-        /// The link's generation now. An idle GPU may lower it.
+        /// The link's generation now, such as 5 for PCIe 5.0. An idle GPU may lower it.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// println!("PCIe {} of {}", gpu.current_pcie_link_gen()?, gpu.max_pcie_link_gen()?);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU has no PCIe link that the driver can
+        ///   see.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn current_pcie_link_gen(&self) -> u32 = get nvmlDeviceGetCurrPcieLinkGeneration(self);
         /// The number of lanes in use now.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let (now, most) = (gpu.current_pcie_link_width()?, gpu.max_pcie_link_width()?);
+        /// if now < most {
+        ///     println!("only {now} of {most} lanes are in use");
+        /// }
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU has no PCIe link that the driver can
+        ///   see.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn current_pcie_link_width(&self) -> u32 = get nvmlDeviceGetCurrPcieLinkWidth(self);
         /// The speed of each lane now, in megatransfers a second.
         fn pcie_link_speed(&self) -> u32 = get nvmlDeviceGetPcieSpeed(self);

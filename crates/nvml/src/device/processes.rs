@@ -57,8 +57,40 @@ macro_rules! processes {
     }};
 }
 
+/// # Processes
+///
+/// A process's memory is in bytes, and `None` where the driver does not know. One may end at any
+/// time, so asking for its name can fail with [`Status::NotFound`].
+///
+/// ```
+/// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+/// for process in gpu.running_compute_processes()? {
+///     let name = gpu.nvml().process_name(process.pid).unwrap_or_default();
+///     println!("{} {name:?}: {:?} bytes", process.pid, process.used_memory);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 impl Device {
-    /// The processes that have a compute context, such as CUDA programs.
+    /// The processes that have a compute context, such as CUDA programs, with their memory in
+    /// bytes.
+    ///
+    /// ```
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// for process in gpu.running_compute_processes()? {
+    ///     match process.used_memory {
+    ///         Some(bytes) => println!("{}: {} MiB", process.pid, bytes >> 20),
+    ///         None => println!("{}: the driver does not know", process.pid),
+    ///     }
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Status::NoPermission`] for a GPU that is split by MIG, unless this user may see all of
+    ///   it. Ask its [`mig_devices`](Self::mig_devices).
+    /// - [Unsupported](Error::is_unsupported) if the driver does not list this GPU's processes.
+    /// - [`Status::GpuLost`] if the GPU has left the bus.
     ///
     /// Calls a version of `nvmlDeviceGetComputeRunningProcesses`.
     #[doc(alias = "nvmlDeviceGetComputeRunningProcesses_v3")]
@@ -73,7 +105,24 @@ impl Device {
         )
     }
 
-    /// The processes that have a graphics context, such as OpenGL and Vulkan programs.
+    /// The processes that have a graphics context, such as OpenGL and Vulkan programs, with their
+    /// memory in bytes. One that also computes is in both lists, so do not add the two.
+    ///
+    /// ```
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// let mut all = gpu.running_graphics_processes()?;
+    /// all.extend(gpu.running_compute_processes()?);
+    /// all.sort_by_key(|process| process.pid);
+    /// all.dedup_by_key(|process| process.pid);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [`Status::NoPermission`] for a GPU that is split by MIG, unless this user may see all of
+    ///   it. Ask its [`mig_devices`](Self::mig_devices).
+    /// - [Unsupported](Error::is_unsupported) if the driver does not list this GPU's processes.
+    /// - [`Status::GpuLost`] if the GPU has left the bus.
     ///
     /// Calls a version of `nvmlDeviceGetGraphicsRunningProcesses`.
     #[doc(alias = "nvmlDeviceGetGraphicsRunningProcesses_v3")]

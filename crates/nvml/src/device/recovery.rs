@@ -7,6 +7,24 @@ use std::fmt;
 use crate::prelude::*;
 use crate::{FieldId, PciAddress};
 
+/// # Recovery
+///
+/// The driver says what a faulty GPU needs, which is [unsupported](Error::is_unsupported) on an old
+/// one. On Linux, an administrator can then take it out of service by its address, through
+/// [`Nvml::control`]. Removing one that is still open fails with [`Status::InUse`].
+///
+/// ```
+/// use nvml::RecoveryAction;
+///
+/// # let sim = nvkit_sim::NvmlSim::preset(nvkit_sim::Preset::FailingBoard)?;
+/// # sim.list_gpus(&[1, 0])?;
+/// # let gpu = sim.init()?.device_by_index(0)?;
+/// if gpu.recovery_action()? != RecoveryAction::None {
+///     let address = gpu.pci_info()?.address();
+///     gpu.nvml().control().set_drain(address, true)?; // New programs no longer see it.
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 impl Device {
     /// What must be done before this GPU is healthy again.
     ///

@@ -39,6 +39,24 @@ records! {
     }
 }
 
+/// # Samples
+///
+/// The driver keeps a short history of some readings, each in the unit of its [`Sampling`]. One
+/// that the GPU does not sample is [unsupported](Error::is_unsupported). With no new samples, the
+/// list is empty.
+///
+/// ```
+/// use nvml::Sampling;
+///
+/// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+/// let mut since = None;
+/// // At each poll:
+/// for sample in gpu.samples(Sampling::Power, since)? {
+///     println!("{} mW", sample.value);
+///     since = Some(sample.timestamp);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 impl Device {
     /// The samples that are newer than `since`, oldest first; all of them for `None`.
     ///

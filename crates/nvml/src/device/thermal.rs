@@ -6,16 +6,63 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Temperatures
+    ///
+    /// Temperatures and margins are in whole degrees [`Celsius`]. A sensor that the board lacks is
+    /// [unsupported](Error::is_unsupported), as that of the memory is on most consumer cards.
+    ///
+    /// ```
+    /// use nvml::{OptionalExt, TemperatureSensor};
+    ///
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// println!("chip {}", gpu.temperature(TemperatureSensor::Gpu)?);
+    /// if let Some(memory) = gpu.memory_temperature().optional()? {
+    ///     println!("memory {memory}");
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
-        /// The temperature at `sensor`.
+        /// The temperature at `sensor`, in whole degrees Celsius.
+        ///
+        /// ```
+        /// use nvml::TemperatureSensor;
+        ///
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let temperature = gpu.temperature(TemperatureSensor::Gpu)?;
+        /// println!("{temperature}"); // 39 C
+        /// let degrees = f32::from(temperature);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU lacks the sensor. A driver that is
+        ///   older than the sensor says [`Status::InvalidArgument`].
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn temperature(&self, sensor: TemperatureSensor) -> Celsius
             = get nvmlDeviceGetTemperatureV(self)
             with nvmlTemperature_t { sensorType: sensor }.temperature
             or get nvmlDeviceGetTemperature(self, sensor);
-        /// The temperature at which `threshold` takes effect.
+        /// The temperature at which `threshold` takes effect, in degrees Celsius.
         ///
         /// NVIDIA means to drop this for Ada and later GPUs, whose limits are margins instead: see
         /// [`temperature_threshold_margin`](Self::temperature_threshold_margin).
+        ///
+        /// ```
+        /// use nvml::{OptionalExt, TemperatureThreshold};
+        ///
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let limit = gpu.temperature_threshold(TemperatureThreshold::Slowdown);
+        /// if let Some(limit) = limit.optional()? {
+        ///     println!("it slows down at {limit}");
+        /// }
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) if the GPU lacks that threshold.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn temperature_threshold(&self, threshold: TemperatureThreshold) -> Celsius
             = get nvmlDeviceGetTemperatureThreshold(self, threshold);
         /// How far the GPU is below its highest operating temperature, which `nvidia-smi` calls

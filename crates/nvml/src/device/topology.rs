@@ -6,6 +6,23 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Topology
+    ///
+    /// These say which CPUs, NUMA nodes and GPUs are near, by the numbers that Linux gives them.
+    /// Most are [unsupported](Error::is_unsupported) on Windows.
+    ///
+    /// ```
+    /// use nvml::TopologyLevel;
+    ///
+    /// # let sim = nvkit_sim::NvmlSim::with_gpus(2)?;
+    /// # let gpu = sim.init()?.device_by_index(0)?;
+    /// println!("its CPUs are {:?}", gpu.cpu_affinity()?);
+    /// for other in gpu.topology_nearest_gpus(TopologyLevel::System)? {
+    ///     let shared = gpu.topology_common_ancestor(&other)?;
+    ///     println!("it shares {shared} with GPU {}", other.index()?);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// The NUMA node that is this GPU's own memory, on machines where it is one.
         fn numa_node_id(&self) -> u32 = get nvmlDeviceGetNumaNodeId(self);

@@ -6,13 +6,69 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Utilisation
+    ///
+    /// Each figure is the [`Percent`] of a recent period in which an engine was doing anything at
+    /// all. They are [unsupported](Error::is_unsupported) while MIG is on, where
+    /// [`gpm`](crate::gpm) still works.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    ///
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// println!("{} now", gpu.utilization_rates()?.gpu);
+    /// if let Some(mean) = gpu.average_gpu_utilization(Duration::from_secs(10))? {
+    ///     println!("{mean} over ten seconds");
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
-        /// How busy the GPU and its memory were in the driver's latest period, of up to a second.
+        /// How busy the GPU and its memory were, in percent of the driver's latest period, which is
+        /// up to a second long.
+        ///
+        /// One small kernel that never stops counts as 100%. [`gpm`](crate::gpm) says how full the
+        /// GPU is.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let busy = gpu.utilization_rates()?;
+        /// println!("GPU {}, memory {}", busy.gpu, busy.memory);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) while MIG is on.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn utilization_rates(&self) -> Utilization = get nvmlDeviceGetUtilizationRates(self);
-        /// How busy the video encoder is.
+        /// How busy the video encoder is, in percent of the period that comes with it.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let encoder = gpu.encoder_utilization()?;
+        /// println!("{} over {:?}", encoder.utilization, encoder.sampling_period);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) while MIG is on.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn encoder_utilization(&self) -> UtilizationInfo
             = pair nvmlDeviceGetEncoderUtilization(self);
-        /// How busy the video decoder is.
+        /// How busy the video decoder is, in percent of the period that comes with it.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let decoder = gpu.decoder_utilization()?;
+        /// println!("{} over {:?}", decoder.utilization, decoder.sampling_period);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) while MIG is on.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn decoder_utilization(&self) -> UtilizationInfo
             = pair nvmlDeviceGetDecoderUtilization(self);
         /// How busy the JPEG decoder is.
@@ -34,8 +90,24 @@ impl Device {
         Ok(self.average(Sampling::GpuUtilization, window)?.map(Percent))
     }
 
-    /// How busy each process has kept the GPU since `since`, or lately for `None`. Idle ones are
-    /// left out.
+    /// How busy each process has kept the GPU's engines, in percent, since `since`, or lately for
+    /// `None`. Idle ones are left out, so the list may be empty.
+    ///
+    /// ```
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// let mut since = None;
+    /// // At each poll:
+    /// for process in gpu.process_utilization_stats(since)? {
+    ///     println!("{}: {}", process.pid, process.engines.sm);
+    ///     since = since.max(Some(process.timestamp));
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// - [Unsupported](Error::is_unsupported) before Maxwell, and while MIG is on.
+    /// - [`Status::GpuLost`] if the GPU has left the bus.
     ///
     /// Calls `nvmlDeviceGetProcessesUtilizationInfo` or `nvmlDeviceGetProcessUtilization`.
     #[doc(alias = "nvmlDeviceGetProcessUtilization")]

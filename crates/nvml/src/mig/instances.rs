@@ -49,6 +49,9 @@ records! {
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function, and
     // a pin lives until its call returns.
+    /// # MIG
+    ///
+    /// See [`mig`](crate::mig).
     unsafe impl Device {
         /// How many more instances of a profile fit.
         fn gpu_instance_remaining_capacity(&self, profile_id: u32) -> u32

@@ -3,15 +3,21 @@
 //! A GPU is split into [`GpuInstance`]s, and each of those into [`ComputeInstance`]s. A compute
 //! instance is also a MIG device: a [`Device`] like any other, which any user may query.
 //!
-//! ```no_run
-//! # let gpu = nvml::Nvml::init()?.device_by_index(0)?;
+//! ```
+//! # let sim = nvkit_sim::NvmlSim::new()?;
+//! # sim.gpu(0)?.split(&["3g.40gb", "1g.10gb"])?;
+//! # let gpu = sim.init()?.device_by_index(0)?;
 //! for part in gpu.mig_devices()? {
-//!     println!("{} {} {}", part.gpu_instance_id()?, part.uuid()?, part.memory_info()?.used);
+//!     println!("{}: {} MiB", part.uuid()?, part.memory_info()?.total >> 20);
 //! }
-//! # Ok::<(), nvml::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The instances themselves need an administrator. Dropping one never destroys it.
+//! Memory is in bytes, and an instance's size in slices of its GPU. A GPU with no MIG has no MIG
+//! devices, and the rest is [unsupported](crate::Error::is_unsupported) there.
+//!
+//! The instances themselves need an administrator, and fail with [`Status::NoPermission`]
+//! otherwise. Dropping one never destroys it.
 
 mod instances;
 pub(crate) mod lock;

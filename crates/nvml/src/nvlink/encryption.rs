@@ -4,6 +4,9 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # NVLink
+    ///
+    /// See [`nvlink`](crate::nvlink).
     unsafe impl Device {
         /// This GPU's address on the fabric, and the tables that translate its memory addresses.
         fn nvlink_remap_table(&self) -> RemapTable = get nvmlDeviceGetNvlinkRemapTableInfo_v1(self);

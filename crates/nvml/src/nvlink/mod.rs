@@ -1,14 +1,23 @@
 //! NVLink: the direct links between GPUs, and the fabric of switches that they join.
 //!
-//! ```no_run
-//! # let gpu = nvml::Nvml::init()?.device_by_index(0)?;
+//! ```
+//! # let sim = nvkit_sim::NvmlSim::new()?;
+//! # let one = serde_json::json!({"valueType": 1, "value": 1});
+//! # sim.gpu(0)?.set("nvmlDeviceGetFieldValues(91, 0)", one)?;
+//! # sim.gpu(0)?.set("nvmlDeviceGetNvLinkState(0)", 1)?;
+//! # sim.gpu(0)?.set("nvmlDeviceGetNvLinkRemoteDeviceType(0)", 2)?;
+//! # let gpu = sim.init()?.device_by_index(0)?;
 //! for link in gpu.nvlinks()? {
 //!     if link.is_active()? {
-//!         println!("{} to a {}", link.index(), link.remote_device_type()?);
+//!         println!("link {} leads to a {}", link.index(), link.remote_device_type()?);
 //!     }
 //! }
-//! # Ok::<(), nvml::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! Links count from zero. A link's traffic is in its [fields](NvLink::field_value), as a running
+//! total of KiB. A GPU with no NVLink has an empty list, and the rest is
+//! [unsupported](crate::Error::is_unsupported) there.
 
 mod encryption;
 mod fabric;

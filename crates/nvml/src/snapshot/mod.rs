@@ -1,9 +1,9 @@
 //! Every GPU's state in one cheap call, which a faulty GPU cannot hold up.
 //!
-//! ```no_run
+//! ```
 //! use nvml::snapshot::{Metrics, Sampler};
 //!
-//! let nvml = nvml::Nvml::init()?;
+//! # let nvml = nvkit_sim::NvmlSim::new()?.init()?;
 //! let mut sampler = Sampler::new(&nvml, Metrics::default() | Metrics::ENERGY)?;
 //! loop {
 //!     for gpu in sampler.poll() {
@@ -12,9 +12,10 @@
 //!             Err(why) => println!("{}: {why}", gpu.index),
 //!         }
 //!     }
+//! #   break;
 //!     std::thread::sleep(std::time::Duration::from_secs(1));
 //! }
-//! # Ok::<(), nvml::Error>(())
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
 //! A [`Sampler`] reads when you ask it to. A [`Monitor`] reads in the background, for a program

@@ -20,12 +20,18 @@ pub struct PciGpu {
 impl Nvml {
     /// As [`init`](Self::init), but gives [`Error::Asleep`] where that would wake a laptop's GPU.
     ///
-    /// ```no_run
-    /// match nvml::Nvml::init_if_awake() {
+    /// ```
+    /// # struct Nvml;
+    /// # impl Nvml {
+    /// #     fn init_if_awake() -> nvml::Result<nvml::Nvml> {
+    /// #         nvkit_sim::NvmlSim::preset(nvkit_sim::Preset::Laptop).unwrap().init_if_awake()
+    /// #     }
+    /// # }
+    /// match Nvml::init_if_awake() {
     ///     Err(nvml::Error::Asleep { .. }) => println!("asleep"),
     ///     started => println!("{}", started?.device_by_index(0)?.power_usage()?),
     /// }
-    /// # Ok::<(), nvml::Error>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn init_if_awake() -> Result<Self> {
         HostFiles::real().ensure_awake()?;
@@ -33,6 +39,19 @@ impl Nvml {
     }
 }
 
+/// # GPUs that sleep
+///
+/// These read only what Linux knows, and so wake no GPU. A machine with no such files has an empty
+/// list.
+///
+/// ```
+/// # let sim = nvkit_sim::NvmlSim::preset(nvkit_sim::Preset::Laptop)?;
+/// # let nvml = sim.init()?;
+/// for gpu in nvml.host_files().gpus() {
+///     println!("{} is asleep: {}", gpu.address(), gpu.is_asleep());
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 impl HostFiles {
     /// The NVIDIA GPUs that no other driver holds, in the order of their addresses, as NVML has
     /// them. In a container, that includes those of the host that it was not given.

@@ -16,6 +16,18 @@ records! {
     }
 }
 
+/// # Whose a process is
+///
+/// This never fails: what cannot be read is `None`.
+///
+/// ```
+/// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+/// for process in gpu.running_compute_processes()? {
+///     let owner = gpu.nvml().host_files().process_owner(process.pid);
+///     println!("{}: job {:?}, pod {:?}", process.pid, owner.slurm_job, owner.pod_uid);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 impl HostFiles {
     /// Whose the process is, from its cgroups of version 1 or 2. A process that has ended, or is in
     /// another PID namespace, is nobody's.

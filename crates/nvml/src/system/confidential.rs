@@ -1,4 +1,18 @@
 //! Confidential computing: GPUs whose memory and work are hidden from the host. Linux only.
+//!
+//! ```
+//! use nvml::confidential::Feature;
+//!
+//! # let nvml = nvkit_sim::NvmlSim::new()?.init()?;
+//! match nvml.confidential_settings()?.feature {
+//!     Feature::Disabled => println!("the host can see the GPUs' memory"),
+//!     _ => println!("ready for work: {}", nvml.are_confidential_gpus_ready()?),
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Memory is in bytes. Certificates and reports are [unsupported](crate::Error::is_unsupported)
+//! while it is off, and before Hopper.
 
 use crate::MemoryInfo;
 use crate::prelude::*;
@@ -26,6 +40,9 @@ methods! {
             = get nvmlSystemGetConfComputeKeyRotationThresholdInfo().attackerAdvantage;
     }
 
+    /// # Confidential computing
+    ///
+    /// See [`confidential`](crate::confidential).
     unsafe impl Device {
         /// How this GPU's memory is divided.
         fn confidential_memory_sizes(&self) -> ConfidentialMemorySizes

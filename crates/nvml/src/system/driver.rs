@@ -8,8 +8,27 @@ use crate::{CudaVersion, PciInfo};
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// These describe the driver, whose versions do not change while a session lasts. What an old
+    /// one has no function for is [unsupported](Error::is_unsupported).
+    ///
+    /// ```
+    /// # let nvml = nvkit_sim::NvmlSim::new()?.init()?;
+    /// println!("driver {}, for CUDA {}", nvml.driver_version()?, nvml.cuda_driver_version()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Nvml {
-        /// The version of the kernel driver, such as "580.178.04".
+        /// The version of the kernel driver. It has two or three parts, so compare them as numbers.
+        ///
+        /// ```
+        /// # let nvml = nvkit_sim::NvmlSim::new()?.init()?;
+        /// println!("{}", nvml.driver_version()?); // 580.178.04
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// [Unsupported](Error::is_unsupported) in MPS's view of the GPUs. A library that does not
+        /// match the kernel driver fails earlier, in [`Nvml::init`].
         #[doc(alias = "sys_driver_version")]
         fn driver_version(&self) -> String = text nvmlSystemGetDriverVersion();
         /// The version of the NVML library, such as "13.580.178.04".
@@ -28,7 +47,20 @@ methods! {
 }
 
 impl Nvml {
-    /// The CUDA release that the driver belongs to.
+    /// The CUDA release that the driver belongs to, which need not be that of any installed
+    /// toolkit.
+    ///
+    /// ```
+    /// # let nvml = nvkit_sim::NvmlSim::new()?.init()?;
+    /// let cuda = nvml.cuda_driver_version()?;
+    /// println!("CUDA {}.{}", cuda.major, cuda.minor); // CUDA 13.0
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [Unsupported](Error::is_unsupported) if the driver cannot tell without libcuda, which a
+    /// container that only monitors lacks.
     ///
     /// Calls `nvmlSystemGetCudaDriverVersion_v2` or `nvmlSystemGetCudaDriverVersion`.
     #[doc(alias = "sys_cuda_driver_version")]

@@ -1,4 +1,21 @@
 //! S-class units: the external enclosures that once held several Tesla GPUs.
+//!
+//! ```
+//! use nvml::enclosure::UnitSensor;
+//!
+//! # let sim = nvkit_sim::NvmlSim::new()?;
+//! # sim.invent_answers(1);
+//! # sim.set("nvmlUnitGetCount", 1)?;
+//! # let nvml = sim.init()?;
+//! for index in 0..nvml.unit_count()? {
+//!     let unit = nvml.unit_by_index(index)?;
+//!     println!("{}: {}", unit.info()?.name, unit.temperature(UnitSensor::Intake)?);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Temperatures are in [`Celsius`], and fans' speeds in [`Rpm`]. Nearly every machine has no unit,
+//! and a sensor that a unit lacks is [unsupported](crate::Error::is_unsupported).
 
 use crate::prelude::*;
 

@@ -38,6 +38,19 @@ impl CudaEnvironment {
     }
 }
 
+/// CUDA's device 0 need not be NVML's. These fail with [`Error::Ordinal`] if CUDA's order cannot be
+/// known, or it sees no such device.
+///
+/// ```
+/// use nvml::CudaEnvironment;
+///
+/// # let sim = nvkit_sim::NvmlSim::with_gpus(4)?;
+/// # let nvml = sim.init()?;
+/// let environment = CudaEnvironment::default().visible_devices("3,1");
+/// let gpus = nvml.cuda_devices(&environment)?;
+/// println!("cuda:0 is GPU {}", gpus[0].index()?); // cuda:0 is GPU 3
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 impl Nvml {
     /// The device that CUDA calls `ordinal` in this process, such as PyTorch's `cuda:0`.
     ///

@@ -4,6 +4,9 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: the function writes one struct.
+    /// # Virtual GPUs
+    ///
+    /// See [`vgpu`](crate::vgpu).
     unsafe impl Device {
         /// The features that a licence can unlock, or `None` if this system needs no licence.
         fn licensable_features(&self) -> Option<Vec<LicensableFeature>>

@@ -2,6 +2,21 @@
 //!
 //! On a vGPU host, a GPU offers [`VgpuType`]s, and runs a [`VgpuInstance`] for each machine that
 //! uses it. A guest has only [`Device::virtualization_mode`] and [`Device::licensable_features`].
+//!
+//! ```
+//! # let sim = nvkit_sim::NvmlSim::new()?;
+//! # sim.gpu(0)?.add_vgpu("NVIDIA H100-10C", 10 << 30);
+//! # let gpu = sim.init()?.device_by_index(0)?;
+//! for vgpu in gpu.active_vgpus()? {
+//!     let (kind, bytes) = (vgpu.vgpu_type()?.name()?, vgpu.framebuffer_usage()?);
+//!     println!("{} has a {kind}, and uses {} MiB", vgpu.vm_id()?.id, bytes >> 20);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Memory is in bytes. On a machine that is no vGPU host, the lists are
+//! [unsupported](crate::Error::is_unsupported). A vGPU whose machine has stopped fails with
+//! [`Status::NotFound`].
 
 mod instance;
 mod license;

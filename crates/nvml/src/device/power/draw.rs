@@ -5,28 +5,110 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Power
+    ///
+    /// Power is in [`Milliwatts`], and energy in [`Millijoules`]. Both are the whole board's, and
+    /// [unsupported](Error::is_unsupported) on one with no sensor. Setting a limit needs an
+    /// administrator, and one outside the board's range is [`Status::InvalidArgument`].
+    ///
+    /// ```
+    /// use nvml::Milliwatts;
+    ///
+    /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+    /// let allowed = gpu.power_management_limit_constraints()?;
+    /// let limit = Milliwatts::from_watts(300).clamp_to(&allowed);
+    /// gpu.control().set_power_management_limit(limit)?;
+    /// println!("{} of {}", gpu.power_usage()?, gpu.enforced_power_limit()?);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
-        /// What the board draws: a one-second mean on Ampere (except the A100) and later, and the
-        /// latest reading before that.
+        /// What the board draws, in milliwatts: a one-second mean on Ampere (except the A100) and
+        /// later, and the latest reading before that.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// println!("{:.0} W", gpu.power_usage()?.watts()); // 145 W
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) on a board with no sensor. Some of those still
+        ///   have [`average_power_usage`](Self::average_power_usage).
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn power_usage(&self) -> Milliwatts = get nvmlDeviceGetPowerUsage(self);
-        /// What the board has used since the driver loaded. This takes a few ms, and advances
-        /// only ten times a second: see [`EnergyMeter`](crate::EnergyMeter).
+        /// What the board has used since the driver loaded, in millijoules. This takes a few ms,
+        /// and advances only ten times a second: see [`EnergyMeter`](crate::EnergyMeter).
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let joules = gpu.total_energy_consumption()?.joules();
+        /// println!("{:.2} kWh", joules / 3.6e6);
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) before Volta.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn total_energy_consumption(&self) -> Millijoules
             = get nvmlDeviceGetTotalEnergyConsumption(self);
         /// Whether the driver holds the GPU to a power limit. Current drivers always do.
         #[doc(alias = "power_management_mode")]
         #[doc(alias = "is_power_management_algo_active")]
         fn is_power_management_enabled(&self) -> bool = get nvmlDeviceGetPowerManagementMode(self);
-        /// The limit that software has set.
+        /// The limit that software has set, in milliwatts. The [one in
+        /// force](Self::enforced_power_limit) may be lower.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// if gpu.power_management_limit()? < gpu.power_management_limit_default()? {
+        ///     println!("someone has capped this GPU");
+        /// }
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) on a board that has no power management, as in
+        ///   some laptops.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn power_management_limit(&self) -> Milliwatts
             = get nvmlDeviceGetPowerManagementLimit(self);
         /// The limit that the board starts with.
         fn power_management_limit_default(&self) -> Milliwatts
             = get nvmlDeviceGetPowerManagementDefaultLimit(self);
-        /// The limits that can be set.
+        /// The limits that can be set, in milliwatts.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let allowed = gpu.power_management_limit_constraints()?;
+        /// println!("{}", nvml::Milliwatts::from_watts(100).clamp_to(&allowed)); // 200000 mW
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) on a board that has no power management, as in
+        ///   some laptops.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn power_management_limit_constraints(&self) -> RangeInclusive<Milliwatts>
             = pair nvmlDeviceGetPowerManagementLimitConstraints(self);
-        /// The limit in force, which the machine's management controller may have set lower.
+        /// The limit in force, in milliwatts, which the machine's management controller may have
+        /// set lower than software has.
+        ///
+        /// ```
+        /// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
+        /// let share = gpu.power_usage()?.watts() / gpu.enforced_power_limit()?.watts();
+        /// println!("at {:.0}% of its limit", 100.0 * share); // at 21% of its limit
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
+        /// ```
+        ///
+        /// # Errors
+        ///
+        /// - [Unsupported](Error::is_unsupported) on a board that has no power management, as in
+        ///   some laptops.
+        /// - [`Status::GpuLost`] if the GPU has left the bus.
         fn enforced_power_limit(&self) -> Milliwatts = get nvmlDeviceGetEnforcedPowerLimit(self);
         /// Where the machine's power comes from.
         fn power_source(&self) -> PowerSource = get nvmlDeviceGetPowerSource(self);

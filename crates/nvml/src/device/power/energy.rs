@@ -6,14 +6,15 @@ use std::time::Instant;
 use crate::OptionalExt;
 use crate::prelude::*;
 
-/// Measures the energy that a GPU uses from the moment that it is started.
+/// Measures the energy that a GPU uses from the moment that it is started, in joules. That is
+/// [unsupported](Error::is_unsupported) before Volta.
 ///
-/// ```no_run
-/// # let gpu = nvml::Nvml::init()?.device_by_index(0)?;
+/// ```
+/// # let gpu = nvkit_sim::NvmlSim::new()?.init()?.device_by_index(0)?;
 /// let meter = gpu.energy_meter()?;
 /// // Run the work, and wait for the GPU to finish it.
 /// println!("{}", meter.read()?); // 5210 J ± 70 J in 12.4 s
-/// # Ok::<(), nvml::Error>(())
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Debug, Clone)]
 pub struct EnergyMeter {

@@ -1,7 +1,27 @@
 //! What the GPU's own power controllers observe and predict.
+//!
+//! ```
+//! use nvml::power_model::PowerModel;
+//!
+//! # let sim = nvkit_sim::NvmlSim::new()?;
+//! # sim.invent_answers(1);
+//! # let gpu = sim.init()?.device_by_index(0)?;
+//! for model in gpu.power_model_samples()?.concat() {
+//!     if let PowerModel::Pfpp(Some(curve)) = model {
+//!         println!("most efficient at {} kHz", curve.most_efficient.kilohertz);
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Frequencies are in kilohertz, and power in [`Milliwatts`]. Only the newest drivers have this,
+//! and elsewhere it is [unsupported](crate::Error::is_unsupported).
 
 use crate::prelude::*;
 
+/// # The power model
+///
+/// See [`power_model`](crate::power_model).
 impl Device {
     /// The latest samples of the power controllers, each with one entry for each controller.
     ///

@@ -5,6 +5,26 @@ use crate::prelude::*;
 
 methods! {
     // SAFETY: each row's shape is the buffer protocol that nvml.h documents for its function.
+    /// # Power profiles
+    ///
+    /// A profile tunes the GPU's power for a kind of work. They are
+    /// [unsupported](Error::is_unsupported) before Blackwell, and asking for one needs an
+    /// administrator.
+    ///
+    /// ```
+    /// use nvml::PowerProfile;
+    ///
+    /// # let sim = nvkit_sim::NvmlSim::new()?;
+    /// # sim.gpu(0)?.set(
+    /// #     "nvmlDeviceWorkloadPowerProfileGetCurrentProfiles",
+    /// #     serde_json::json!({"perfProfilesMask": {"mask": [2]}}),
+    /// # )?;
+    /// # let gpu = sim.init()?.device_by_index(0)?;
+    /// if gpu.current_power_profiles()?.supported.contains(&PowerProfile::MaxQ) {
+    ///     gpu.control().request_power_profiles(&[PowerProfile::MaxQ])?;
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     unsafe impl Device {
         /// The profiles that this GPU has.
         fn power_profiles(&self) -> Vec<PowerProfileInfo>
