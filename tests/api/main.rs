@@ -3,6 +3,7 @@
 mod enums;
 mod examples;
 mod manual;
+mod migration;
 mod names;
 mod source;
 mod traits;
