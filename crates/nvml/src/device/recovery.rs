@@ -31,8 +31,21 @@ impl Device {
     /// Calls `nvmlDeviceGetFieldValues`.
     #[doc(alias = "nvmlDeviceGetFieldValues")]
     pub fn recovery_action(&self) -> Result<RecoveryAction> {
-        let action = self.field_count(FieldId::GET_GPU_RECOVERY_ACTION)?;
-        Ok(u32::try_from(action).unwrap_or(u32::MAX).into())
+        let action = self.field_count(FieldId::GET_GPU_RECOVERY_ACTION);
+        let action = action.map(|it| u32::try_from(it).unwrap_or(u32::MAX).into());
+        action.or_try(|| self.flagged_recovery_action())
+    }
+
+    /// Before it had a field for the action, the driver had a flag for each of two.
+    fn flagged_recovery_action(&self) -> Result<RecoveryAction> {
+        let is_set = |id: FieldId| self.field_count(id).map(|flag| flag == 1);
+        Ok(match is_set(FieldId::RESET_STATUS)? {
+            true => RecoveryAction::GpuReset,
+            false if is_set(FieldId::DRAIN_AND_RESET_STATUS) == Ok(true) => {
+                RecoveryAction::DrainAndReset
+            }
+            false => RecoveryAction::None,
+        })
     }
 }
 

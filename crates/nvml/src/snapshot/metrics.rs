@@ -300,7 +300,7 @@ metrics! {
     /// What the driver says is wrong with a GPU. It is read every 5 seconds.
     FAULTS {
         /// What the driver asks for after a fault.
-        RECOVERY_ACTION = 49, recovery_action: RecoveryAction = recovery_action(gpu) => |it| [
+        RECOVERY_ACTION = 49, recovery_action: RecoveryAction = gpu.recovery_action() => |it| [
             u32::from(*it) => gauge(Unit::Count, "What the driver asks for, as NVML's number.")
                 .prometheus("nvkit_gpu_recovery_action")
                 .dcgm("DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION"),

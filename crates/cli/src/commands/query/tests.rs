@@ -225,6 +225,12 @@ fn every_recovery_action_has_a_name_and_answers_the_fields_that_it_replaced() {
         set_field(&sim, 230, 0, action);
         assert_eq!(values(&sim, &fields), row);
     }
+
+    let unknown = json!({ "error": u32::from(Status::InvalidArgument) });
+    let gpu = sim.gpu(0).unwrap();
+    (gpu.set("nvmlDeviceGetFieldValues(230, 0)", unknown)).unwrap();
+    set_field(&sim, 226, 0, 1);
+    assert_eq!(values(&sim, &fields), "Reset, Yes, No");
 }
 
 #[test]

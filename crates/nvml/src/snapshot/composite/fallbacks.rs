@@ -4,7 +4,7 @@ use crate::device::fields::FUNCTION;
 use crate::prelude::*;
 use crate::snapshot::possible;
 use crate::snapshot::reading::{Missing, Reading};
-use crate::{Field, FieldId, MemoryInfo, OptionalExt, PowerScope, RecoveryAction, RetirementCause};
+use crate::{Field, FieldId, MemoryInfo, OptionalExt, PowerScope, RetirementCause};
 
 /// Some GeForce cards have no function for it, and yet keep samples.
 pub(in crate::snapshot) fn power(gpu: &Device) -> Result<Milliwatts> {
@@ -56,20 +56,6 @@ pub(in crate::snapshot) fn fan_speeds(gpu: &Device) -> Reading<Vec<Percent>> {
     let first = speed(0)?;
     let others = (1..count.min(64)).map_while(|fan| speed(fan).ok());
     Ok([first].into_iter().chain(others).collect())
-}
-
-/// Before it had a field for the action, the driver had a flag for each of two.
-pub(in crate::snapshot) fn recovery_action(gpu: &Device) -> Result<RecoveryAction> {
-    gpu.recovery_action().or_try(|| {
-        let is_set = |id: FieldId| gpu.field_count(id).map(|flag| flag == 1);
-        Ok(match is_set(FieldId::RESET_STATUS)? {
-            true => RecoveryAction::GpuReset,
-            false if is_set(FieldId::DRAIN_AND_RESET_STATUS) == Ok(true) => {
-                RecoveryAction::DrainAndReset
-            }
-            false => RecoveryAction::None,
-        })
-    })
 }
 
 pub(in crate::snapshot) fn retired_pages(gpu: &Device) -> Result<u32> {
