@@ -44,6 +44,13 @@ pub enum Error {
         gpu_count: u32,
     },
 
+    /// A test has installed a simulator and dropped it, after which no real library is loaded.
+    #[error(
+        "no simulated NVML is installed, and this process has had one; keep what `install` \
+         returns, and give tests of a real GPU a file of their own"
+    )]
+    NoSimulator,
+
     /// A function returned an error.
     #[error(transparent)]
     Call(#[from] CallError<Status>),

@@ -19,6 +19,7 @@ pub use crate::error::check;
 use crate::ffi::convert::IntoRaw;
 use crate::library::Origin;
 pub use crate::library::files::Files;
+pub use crate::library::simulator::Simulator;
 pub use crate::mig::lock::InstanceGuard;
 use crate::{Device, HostFiles, InitFlags, Nvml, Result};
 
@@ -50,24 +51,11 @@ pub fn unit_handle(unit: &Unit) -> sys::nvmlUnit_t {
 /// `keep_alive` lives. Two tables that have the same `nvmlShutdown` are taken for one library, and
 /// must accept each other's handles.
 pub unsafe fn init(api: sys::Api, keep_alive: impl Send + Sync + 'static) -> Result<Nvml> {
-    // SAFETY: the caller's promise.
-    unsafe { init_on(api, HostFiles::new(()), keep_alive) }
-}
-
-/// As [`init`], on a host of your own, as the simulator does.
-///
-/// # Safety
-///
-/// As for [`init`].
-pub unsafe fn init_on(
-    api: sys::Api,
-    host: HostFiles,
-    keep_alive: impl Send + Sync + 'static,
-) -> Result<Nvml> {
     let origin = Origin {
         path: None,
         skipped: Vec::new(),
-        host,
+        host: HostFiles::new(()),
+        is_simulated: false,
     };
     // SAFETY: the caller's promise.
     unsafe { Nvml::start(api, InitFlags::empty(), origin, Box::new(keep_alive)) }

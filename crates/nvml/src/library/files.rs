@@ -51,8 +51,7 @@ impl Files for Real {
 }
 
 impl HostFiles {
-    /// Those of the machine that this runs on.
-    pub fn real() -> Self {
+    pub(super) fn of_system() -> Self {
         match cfg!(target_os = "linux") {
             true => Self::new(Real),
             false => Self::new(()),

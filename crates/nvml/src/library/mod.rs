@@ -5,6 +5,7 @@ pub(crate) mod files;
 mod numbering;
 mod search;
 mod session;
+pub(crate) mod simulator;
 
 pub use self::control::Control;
 pub(crate) use self::control::controllable;

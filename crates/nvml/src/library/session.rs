@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use nvkit_core::call;
 use nvml_sys::*;
 
+use super::simulator::Simulator;
 use super::{HostFiles, Numbering, SkippedLibrary, search};
 use crate::error::Fallback;
 use crate::ffi::declare::flags;
@@ -35,6 +36,7 @@ pub(crate) struct Origin {
     pub(crate) path: Option<PathBuf>,
     pub(crate) skipped: Vec<SkippedLibrary>,
     pub(crate) host: HostFiles,
+    pub(crate) is_simulated: bool,
 }
 
 impl Nvml {
@@ -45,6 +47,8 @@ impl Nvml {
     /// not start, such as the CUDA toolkit's stub, is skipped for one that does.
     ///
     /// This wakes a laptop's GPU, which [`init_if_awake`](Self::init_if_awake) does not.
+    ///
+    /// In a test that has installed a simulator of `nvkit-sim`, it starts that instead.
     ///
     /// Calls `nvmlInit_v2` or `nvmlInitWithFlags`.
     #[doc(alias = "nvmlInit")]
@@ -59,7 +63,12 @@ impl Nvml {
         Builder::default()
     }
 
-    /// The file that NVML was loaded from. A simulated session has none.
+    /// Whether its answers come from a simulator, and not from a driver.
+    pub fn is_simulated(&self) -> bool {
+        self.0.origin.is_simulated
+    }
+
+    /// The file that NVML was loaded from. A simulator within the program has none.
     pub fn library_path(&self) -> Option<&Path> {
         self.0.origin.path.as_deref()
     }
@@ -144,7 +153,22 @@ impl fmt::Debug for Nvml {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Nvml")
             .field("library_path", &self.0.origin.path)
+            .field("is_simulated", &self.is_simulated())
             .finish_non_exhaustive()
+    }
+}
+
+impl Simulator {
+    /// Starts a session on it.
+    pub fn init(self, flags: InitFlags) -> Result<Nvml> {
+        let origin = Origin {
+            path: None,
+            skipped: Vec::new(),
+            host: self.host,
+            is_simulated: true,
+        };
+        // SAFETY: the promise of `Simulator::new`.
+        unsafe { Nvml::start(self.api, flags, origin, Box::new(self.keep_alive)) }
     }
 }
 
@@ -187,6 +211,8 @@ pub struct Builder {
 
 impl Builder {
     /// Loads this file and no other. Its code will run, so it must be a library that you trust.
+    ///
+    /// A simulator that a test has installed comes before it.
     pub fn lib_path(mut self, path: impl Into<PathBuf>) -> Self {
         self.path = Some(path.into());
         self
@@ -201,11 +227,22 @@ impl Builder {
 
     /// Loads NVML and starts it.
     pub fn init(self) -> Result<Nvml> {
+        if let Some(simulator) = Simulator::installed() {
+            // The variant that the caller would get of a real library.
+            return simulator?.init(self.flags).map_err(|error| match error {
+                Error::Call(call) => Error::Init {
+                    library: Path::new("a simulated NVML").into(),
+                    call,
+                },
+                error => error,
+            });
+        }
         search::start_first(self.path.as_deref(), |library, skipped| {
             let origin = Origin {
                 path: Some(library.path().into()),
                 skipped: skipped.into(),
-                host: HostFiles::real(),
+                host: HostFiles::of_system(),
+                is_simulated: !library.symbol(c"nvkitSimulated").is_null(),
             };
             // SAFETY: the library is NVML, and is never unloaded.
             unsafe {
