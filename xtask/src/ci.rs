@@ -49,5 +49,6 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     // By themselves, since in the workspace another crate turns their serde feature on.
     let plain = "clippy --locked --package nvkit-nvml --package nvkit-cupti -- -D warnings";
     shell::run(&mut cargo(root, plain))?;
+    crate::simulator::check_features(root)?;
     shell::run(cargo(root, "doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))
 }

@@ -12,6 +12,7 @@ mod package;
 mod platforms;
 mod semver;
 mod shell;
+mod simulator;
 mod workspace;
 
 use std::path::{Path, PathBuf};

@@ -47,6 +47,9 @@ pub(crate) fn run(root: &Path) -> Result<()> {
     let mut package = cargo(root, &format!("package --locked --allow-dirty {crates}"));
     shell::run(shell::unoptimised(package.env("CARGO_TARGET_DIR", &target)))?;
     let packages = unpack(&workspace, &target, &outside.path().join("unpacked"))?;
+    if let Origin::Packages { config, .. } = &packages {
+        crate::simulator::test_project(root, &outside.path().join("user"), config, &target)?;
+    }
     let libraries = simulate(&workspace, &outside.path().join("lib"))?;
     let git = Origin::Git(format!("file://{}", root.display()));
     for (name, origin) in [("git", git), ("packages", packages)] {

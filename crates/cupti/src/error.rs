@@ -26,6 +26,13 @@ pub enum Error {
         reason: String,
     },
 
+    /// A test has installed a simulator and dropped it, after which no real library is loaded.
+    #[error(
+        "no simulated CUPTI is installed, and this process has had one; keep what `install` \
+         returns, and give tests of a real GPU a file of their own"
+    )]
+    NoSimulator,
+
     /// A function returned an error.
     #[error(transparent)]
     Call(#[from] CallError<Status>),

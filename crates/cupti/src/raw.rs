@@ -42,7 +42,7 @@ pub fn handle(subscriber: &Subscriber) -> sys::CUpti_SubscriberHandle {
     subscriber.handle()
 }
 
-/// Wraps a function table of your own, as the simulator does.
+/// Wraps a function table of your own.
 ///
 /// `keep_alive` is dropped after the last clone and the last subscriber.
 ///
@@ -52,7 +52,25 @@ pub fn handle(subscriber: &Subscriber) -> sys::CUpti_SubscriberHandle {
 /// `keep_alive` lives.
 pub unsafe fn load(api: sys::Api, keep_alive: impl Send + Sync + 'static) -> Cupti {
     // SAFETY: the caller's promise.
-    unsafe { Cupti::new(api, None, Ok(()), Box::new(keep_alive)) }
+    unsafe { Cupti::new(api, None, false, Ok(()), Box::new(keep_alive)) }
+}
+
+/// As [`load`], for a simulator's functions.
+///
+/// # Safety
+///
+/// As for [`load`].
+pub unsafe fn load_simulated(api: sys::Api, keep_alive: impl Send + Sync + 'static) -> Cupti {
+    // SAFETY: the caller's promise.
+    unsafe { Cupti::new(api, None, true, Ok(()), Box::new(keep_alive)) }
+}
+
+/// Has every later [`Cupti::load`] in this process ask `find`, and load no library.
+///
+/// While that gives none, a load fails with [`Error::NoSimulator`](crate::Error::NoSimulator).
+/// There is no way back, so that a thread which outlives its test cannot reach a real GPU.
+pub fn redirect(find: fn() -> Option<Cupti>) {
+    *crate::library::loaded::FINDER.lock() = Some(find);
 }
 
 /// The `_params` struct of a call, which [`sys`] has for the functions that

@@ -76,11 +76,21 @@ pub enum Error {
         cause: io::Error,
     },
 
+    /// The library for a child process could not be built, or its files not written.
+    #[error("cannot simulate NVML for a child process: {problem}")]
+    #[non_exhaustive]
+    Child {
+        /// What is wrong.
+        problem: String,
+    },
+
     /// NVML failed while it was being recorded or scripted.
+    #[cfg(feature = "nvml")]
     #[error(transparent)]
     Nvml(#[from] nvml::Error),
 
     /// The real CUPTI failed while it was being recorded.
+    #[cfg(feature = "cupti")]
     #[error(transparent)]
     Cupti(#[from] cupti::Error),
 }

@@ -74,6 +74,7 @@ pub(crate) use pointer;
 
 /// Defines C functions that take no handle. Each body is compiled once, and learns its slot and
 /// its own name from a shim that is compiled for every slot.
+#[cfg(feature = "cupti")]
 macro_rules! per_slot {
     (
         -> $status:ty;
@@ -91,4 +92,5 @@ macro_rules! per_slot {
         }
     )*};
 }
+#[cfg(feature = "cupti")]
 pub(crate) use per_slot;

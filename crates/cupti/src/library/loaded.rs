@@ -18,7 +18,12 @@ use super::search::SearchOptions;
 use crate::ffi::fork;
 use crate::ffi::shape::{self, constant};
 use crate::ffi::slot::Slot;
-use crate::{CudaVersion, Result, Status, release};
+use crate::{CudaVersion, Error, Result, Status, release};
+
+/// Gives the simulator that is installed at the moment.
+type Finder = fn() -> Option<Cupti>;
+
+pub(crate) static FINDER: Mutex<Option<Finder>> = Mutex::new(None);
 
 /// The CUPTI library. It is cheap to clone, and is never unloaded.
 #[derive(Clone)]
@@ -27,6 +32,7 @@ pub struct Cupti(Arc<Loaded>);
 struct Loaded {
     api: Api,
     path: Option<PathBuf>,
+    is_simulated: bool,
     /// Whether there is a CUDA driver, and if not, why.
     driver: Result<()>,
     state: AssertUnwindSafe<State>,
@@ -69,6 +75,8 @@ impl Cupti {
     /// Releases up to 13.1 load on a machine with no driver, and can give names and versions.
     /// Later ones do nothing there, or crash, and are refused with
     /// [`Error::NoDriver`](crate::Error::NoDriver).
+    ///
+    /// In a test that has installed a simulator of `nvkit-sim`, it loads that instead.
     pub fn load() -> Result<Self> {
         Self::builder().load()
     }
@@ -76,6 +84,11 @@ impl Cupti {
     /// Options for loading CUPTI.
     pub fn builder() -> Builder {
         Builder::default()
+    }
+
+    /// Whether its answers come from a simulator, and not from NVIDIA's library.
+    pub fn is_simulated(&self) -> bool {
+        self.0.is_simulated
     }
 
     /// The file that CUPTI was loaded from. A simulated library has none.
@@ -119,12 +132,14 @@ impl Cupti {
     pub(crate) unsafe fn new(
         api: Api,
         path: Option<PathBuf>,
+        is_simulated: bool,
         driver: Result<()>,
         keep_alive: Box<dyn Send + Sync>,
     ) -> Self {
         Self(Arc::new(Loaded {
             api,
             path,
+            is_simulated,
             driver,
             state: AssertUnwindSafe(State::default()),
             _keep_alive: AssertUnwindSafe(keep_alive),
@@ -182,6 +197,7 @@ impl fmt::Debug for Cupti {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Cupti")
             .field("library_path", &self.0.path)
+            .field("is_simulated", &self.is_simulated())
             .finish_non_exhaustive()
     }
 }
@@ -195,6 +211,8 @@ pub struct Builder {
 
 impl Builder {
     /// Loads this file and no other. Its code will run, so it must be a library that you trust.
+    ///
+    /// A simulator that a test has installed comes before it.
     pub fn lib_path(mut self, path: impl Into<PathBuf>) -> Self {
         self.wanted.path = Some(path.into());
         self
@@ -215,6 +233,10 @@ impl Builder {
         /// Each library has one state, however often it is loaded.
         static LOADED: Mutex<Vec<Cupti>> = Mutex::new(Vec::new());
 
+        let finder = *FINDER.lock();
+        if let Some(find) = finder {
+            return find().ok_or(Error::NoSimulator);
+        }
         let driver = Driver::get().map(|driver| driver.major_version);
         let library = self.wanted.open(driver.as_ref().ok().copied())?;
         // SAFETY: the library is CUPTI, and is never unloaded.
@@ -232,8 +254,9 @@ impl Builder {
         if let Some(known) = loaded.iter().find(|it| address(it.api()) == address(&api)) {
             return Ok(known.clone());
         }
+        let path = Some(library.path().into());
         // SAFETY: as above.
-        let cupti = unsafe { Cupti::new(api, Some(library.path().into()), driver, Box::new(())) };
+        let cupti = unsafe { Cupti::new(api, path, false, driver, Box::new(())) };
         loaded.push(cupti.clone());
         Ok(cupti)
     }

@@ -293,9 +293,10 @@ fn the_domains_of_one_gpu_are_found_with_the_few_functions_of_mpss_view() {
         DeviceGetMemoryInfo_v2 DeviceGetP2PStatus DeviceGetAccountingMode";
     let sim = NvmlSim::with_gpus(2).unwrap();
     for function in NvmlSim::functions() {
-        if !WORKING.split(' ').any(|name| name == &function[4..]) {
-            sim.fail(function, Status::NotSupported).unwrap();
-        }
+        sim.fail(function, Status::NotSupported).unwrap();
+    }
+    for name in WORKING.split(' ') {
+        sim.fail(&format!("nvml{name}"), Status::Success).unwrap();
     }
     for index in 0..2 {
         let domain = sim.gpu(index).unwrap();

@@ -15,7 +15,7 @@ mod tracer;
 mod work;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cupti::{Cupti, Status};
 use parking_lot::Mutex;
@@ -29,6 +29,7 @@ pub use self::record::record_cupti;
 pub use self::stream::SimStream;
 use crate::faults::fault_methods;
 use crate::format::Format;
+use crate::installed::{Installations, Installed};
 use crate::{Error, Result};
 
 /// A simulated CUPTI, and the CUDA program that it watches.
@@ -79,7 +80,21 @@ impl CuptiSim {
     pub fn load(&self) -> Cupti {
         let api = functions::api(self.slot, &self.state.lock());
         // SAFETY: the functions keep CUPTI's contracts, and the state keeps their slot ours.
-        unsafe { cupti::raw::load(api, self.state.clone()) }
+        unsafe { cupti::raw::load_simulated(api, self.state.clone()) }
+    }
+
+    /// Has [`Cupti::load`] load this library, on every thread, until the result is dropped.
+    ///
+    /// Tests that do this take turns. Afterwards `Cupti::load` fails, and never loads the real
+    /// library.
+    pub fn install(&self) -> Installed {
+        // Each library has one state, however often it is loaded.
+        static INSTALLED: Installations<(CuptiSim, OnceLock<Cupti>)> = Installations::new();
+        cupti::raw::redirect(|| {
+            let (sim, loaded) = &*INSTALLED.current()?;
+            Some(loaded.get_or_init(|| sim.load()).clone())
+        });
+        INSTALLED.add((self.clone(), OnceLock::new()))
     }
 
     /// Lets a tool outside CUPTI, such as a debugger, hold the subscription.
@@ -103,5 +118,5 @@ impl CuptiSim {
         functions::NAMES.iter().copied()
     }
 
-    fault_methods!(Status);
+    fault_methods!(Status, |_, function, _| [format!("{function}_v2")]);
 }

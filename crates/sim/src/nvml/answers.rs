@@ -2,7 +2,7 @@
 //!
 //! A query is a function's name, followed by its inputs in brackets if it has any.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use nvml::raw::sys::*;
@@ -26,6 +26,11 @@ pub(super) type Map = BTreeMap<String, Value>;
 pub(super) struct Answers {
     pub(super) recorded: Arc<Map>,
     pub(super) scripted: Map,
+    /// The queries whose present answers a script has given by the function's name.
+    pub(super) named: BTreeSet<String>,
+    /// Statuses that hide answers for a while. A key is a function, or a query up to the end of its
+    /// first input.
+    pub(super) failing: BTreeMap<String, nvmlReturn_t>,
 }
 
 impl Answers {
@@ -43,7 +48,34 @@ impl Answers {
     }
 
     pub(super) fn put(&mut self, query: impl Into<String>, answer: impl Into<Value>) {
-        self.scripted.insert(query.into(), answer.into());
+        let query = query.into();
+        self.named.remove(&query);
+        self.scripted.insert(query, answer.into());
+    }
+
+    /// Replaces the answers that tell of one reading. Those that the GPU lacks stay so, unless it
+    /// lacks them all.
+    pub(super) fn assign(&mut self, places: impl IntoIterator<Item = (String, Value)>) {
+        let (present, lacking): (Vec<_>, Vec<_>) =
+            (places.into_iter()).partition(|(query, _)| self.value(query).is_some());
+        self.extend(if present.is_empty() { lacking } else { present });
+    }
+
+    pub(super) fn extend(&mut self, places: impl IntoIterator<Item = (String, Value)>) {
+        (places.into_iter()).for_each(|(query, answer)| self.put(query, answer));
+    }
+
+    /// A list's entries, which are none if it is absent or an error.
+    pub(super) fn list(&self, query: &str) -> Vec<Value> {
+        let list = self.value(query).and_then(Value::as_array);
+        list.cloned().unwrap_or_default()
+    }
+
+    /// The status that hides a query's answer.
+    pub(super) fn failure_of(&self, query: &str) -> Option<nvmlReturn_t> {
+        let with_input = query.split([',', ')']).next()?;
+        let status = self.failing.get(function_of(query));
+        status.or(self.failing.get(with_input)).copied()
     }
 
     /// Changes an answer, unless it is absent or an error.
@@ -56,8 +88,7 @@ impl Answers {
 
     /// Adds to a list, unless it is there already.
     pub(super) fn append(&mut self, query: &str, item: impl Into<Value>) {
-        let list = self.value(query).and_then(Value::as_array);
-        let (mut list, item) = (list.cloned().unwrap_or_default(), item.into());
+        let (mut list, item) = (self.list(query), item.into());
         list.extend((!list.contains(&item)).then_some(item));
         self.put(query, list);
     }
@@ -70,6 +101,11 @@ impl Answers {
     pub(super) fn merged(&self) -> Map {
         let mut all = Map::clone(&self.recorded);
         all.extend(self.scripted.clone());
+        for (query, answer) in &mut all {
+            if let Some(status) = self.failure_of(query) {
+                *answer = failure(status);
+            }
+        }
         all
     }
 }
@@ -85,6 +121,13 @@ pub(super) fn function_of(query: &str) -> &str {
     query
         .split_once('(')
         .map_or(query, |(function, _)| function)
+}
+
+pub(super) fn inputs_of(query: &str) -> Option<Vec<Value>> {
+    match query.split_once('(') {
+        None => Some(Vec::new()),
+        Some((_, rest)) => serde_json::from_str(&format!("[{}]", rest.strip_suffix(')')?)).ok(),
+    }
 }
 
 pub(super) fn failure(status: nvmlReturn_t) -> Value {
@@ -111,12 +154,7 @@ pub(super) fn checked(
             is_strict: true,
         },
     );
-    let inputs: Vec<Value> = match text.split_once('(') {
-        None => Vec::new(),
-        Some((_, rest)) => (rest.strip_suffix(')'))
-            .and_then(|list| serde_json::from_str(&format!("[{list}]")).ok())
-            .ok_or("its inputs are not JSON values in brackets")?,
-    };
+    let inputs = inputs_of(text).ok_or("its inputs are not JSON values in brackets")?;
     let labelled = |form: &&super::protocol::Form| {
         form.label
             .is_none_or(|label| inputs.last().is_some_and(|last| *last == label))

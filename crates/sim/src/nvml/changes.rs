@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::answers::{Outcome, query, status_of};
 use super::call::{Call, Handler};
+use super::places;
 
 /// Runs a change, and logs it if it succeeds.
 ///
@@ -63,6 +64,9 @@ pub(super) unsafe fn apply(call: &mut Call<'_>) -> Outcome {
     {
         return Err(NVML_ERROR_INVALID_ARGUMENT);
     }
+    if let ("nvmlDeviceResetNvLinkErrorCounters", [link]) = (name, &inputs[..]) {
+        places::reset_link_errors(answers, small(link));
+    }
     for (getter, part, value) in effects {
         answers.edit(&getter, |answer| match (part, answer) {
             ("", answer) => *answer = value,
@@ -84,21 +88,18 @@ fn effects(setter: &str, inputs: &[Value]) -> Vec<(String, &'static str, Value)>
     };
     let set = |getter| to(getter, keys, "", value);
     let policy = |fan, policy: u32| to("DeviceGetFanControlPolicy_v2", fan, "", &policy.into());
-    let limits = || {
-        let getters = [
-            "DeviceGetPowerManagementLimit",
-            "DeviceGetEnforcedPowerLimit",
-        ];
-        getters.map(|getter| to(getter, &[], "", value)).into()
+    let whole = |places: Vec<(String, Value)>| {
+        Vec::from_iter((places.into_iter()).map(|(getter, value)| (getter, "", value)))
     };
+    let limits = || whole(places::power_limit(small(value)));
     match &setter[4..] {
         "DeviceSetPowerManagementLimit" => limits(),
         "DeviceSetPowerManagementLimit_v2" if keys[0] == NVML_POWER_SCOPE_GPU => limits(),
-        "DeviceSetFanSpeed_v2" => vec![
-            set("DeviceGetFanSpeed_v2"),
-            set("DeviceGetTargetFanSpeed"),
-            policy(keys, NVML_FAN_POLICY_MANUAL),
-        ],
+        "DeviceSetFanSpeed_v2" => {
+            let mut effects = whole(places::fan_speed(small(&keys[0]), small(value)));
+            effects.push(policy(keys, NVML_FAN_POLICY_MANUAL));
+            effects
+        }
         "DeviceSetDefaultFanSpeed_v2" => {
             vec![policy(inputs, NVML_FAN_POLICY_TEMPERATURE_CONTINOUS_SW)]
         }
@@ -126,4 +127,9 @@ fn effects(setter: &str, inputs: &[Value]) -> Vec<(String, &'static str, Value)>
         }
         _ => Vec::new(),
     }
+}
+
+/// An input that C has as an `unsigned int`.
+fn small(input: &Value) -> u32 {
+    input.as_u64().unwrap_or(0) as u32
 }

@@ -55,11 +55,14 @@ unsafe fn attempt(
     let subject = (protocol.subject).map_or(Ok(SYSTEM), |kind| machine.object_of(words[0], kind));
     let subject = subject.inspect_err(|_| machine.breach(protocol, "a dead handle"))?;
     machine.wake(subject);
-    let root = machine.root(subject);
-    if (root.hangs.iter()).any(|only| only.is_none_or(|name| name == protocol.name)) {
+    let (own, root) = (&machine.objects[subject], machine.root(subject));
+    let holders = [own, root, &machine.objects[SYSTEM]];
+    if (holders.iter().flat_map(|it| &it.hangs))
+        .any(|only| only.is_none_or(|name| name == protocol.name))
+    {
         return Err(BLOCKED);
     }
-    if root.is_lost {
+    if own.is_lost || root.is_lost {
         return Err(NVML_ERROR_GPU_IS_LOST);
     }
 

@@ -1,8 +1,8 @@
 //! Scripting one GPU.
 
+use nvml::PciAddress;
 use nvml::events::EventTypes;
 use nvml::raw::sys::*;
-use nvml::{Celsius, Milliwatts, PciAddress, Percent, ThrottleReasons};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -14,10 +14,14 @@ use super::resource::Event;
 use super::special::events::raise;
 use super::special::{address, mig};
 use super::wire::Writer;
-use super::{ListQuirk, NvmlSim, protocol_of};
+use super::{ListQuirk, NvmlSim, protocol_of, versions};
 use crate::{Error, Result};
 
 /// One GPU of an [`NvmlSim`].
+///
+/// A method such as [`set_temperature`](Self::set_temperature) changes every function and field
+/// that tells of its reading. Those that the GPU's driver lacks stay so, unless it lacks them all:
+/// then it gains the reading.
 #[derive(Debug, Clone, Copy)]
 pub struct SimGpu<'a> {
     pub(super) sim: &'a NvmlSim,
@@ -30,7 +34,7 @@ pub struct SimGpu<'a> {
 pub struct Hang {
     sim: NvmlSim,
     object: usize,
-    function: Option<&'static str>,
+    functions: Vec<Option<&'static str>>,
 }
 
 impl<'a> SimGpu<'a> {
@@ -38,11 +42,14 @@ impl<'a> SimGpu<'a> {
         Self { sim, object }
     }
 
-    /// Replaces the answer to a query.
+    /// Replaces the answer to one query, for what has no method of its own.
     ///
     /// Both are written as in a capture. The query is a C function with its inputs, such as
     /// `nvmlDeviceGetClockInfo(1)`. The answer is its output, or `{"error": STATUS}`. If either has
     /// the wrong form, the error says what is expected.
+    ///
+    /// If the safe crate calls a newer version in its place, that follows, unless you have set it
+    /// too. A function or a struct that this machine's library lacks is refused.
     pub fn set(&self, query: &str, answer: impl Serialize) -> Result<()> {
         self.sim.set_on(self.object, query, answer)
     }
@@ -63,74 +70,20 @@ impl<'a> SimGpu<'a> {
         machine.scripted.remove(&format!("{} is lost", gpu.name));
     }
 
-    /// Holds the GPU's clocks at half of their highest, for `reasons`. With none, they are freed.
-    pub fn throttle(&self, reasons: ThrottleReasons) {
-        self.with("has scripted clocks", |machine| {
-            let answers = &mut machine.objects[self.object].answers;
-            answers.put("nvmlDeviceGetCurrentClocksEventReasons", reasons.bits());
-            for clock in [NVML_CLOCK_GRAPHICS.0, NVML_CLOCK_SM.0] {
-                let highest = answers.number(&format!("nvmlDeviceGetMaxClockInfo({clock})"));
-                let now = highest.unwrap_or(0) / if reasons.is_empty() { 1 } else { 2 };
-                for query in [
-                    format!("nvmlDeviceGetClockInfo({clock})"),
-                    format!("nvmlDeviceGetClock({clock}, 0)"),
-                ] {
-                    answers.edit(&query, |answer| *answer = now.into());
-                }
-            }
-        });
-    }
-
-    /// Gives the GPU one more fan, which is under automatic control, and returns its index.
-    ///
-    /// Fans take speeds from 30% to 100%, and keep the last one that was set.
-    pub fn add_fan(&self, speed: Percent) -> u32 {
-        let mut index = 0;
-        self.with("has scripted fans", |machine| {
-            let answers = &mut machine.objects[self.object].answers;
-            let count = answers.number("nvmlDeviceGetNumFans").unwrap_or(0);
-            index = count.try_into().unwrap_or(u32::MAX);
-            answers.put("nvmlDeviceGetNumFans", index.saturating_add(1));
-            answers.put("nvmlDeviceGetMinMaxFanSpeed", json!([30, 100]));
-            for (getter, answer) in [
-                ("FanSpeed_v2", speed.0),
-                ("TargetFanSpeed", speed.0),
-                (
-                    "FanControlPolicy_v2",
-                    NVML_FAN_POLICY_TEMPERATURE_CONTINOUS_SW,
-                ),
-            ] {
-                answers.put(format!("nvmlDeviceGet{getter}({index})"), answer);
-            }
-        });
-        index
-    }
-
-    /// Sets the chip's temperature, for old and new clients alike.
-    pub fn set_temperature(&self, temperature: Celsius) {
-        self.with("has a scripted temperature", |machine| {
-            let answers = &mut machine.objects[self.object].answers;
-            answers.put("nvmlDeviceGetTemperature(0)", temperature.0.cast_unsigned());
-            answers.put("nvmlDeviceGetTemperatureV(0)", temperature.0);
-        });
-    }
-
-    /// Has the energy counter advance at this rate, and not at the GPU's power.
-    pub fn set_energy_rate(&self, rate: Milliwatts) {
-        self.with("has a scripted energy counter", |machine| {
-            machine.objects[self.object].energy_rate = Some(rate.0.into());
-        });
-    }
-
     /// Blocks every call about this GPU, until the result is dropped.
     pub fn hang(&self) -> Hang {
-        Hang::start(self.sim, self.object, None)
+        Hang::start(self.sim, self.object, vec![None])
     }
 
-    /// Blocks the calls of one C function about this GPU, until the result is dropped.
+    /// Blocks the calls of one C function about this GPU, until the result is dropped. If the safe
+    /// crate calls a newer version in its place, that is blocked too.
     pub fn hang_in(&self, function: &str) -> Result<Hang> {
-        let function = protocol_of(function)?.name;
-        Ok(Hang::start(self.sim, self.object, Some(function)))
+        if protocol_of(function)?.subject.is_none() {
+            let problem = "it names no GPU; use `NvmlSim::hang_in`".into();
+            let query = function.into();
+            return Err(Error::Script { query, problem });
+        }
+        Hang::start_in(self.sim, self.object, function)
     }
 
     /// Reports an event to the sets that are registered for it.
@@ -213,7 +166,7 @@ impl<'a> SimGpu<'a> {
         })
     }
 
-    /// The MIG device at `index`, to [`set`](Self::set) its answers.
+    /// The MIG device at `index`, to script it.
     pub fn mig_device(&self, index: u32) -> Result<Self> {
         let machine = &*self.sim.state.lock();
         let query = format!("nvmlDeviceGetMigDeviceHandleByIndex({index})");
@@ -226,14 +179,6 @@ impl<'a> SimGpu<'a> {
         ))
     }
 
-    /// Makes this a vGPU host, and starts a vGPU of a type with this name and memory. Returns the
-    /// vGPU's id, which is the input of its queries.
-    pub fn add_vgpu(&self, type_name: &str, bytes: u64) -> u32 {
-        self.with("hosts scripted vGPUs", |machine| {
-            super::vgpu::add(machine, self.object, type_name, bytes)
-        })
-    }
-
     /// Makes the process lists misbehave.
     pub fn set_list_quirk(&self, quirk: ListQuirk) {
         self.sim.state.lock().objects[self.object].quirk = Some(quirk);
@@ -241,10 +186,9 @@ impl<'a> SimGpu<'a> {
 
     /// Gives `status` for each query that has an answer and is `chosen`.
     pub(super) fn fail_where(&self, status: nvmlReturn_t, chosen: impl Fn(&str) -> bool) {
-        self.with("has scripted answers", |machine| {
-            let answers = &mut machine.objects[self.object].answers;
+        self.with_answers("has scripted answers", |answers| {
             let queries = Vec::from_iter(answers.queries().filter(|it| chosen(it)).cloned());
-            (answers.scripted).extend(queries.into_iter().map(|it| (it, failure(status))));
+            answers.extend(queries.into_iter().map(|it| (it, failure(status))));
         });
     }
 
@@ -284,24 +228,44 @@ impl<'a> SimGpu<'a> {
         machine.note(self.object, note);
         change(machine)
     }
+
+    pub(super) fn with_answers<T>(&self, note: &str, change: impl FnOnce(&mut Answers) -> T) -> T {
+        self.with(note, |it| change(&mut it.objects[self.object].answers))
+    }
+
+    /// The error for a script that does not suit this GPU.
+    pub(super) fn refuse(&self, what: impl ToString, problem: &str) -> Error {
+        let name = &self.sim.state.lock().objects[self.object].name;
+        let (query, problem) = (what.to_string(), format!("{name} {problem}"));
+        Error::Script { query, problem }
+    }
 }
 
 impl Hang {
-    pub(super) fn start(sim: &NvmlSim, object: usize, function: Option<&'static str>) -> Self {
-        sim.state.lock().objects[object].hangs.push(function);
+    fn start(sim: &NvmlSim, object: usize, functions: Vec<Option<&'static str>>) -> Self {
+        sim.state.lock().objects[object].hangs.extend(&functions);
         Self {
             sim: sim.clone(),
             object,
-            function,
+            functions,
         }
+    }
+
+    pub(super) fn start_in(sim: &NvmlSim, object: usize, function: &str) -> Result<Self> {
+        let function = protocol_of(function)?.name;
+        let others = versions::called_instead(&sim.state.lock().faults, function);
+        let functions = others.into_iter().chain([function]).map(Some);
+        Ok(Self::start(sim, object, functions.collect()))
     }
 }
 
 impl Drop for Hang {
     fn drop(&mut self) {
         let hangs = &mut self.sim.state.lock().objects[self.object].hangs;
-        if let Some(own) = hangs.iter().position(|&each| each == self.function) {
-            hangs.remove(own);
+        for function in &self.functions {
+            if let Some(own) = hangs.iter().position(|each| each == function) {
+                hangs.remove(own);
+            }
         }
     }
 }
@@ -335,13 +299,13 @@ fn renumber(answers: &mut Answers, index: u64) {
             "nvmlDeviceGetMigDeviceHandleByIndex" | "nvmlDeviceGetGpuInstanceById" => {
                 failure(NVML_ERROR_NOT_FOUND)
             }
-            "nvmlDeviceGetGpuInstances" | "nvmlDeviceGetActiveVgpus" | NEAREST => json!([]),
+            "nvmlDeviceGetGpuInstances" | NEAREST => json!([]),
             _ => return None,
         };
         answers.value(query).map(|_| (query.clone(), answer))
     });
     let emptied: Vec<_> = emptied.collect();
-    answers.scripted.extend(emptied);
+    answers.extend(emptied);
 }
 
 /// Puts `other` in the same NUMA node as `gpu`, and lets `gpu` reach it.

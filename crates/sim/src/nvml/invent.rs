@@ -15,6 +15,9 @@ impl Machine {
     /// An object's answer to a query, which is made up first if that is asked for.
     pub(super) fn answer(&mut self, index: usize, query: &str) -> Outcome<Value> {
         let protocol = Protocol::named(function_of(query)).ok_or(NVML_ERROR_NOT_SUPPORTED)?;
+        if let Some(status) = self.objects[index].answers.failure_of(query) {
+            return Err(status);
+        }
         if let Some(seed) = self.invents
             && !protocol.is_structural()
             && !self.objects[index].answers.scripted.contains_key(query)

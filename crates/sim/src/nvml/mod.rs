@@ -5,6 +5,8 @@ mod answers;
 mod call;
 mod capture;
 mod changes;
+#[cfg(all(feature = "drop-in", target_os = "linux"))]
+mod child;
 mod dispatch;
 #[cfg(feature = "drop-in")]
 mod drop_in;
@@ -16,23 +18,26 @@ mod invent;
 mod layout;
 mod machine;
 mod old_driver;
+mod places;
 mod preset;
 mod protocol;
 mod record;
 mod reply;
 mod resource;
 mod rules;
+mod script;
 mod signature;
 mod special;
-mod vgpu;
+mod versions;
 mod wire;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use nvml::events::SystemEventTypes;
+use nvml::raw::Simulator;
 use nvml::raw::sys::NVML_ERROR_INVALID_ARGUMENT;
-use nvml::{Nvml, Status};
+use nvml::{InitFlags, Nvml, Status};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -45,9 +50,11 @@ pub use self::preset::Preset;
 use self::protocol::{PROTOCOLS, Protocol};
 pub use self::record::{Identifiers, capture, capture_with_notices};
 use self::resource::Event;
+pub use self::script::{Process, Reading, RowRemapping, SimLink, SimVgpu};
 use self::special::events::raise;
 use crate::faults::fault_methods;
 use crate::format::{Format, read_text};
+use crate::installed::{Installations, Installed};
 use crate::{Error, Result};
 
 /// A simulated machine, and the NVML that describes it.
@@ -120,12 +127,36 @@ impl NvmlSim {
 
     /// Starts a session, as [`Nvml::init`] does on a real machine.
     pub fn init(&self) -> nvml::Result<Nvml> {
+        self.simulator().init(InitFlags::empty())
+    }
+
+    /// Has [`Nvml::init`] start this machine, on every thread, until the result is dropped. So do
+    /// [`Nvml::init_if_awake`] and the builder, even if it is given a path.
+    ///
+    /// Tests that do this take turns. Afterwards `Nvml::init` fails, and never loads the real
+    /// library.
+    ///
+    /// ```
+    /// let sim = nvkit_sim::NvmlSim::with_gpus(2)?;
+    /// let _installed = sim.install();
+    ///
+    /// let nvml = std::thread::spawn(nvml::Nvml::init).join().unwrap()?;
+    /// assert_eq!((nvml.is_simulated(), nvml.device_count()?), (true, 2));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn install(&self) -> Installed {
+        static INSTALLED: Installations<NvmlSim> = Installations::new();
+        Simulator::redirect(|| Some(INSTALLED.current()?.simulator()));
+        INSTALLED.add(self.clone())
+    }
+
+    fn simulator(&self) -> Simulator {
         let api = {
             let machine = self.state.lock();
             abi::api(self.slot, |name| machine.faults.exports(name))
         };
         // SAFETY: the functions keep NVML's contracts, and the state keeps their slot ours.
-        unsafe { nvml::raw::init_on(api, self.host_files(), self.state.clone()) }
+        unsafe { Simulator::new(api, self.host_files(), self.state.clone()) }
     }
 
     /// Each way in which this machine is not as it was recorded, such as "gpu3 is lost".
@@ -149,9 +180,10 @@ impl NvmlSim {
         Ok(SimGpu::new(self, object.ok_or(Error::NoSuchGpu { index })?))
     }
 
-    /// Adds a copy of the first GPU, with an index, UUID, serial and bus id of its own.
+    /// Adds a copy of the first GPU, with an index, UUID, serial and bus id of its own. It has
+    /// none of the first's MIG devices or running vGPUs, and its links to other GPUs are down.
     pub fn add_gpu(&self) -> Result<SimGpu<'_>> {
-        self.gpu(0)?.copy()
+        self.gpu(0)?.copy().inspect(script::detach_copy)
     }
 
     /// Has the driver list these GPUs, in this order, as when one is added or removed. The numbers
@@ -196,9 +228,7 @@ impl NvmlSim {
         let machine = &mut *self.state.lock();
         let kind = kind_of(&machine.objects[object].name);
         let query = checked(protocol, kind, (query, &answer), &|name| machine.find(name));
-        machine.objects[object]
-            .answers
-            .put(query.map_err(refuse)?, answer);
+        versions::set(machine, object, protocol, query.map_err(refuse)?, answer).map_err(refuse)?;
         machine.note(object, "has scripted answers");
         Ok(())
     }
@@ -213,10 +243,10 @@ impl NvmlSim {
         machine.scripted.insert("answers are invented".into());
     }
 
-    /// Blocks the calls of one C function that names no device, such as `nvmlInit_v2`, until the
-    /// result is dropped.
+    /// Blocks every call of one C function, such as `nvmlInit_v2`, until the result is dropped. If
+    /// the safe crate calls a newer version in its place, that is blocked too.
     pub fn hang_in(&self, function: &str) -> Result<Hang> {
-        Ok(Hang::start(self, SYSTEM, Some(protocol_of(function)?.name)))
+        Hang::start_in(self, SYSTEM, function)
     }
 
     /// Reports that the driver has taken on or let go of a GPU.
@@ -257,7 +287,7 @@ impl NvmlSim {
         PROTOCOLS.iter().map(|protocol| protocol.name)
     }
 
-    fault_methods!(Status);
+    fault_methods!(Status, versions::failing_with);
 }
 
 /// The function that a script names.

@@ -1,11 +1,11 @@
 //! Ready-made machines, which act as others' bug reports say that theirs do.
 
 use nvml::raw::sys::*;
-use nvml::{Milliwatts, Status};
-use serde_json::{Value, json};
+use nvml::{MemoryError, Milliwatts, Percent, RecoveryAction, Status};
 
 use super::answers::{failure, function_of};
-use super::{NvmlSim, SimGpu};
+use super::places::field;
+use super::{NvmlSim, Process, RowRemapping, SimGpu};
 use crate::Result;
 
 /// A ready-made machine, for [`NvmlSim::preset`].
@@ -88,7 +88,6 @@ fn old_driver(sim: &NvmlSim, gpu: SimGpu<'_>) -> Result<()> {
     sim.set("nvmlSystemGetDriverVersion", "535.183.01")?;
     sim.set("nvmlSystemGetNVMLVersion", "12.535.183.01")?;
     sim.set("nvmlSystemGetCudaDriverVersion", 12020)?;
-    sim.set("nvmlSystemGetCudaDriverVersion_v2", 12020)?;
     sim.refuse_newer_structs(Status::InvalidArgument);
     for name in AFTER_535.split_whitespace() {
         let function = format!("nvmlDevice{name}");
@@ -108,8 +107,11 @@ fn old_driver(sim: &NvmlSim, gpu: SimGpu<'_>) -> Result<()> {
 fn wsl(gpu: SimGpu<'_>) -> Result<()> {
     become_geforce(gpu, "NVIDIA GeForce RTX 4090")?;
     lack(gpu, "MinorNumber SupportedEventTypes");
-    gpu.set("nvmlDeviceGetMemoryInfo_v2", failure(NVML_ERROR_UNKNOWN))?;
-    gpu.set("nvmlDeviceGetComputeRunningProcesses", [process(u64::MAX)])
+    gpu.fail_where(NVML_ERROR_UNKNOWN, |it| it == "nvmlDeviceGetMemoryInfo_v2");
+    gpu.set_processes(&[process()]);
+    // As recorded, though no process accounts for it.
+    gpu.set_memory_used(1_372_389_376);
+    Ok(())
 }
 
 fn mig_container(sim: &NvmlSim, gpu: SimGpu<'_>) -> Result<()> {
@@ -117,29 +119,26 @@ fn mig_container(sim: &NvmlSim, gpu: SimGpu<'_>) -> Result<()> {
     gpu.fail_where(NVML_ERROR_NO_PERMISSION, |query| {
         names(query, "MemoryInfo RunningProcess")
     });
-    let device = gpu.mig_device(0)?;
-    device.set("nvmlDeviceGetComputeRunningProcesses", [process(820 << 20)])?;
+    gpu.mig_device(0)?.add_process(process().memory(820 << 20));
     let no_libcuda = failure(NVML_ERROR_LIBRARY_NOT_FOUND);
     sim.set("nvmlSystemGetCudaDriverVersion_v2", no_libcuda)
 }
 
 fn failing_board(gpu: SimGpu<'_>) -> Result<()> {
-    let rows = json!({ "uncActiveRemaps": 8, "bFailureOccurred": 1 });
-    gpu.set("nvmlDeviceGetRemappedRows_v2", rows)?;
-    gpu.set("nvmlDeviceGetRemappedRows", [0, 8, 0, 1])?;
-    gpu.set("nvmlDeviceGetTotalEccErrors(1, 0)", 12)?;
-    gpu.set("nvmlDeviceGetUtilizationRates", json!({ "gpu": u32::MAX }))?;
-    let action = NVML_GPU_RECOVERY_ACTION_GPU_RESET.0;
-    set_field(gpu, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, 0, action)
+    gpu.set_remapped_rows(0, 8, RowRemapping::Failed);
+    gpu.add_ecc_errors(MemoryError::Uncorrected, 12);
+    gpu.set_utilization(Percent(u32::MAX), Percent(0));
+    gpu.set_recovery_action(RecoveryAction::GpuReset);
+    Ok(())
 }
 
 fn grace_hopper(gpu: SimGpu<'_>) -> Result<()> {
-    gpu.set("nvmlDeviceGetName", "NVIDIA GH200 480GB")?;
-    gpu.set("nvmlDeviceGetPowerUsage", 100_000)?;
+    gpu.set_name("NVIDIA GH200 480GB");
+    gpu.set_power(Milliwatts(100_000));
     gpu.set_energy_rate(Milliwatts(300_000));
     for id in [NVML_FI_DEV_POWER_AVERAGE, NVML_FI_DEV_POWER_INSTANT] {
-        set_field(gpu, id, NVML_POWER_SCOPE_GPU, 100_000)?;
-        set_field(gpu, id, NVML_POWER_SCOPE_MODULE, 300_000)?;
+        let (query, answer) = field(id, NVML_POWER_SCOPE_MODULE, 300_000u32);
+        gpu.set(&query, answer)?;
     }
     Ok(())
 }
@@ -152,17 +151,14 @@ fn unified_memory(gpu: SimGpu<'_>) -> Result<()> {
 
 fn laptop(gpu: SimGpu<'_>) -> Result<()> {
     become_geforce(gpu, "NVIDIA GeForce RTX 4060 Laptop GPU")?;
-    gpu.set("nvmlDeviceGetPowerUsage", 11_000)?;
-    gpu.set("nvmlDeviceGetEnforcedPowerLimit", 60_000)?;
+    gpu.set_power(Milliwatts(11_000));
+    gpu.set_power_limit(Milliwatts(60_000));
     gpu.set(
         "nvmlDeviceGetPowerManagementLimitConstraints",
         [5_000, 95_000],
     )?;
-    gpu.set("nvmlDeviceGetUtilizationRates", json!({}))?;
-    gpu.set("nvmlDeviceGetComputeRunningProcesses", json!([]))?;
-    for id in [NVML_FI_DEV_POWER_AVERAGE, NVML_FI_DEV_POWER_INSTANT] {
-        set_field(gpu, id, NVML_POWER_SCOPE_GPU, 11_000)?;
-    }
+    gpu.set_utilization(Percent(0), Percent(0));
+    gpu.set_processes(&[]);
     gpu.suspend();
     Ok(())
 }
@@ -175,7 +171,7 @@ fn become_geforce(gpu: SimGpu<'_>, name: &str) -> Result<()> {
 
 /// One that has no GPM.
 fn become_product(gpu: SimGpu<'_>, name: &str, compute_capability: [u32; 2]) -> Result<()> {
-    gpu.set("nvmlDeviceGetName", name)?;
+    gpu.set_name(name);
     gpu.set("nvmlDeviceGetCudaComputeCapability", compute_capability)?;
     gpu.set("nvmlGpmQueryDeviceSupport", 0)
 }
@@ -189,15 +185,7 @@ fn names(query: &str, words: &str) -> bool {
     query.starts_with("nvmlDeviceGet") && words.split(' ').any(|word| query.contains(word))
 }
 
-fn set_field(gpu: SimGpu<'_>, id: u32, scope: u32, value: u32) -> Result<()> {
-    let answer = json!({ "value": value, "valueType": NVML_VALUE_TYPE_UNSIGNED_INT.0 });
-    gpu.set(&format!("nvmlDeviceGetFieldValues({id}, {scope})"), answer)
-}
-
-/// The recorded one, which has a name.
-fn process(bytes: u64) -> Value {
-    json!({
-        "pid": 625, "usedGpuMemory": bytes,
-        "gpuInstanceId": u32::MAX, "computeInstanceId": u32::MAX,
-    })
+/// The recorded one.
+fn process() -> Process {
+    Process::new(625, "record")
 }

@@ -83,12 +83,7 @@ fn a_capture_follows_mig_devices_vgpus_links_and_peers() {
     sim.gpu(1).unwrap().split(&["4g.40gb", "1g.10gb"]).unwrap();
     let last = sim.gpu(2).unwrap();
     last.add_vgpu("H100-20C", 20 << 30);
-    last.set(
-        "nvmlDeviceGetFieldValues(91, 0)",
-        json!({ "valueType": 1, "value": 3 }),
-    )
-    .unwrap();
-    last.set("nvmlDeviceGetNvLinkState(2)", 1).unwrap();
+    last.link_to_switch(3).unwrap();
 
     let replay = NvmlSim::from_json(&sim.capture(Identifiers::Replace).unwrap()).unwrap();
     assert_eq!(replay.scripted(), sim.scripted());

@@ -6,7 +6,7 @@ use nvkit_sim::{CuptiSim, Error, NvmlSim};
 use nvml::{Clock, Milliwatts, Percent, Status, ThrottleReasons};
 use serde_json::{Value, json};
 
-use crate::{machine, set};
+use crate::machine;
 
 #[test]
 fn simulators_do_not_share_state() {
@@ -23,7 +23,7 @@ fn simulators_do_not_share_state() {
 #[test]
 fn a_session_outlives_its_simulator_and_slots_are_reused() {
     let (sim, gpu) = machine();
-    set(&sim, "nvmlDeviceGetName", json!("survivor"));
+    sim.gpu(0).unwrap().set_name("survivor");
     drop(sim);
     for _ in 0..100 {
         assert_ne!(machine().1.name().unwrap(), "survivor");
@@ -173,28 +173,10 @@ fn a_setter_shows_in_its_queries_and_respects_the_gpu() {
         control.set_fan_speed(0, Percent(50)).is_err(),
         "it has no fan"
     );
-    set(&sim, "nvmlDeviceGetFanSpeed_v2(0)", json!(30));
+    sim.gpu(0).unwrap().add_fan(Percent(30));
     control.set_fan_speed(0, Percent(50)).unwrap();
     assert_eq!(gpu.fan_speed(0), Ok(Percent(50)));
     assert_eq!(sim.changes().len(), 3);
-}
-
-#[test]
-fn a_scripted_vgpu_can_be_found_and_asked() {
-    let (sim, gpu) = machine();
-    let ids = [0; 2].map(|_| sim.gpu(0).unwrap().add_vgpu("H100-20C", 20 << 30));
-    let running = gpu.active_vgpus().unwrap();
-    assert_eq!(Vec::from_iter(running.iter().map(|vgpu| vgpu.id())), ids);
-    assert_ne!(running[0].uuid(), running[1].uuid());
-    let [only] = &gpu.supported_vgpus().unwrap()[..] else {
-        panic!()
-    };
-    assert_eq!(running[1].vgpu_type().unwrap().id(), only.id());
-    assert_eq!(
-        (only.name().unwrap(), gpu.max_vgpu_instances(only)),
-        ("H100-20C".into(), Ok(3))
-    );
-    assert_eq!(sim.scripted(), ["gpu0 hosts scripted vGPUs"]);
 }
 
 #[test]

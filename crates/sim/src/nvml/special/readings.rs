@@ -7,23 +7,36 @@ use super::REFRESH;
 use crate::nvml::answers::{Outcome, query};
 use crate::nvml::call::Call;
 use crate::nvml::layout::Reflect;
-use crate::nvml::machine::now;
+use crate::nvml::machine::{Object, now};
 
 const FIELD_VALUES: &str = "nvmlDeviceGetFieldValues";
+const ENERGY: &str = "nvmlDeviceGetTotalEnergyConsumption";
 
-/// Advances at the GPU's power, a step at a time as the real counter does.
 pub(in crate::nvml) unsafe fn energy(call: &mut Call<'_>) -> Outcome {
-    let counted = call.stored(&[])?.as_u64().unwrap_or(0);
-    let gpu = &mut call.machine.objects[call.subject];
+    advance_energy(&mut call.machine.objects[call.subject]);
+    let total = call.stored(&[])?;
+    // SAFETY: the function's contract.
+    unsafe { call.reply(&total) }
+}
+
+/// Brings the counter up to now, at the GPU's power, a step at a time as the real one goes.
+pub(in crate::nvml) fn advance_energy(gpu: &mut Object) {
     let refreshes = now().saturating_sub(gpu.born) / REFRESH;
     let steps = refreshes.saturating_sub(gpu.energy_refreshes);
     let power = gpu.answers.number("nvmlDeviceGetPowerUsage");
     let milliwatts = gpu.energy_rate.or(power).unwrap_or(0);
-    let total = counted.wrapping_add(steps.saturating_mul(milliwatts / (1_000_000 / REFRESH)));
+    let gain = steps.saturating_mul(milliwatts / (1_000_000 / REFRESH));
     gpu.energy_refreshes += steps;
-    gpu.answers.put(call.protocol.name, total);
-    // SAFETY: the function's contract.
-    unsafe { call.reply(&total.into()) }
+    gpu.answers.edit(ENERGY, |total| {
+        *total = total.as_u64().unwrap_or(0).wrapping_add(gain).into();
+    });
+}
+
+/// What a PCIe byte counter has gained at the present throughput. It wraps.
+pub(in crate::nvml) fn pcie_bytes(gpu: &Object, direction: u32) -> u32 {
+    let rate = (gpu.answers).number(&format!("nvmlDeviceGetPcieThroughput({direction})"));
+    let micros = u128::from(now().saturating_sub(gpu.born));
+    (u128::from(rate.unwrap_or(0)) * 1024 * micros / 1_000_000) as u32
 }
 
 pub(in crate::nvml) unsafe fn field_values(call: &mut Call<'_>) -> Outcome {
@@ -42,19 +55,11 @@ pub(in crate::nvml) unsafe fn field_values(call: &mut Call<'_>) -> Outcome {
 fn field_value(call: &mut Call<'_>, id: u32, scope: u32) -> Outcome<nvmlFieldValue_t> {
     let answer = call.stored(&[id.into(), scope.into()])?;
     let mut field: nvmlFieldValue_t = decode(call, &answer)?;
-    // The byte counters advance at the recorded throughput, and wrap.
     if let NVML_FI_DEV_PCIE_COUNT_TX_BYTES | NVML_FI_DEV_PCIE_COUNT_RX_BYTES = id {
-        let (gpu, direction) = (
-            &call.machine.objects[call.subject],
-            id - NVML_FI_DEV_PCIE_COUNT_TX_BYTES,
-        );
-        let rate = gpu
-            .answers
-            .number(&format!("nvmlDeviceGetPcieThroughput({direction})"));
-        let micros = u128::from(now().saturating_sub(gpu.born));
-        let bytes = u128::from(rate.unwrap_or(0)) * 1024 * micros / 1_000_000;
+        let gpu = &call.machine.objects[call.subject];
+        let bytes = pcie_bytes(gpu, id - NVML_FI_DEV_PCIE_COUNT_TX_BYTES);
         // SAFETY: any bits are a valid integer.
-        field.value.uiVal = unsafe { field.value.uiVal }.wrapping_add(bytes as u32);
+        field.value.uiVal = unsafe { field.value.uiVal }.wrapping_add(bytes);
     }
     Ok(field)
 }

@@ -1,0 +1,3 @@
+//! The simulator as a shared library, for the tests of the program.
+
+use nvkit_sim as _;

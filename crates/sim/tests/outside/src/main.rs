@@ -1,0 +1,6 @@
+//! Prints the highest temperature.
+
+fn main() -> nvml::Result<()> {
+    print!("{}", hottest::hottest()?);
+    Ok(())
+}
