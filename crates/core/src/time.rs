@@ -1,6 +1,6 @@
 //! Clocks, steady rates, and telling slow work from work that is stuck.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -35,7 +35,7 @@ impl Ticker {
 
 /// A count of steps, by which another thread tells slow work from work that is stuck.
 #[derive(Debug, Default)]
-pub struct Progress(AtomicU64);
+pub struct Progress(AtomicUsize);
 
 impl Progress {
     /// Counts a step.
@@ -43,8 +43,8 @@ impl Progress {
         self.0.fetch_add(1, Relaxed);
     }
 
-    /// The steps so far.
-    pub fn steps(&self) -> u64 {
+    /// The steps so far. The count wraps, so compare two only for equality.
+    pub fn steps(&self) -> usize {
         self.0.load(Relaxed)
     }
 }

@@ -24,11 +24,9 @@
 //!   much of the newest struct that is.
 //! - The three `cuptiCheckpoint*` functions live in libcheckpoint, not in libcupti.
 //! - CUPTI 13.2 crashes in its first call on a machine that has no CUDA driver.
+//! - It compiles for every target, but the table stays empty unless [`LAYOUTS_ARE_CHECKED`].
 
 #![no_std]
-
-#[cfg(not(target_pointer_width = "64"))]
-compile_error!("the CUPTI bindings support 64-bit targets only");
 
 #[allow(missing_docs, nonstandard_style)]
 mod generated;

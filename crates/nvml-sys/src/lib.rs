@@ -19,11 +19,9 @@
 //! - Enums are integer newtypes, so a value from a newer driver is still a valid one.
 //! - `Default` gives a zeroed struct, with its `version` set if the header has a macro for it.
 //! - [`NVML_VALUE_NOT_AVAILABLE`] is all ones; cast it to the width of the field.
+//! - It compiles for every target, but the table stays empty unless [`LAYOUTS_ARE_CHECKED`].
 
 #![no_std]
-
-#[cfg(not(target_pointer_width = "64"))]
-compile_error!("the NVML bindings support 64-bit targets only");
 
 #[allow(missing_docs, nonstandard_style)]
 mod generated;

@@ -16,7 +16,10 @@ pub(crate) const SLOTS: usize = 64;
 const CLAIM_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Marks our handles, so that a null or foreign one is refused.
-const TAG: usize = 0x51 << 56;
+const TAG: usize = 0x51 << (usize::BITS - 8);
+
+/// A handle's low half is its index.
+const HALF: u32 = usize::BITS / 2;
 
 /// The live simulators of one library. A slot is free once its last owner is gone.
 pub(crate) struct Slots<T>([RwLock<Weak<Mutex<T>>>; SLOTS]);
@@ -48,12 +51,13 @@ impl<T> Slots<T> {
 
 /// The handle of object `index` of the simulator in `slot`. It is never dereferenced.
 pub(crate) fn handle<H>(slot: usize, index: usize) -> *mut H {
-    std::ptr::without_provenance_mut(TAG | slot << 32 | index)
+    std::ptr::without_provenance_mut(TAG | slot << HALF | index)
 }
 
 /// The slot and index of a handle. A foreign one gives a slot that does not exist.
 pub(crate) fn unpack<H>(handle: *mut H) -> (usize, usize) {
-    ((handle.addr() ^ TAG) >> 32, handle.addr() & 0xffff_ffff)
+    let address = handle.addr();
+    ((address ^ TAG) >> HALF, address & (usize::MAX >> HALF))
 }
 
 /// `pointer!(function, slot, SLOT)` is `function::<SLOT>` for a slot known only at run time.

@@ -2,6 +2,7 @@
 
 mod folders;
 mod os;
+mod platform;
 mod version;
 
 use std::ffi::{CStr, c_void};
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::folders::{Folder, python_environments};
 pub use self::os::loaded_files;
+use self::platform::{Obstacle, Platform};
 pub use self::version::FileVersion;
 
 /// An open library. It is never unloaded, since NVIDIA's leave threads and exit handlers behind.
@@ -50,6 +52,8 @@ pub struct Search<'a> {
     pub name: &'static str,
     /// What to do when it is nowhere.
     pub advice: &'static str,
+    /// The operating systems that it exists for, as [`std::env::consts::OS`] names them.
+    pub systems: &'a [&'a str],
     /// A symbol that every release has, which tells the library from any other.
     pub symbol: &'static CStr,
     /// The environment variable that can name its file.
@@ -72,6 +76,7 @@ impl<'a> Search<'a> {
         Self {
             name,
             advice: "",
+            systems: &["linux", "windows"],
             symbol,
             variable: None,
             prefer_loaded: false,
@@ -85,8 +90,10 @@ impl<'a> Search<'a> {
     /// Opens the first library found.
     ///
     /// The caller's `path`, or else the variable, is final: when someone names a library, using
-    /// another would hide their mistake.
+    /// another would hide their mistake. On a target that cannot use the library, nothing is tried.
     pub fn open(&self, path: Option<&Path>) -> Result<Library, LoadError> {
+        let usable = Platform::THIS.check(self.systems);
+        usable.map_err(|obstacle| LoadError::new(self.name, Cause::Platform(obstacle)))?;
         let mut attempts = Vec::new();
         let (found, advice) = match self.named(path) {
             Some((path, source)) => {
@@ -99,13 +106,11 @@ impl<'a> Search<'a> {
             }
             None => (self.search(&mut attempts), self.advice),
         };
-        found.ok_or_else(|| {
-            LoadError(Box::new(Report {
-                name: self.name,
-                attempts,
-                advice,
-            }))
-        })
+        let advice = match cfg!(target_env = "musl") {
+            true => "NVIDIA builds it for glibc, and this program uses musl: use a -gnu target",
+            false => advice,
+        };
+        found.ok_or_else(|| LoadError::new(self.name, Cause::NotFound { attempts, advice }))
     }
 
     /// Opens each other copy in turn, for when `first`, which `open` gave, does not work.
@@ -218,6 +223,13 @@ impl<'a> Search<'a> {
     }
 }
 
+/// Fails on a target whose struct layouts are unchecked, where not even a function table that
+/// stands in for the library `name` may be called.
+pub fn check_layouts(name: &'static str) -> Result<(), LoadError> {
+    let checked = Platform::THIS.check_layouts();
+    checked.map_err(|obstacle| LoadError::new(name, Cause::Platform(obstacle)))
+}
+
 /// The loader's own words, less the path that the caller already shows.
 fn explain(error: &libloading::Error, path: &Path) -> String {
     let text =
@@ -252,7 +264,8 @@ impl Attempt {
     }
 }
 
-/// A library could not be loaded. The message lists each place tried, and why it failed.
+/// A library could not be loaded. The message lists each place tried and why it failed, or says
+/// why this program's target cannot use the library at all.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct LoadError(Box<Report>);
@@ -268,28 +281,44 @@ impl fmt::Debug for LoadError {
 #[derive(Clone, PartialEq, Eq)]
 struct Report {
     name: &'static str,
-    attempts: Vec<Attempt>,
-    advice: &'static str,
+    cause: Cause,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+enum Cause {
+    Platform(Obstacle),
+    NotFound {
+        attempts: Vec<Attempt>,
+        advice: &'static str,
+    },
 }
 
 impl LoadError {
-    /// The places tried, in order.
+    fn new(name: &'static str, cause: Cause) -> Self {
+        Self(Box::new(Report { name, cause }))
+    }
+
+    /// The places tried, in order. There are none if this target cannot use the library.
     pub fn attempts(&self) -> &[Attempt] {
-        &self.0.attempts
+        match &self.0.cause {
+            Cause::Platform(_) => &[],
+            Cause::NotFound { attempts, .. } => attempts,
+        }
     }
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report {
-            name,
-            attempts,
-            advice,
-        } = self;
-        writeln!(f, "cannot load {name}. Tried:")?;
-        for Attempt { place, reason } in attempts {
-            writeln!(f, "  {place}: {reason}")?;
+        let name = self.name;
+        match &self.cause {
+            Cause::Platform(obstacle) => write!(f, "cannot load {name}: {obstacle}"),
+            Cause::NotFound { attempts, advice } => {
+                writeln!(f, "cannot load {name}. Tried:")?;
+                for Attempt { place, reason } in attempts {
+                    writeln!(f, "  {place}: {reason}")?;
+                }
+                write!(f, "{advice}.")
+            }
         }
-        write!(f, "{advice}.")
     }
 }

@@ -42,19 +42,18 @@ mod imp {
         rest: [*const c_void; 3],
     }
 
-    const RTLD_NOLOAD: c_int = if cfg!(target_os = "linux") {
-        0x4
-    } else if cfg!(target_vendor = "apple") {
-        0x10
-    } else {
+    /// FreeBSD's or Linux's, since NVIDIA has libraries for no other Unix.
+    const RTLD_NOLOAD: c_int = if cfg!(target_os = "freebsd") {
         0x2000
+    } else {
+        0x4
     };
 
     unsafe extern "C" {
         fn dladdr(address: *const c_void, info: *mut DlInfo) -> c_int;
-        #[cfg(target_os = "linux")]
+        #[cfg(any(target_os = "linux", target_os = "android"))]
         safe fn getauxval(key: std::ffi::c_ulong) -> std::ffi::c_ulong;
-        #[cfg(not(target_os = "linux"))]
+        #[cfg(not(any(target_os = "linux", target_os = "android")))]
         safe fn issetugid() -> c_int;
     }
 
@@ -89,12 +88,12 @@ mod imp {
 
     /// Also true for set-gid programs and, on Linux, for those with file capabilities.
     pub(crate) fn is_set_uid() -> bool {
-        #[cfg(target_os = "linux")]
+        #[cfg(any(target_os = "linux", target_os = "android"))]
         {
             const AT_SECURE: std::ffi::c_ulong = 23;
             getauxval(AT_SECURE) != 0
         }
-        #[cfg(not(target_os = "linux"))]
+        #[cfg(not(any(target_os = "linux", target_os = "android")))]
         {
             issetugid() != 0
         }

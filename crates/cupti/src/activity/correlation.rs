@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cupti_sys::*;
@@ -35,7 +35,7 @@ struct Pushed {
     stack: (usize, CUpti_ExternalCorrelationKind),
     id: u64,
     /// Tells guards of one id apart.
-    serial: u64,
+    serial: usize,
 }
 
 thread_local! {
@@ -63,7 +63,7 @@ impl<M> Session<M> {
         let calls = live.calls()?;
         check_sources(&live.enabled.lock())?;
         calls.push_correlation(kind, id)?;
-        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        static SERIALS: AtomicUsize = AtomicUsize::new(0);
         let pushed = Pushed {
             stack: (ptr::from_ref(live).addr(), kind),
             id,

@@ -50,7 +50,7 @@ pub(super) struct PcCollector {
     generation: Arc<Generation>,
     context: Context,
     /// The generation's count when sampling was enabled.
-    disturbances: u64,
+    disturbances: usize,
     /// It is locked only during a turn, so finding it locked means that a call led back here.
     state: Mutex<State>,
 }

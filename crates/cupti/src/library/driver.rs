@@ -63,9 +63,9 @@ impl Driver {
 
     fn open() -> Result<Self, String> {
         let search = Search::new("the CUDA driver", c"cuDriverGetVersion", &[FILE]);
-        let library = search.open(None).map_err(|error| {
-            let reasons = error.attempts().iter().map(|attempt| &*attempt.reason);
-            format!("{FILE}: {}", reasons.collect::<String>())
+        let library = search.open(None).map_err(|error| match error.attempts() {
+            [attempt] => format!("{FILE}: {}", attempt.reason),
+            _ => error.to_string(),
         })?;
 
         let mut version = 0;

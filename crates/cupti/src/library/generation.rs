@@ -4,7 +4,7 @@
 //! ours watches for that, and whatever holds a handle asks its [`Generation`] before using it.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use cupti_sys::{CUpti_ActivityKind, CUpti_StateData};
@@ -31,7 +31,7 @@ pub(crate) struct Generation {
     /// Whether tracing was switched off after that, so that finalising would break the graph.
     pub(crate) has_untraced_graph: AtomicBool,
     /// How many subscriptions have ended in the way that can end serialised PC sampling.
-    pub(crate) sampling_disturbances: AtomicU64,
+    pub(crate) sampling_disturbances: AtomicUsize,
 }
 
 impl Generation {

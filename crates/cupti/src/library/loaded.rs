@@ -10,6 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use cupti_sys::*;
 use nvkit_core::call;
+use nvkit_core::library::check_layouts;
 use parking_lot::{Mutex, ReentrantMutex};
 
 use super::driver::Driver;
@@ -74,7 +75,8 @@ impl Cupti {
     ///
     /// Releases up to 13.1 load on a machine with no driver, and can give names and versions.
     /// Later ones do nothing there, or crash, and are refused with
-    /// [`Error::NoDriver`](crate::Error::NoDriver).
+    /// [`Error::NoDriver`](crate::Error::NoDriver). On a target that cannot use CUPTI, such as
+    /// macOS, a 32-bit one or static musl, the error is [`Error::Load`](crate::Error::Load).
     ///
     /// In a test that has installed a simulator of `nvkit-sim`, it loads that instead.
     pub fn load() -> Result<Self> {
@@ -136,6 +138,10 @@ impl Cupti {
         driver: Result<()>,
         keep_alive: Box<dyn Send + Sync>,
     ) -> Self {
+        let (api, driver) = match check_layouts("CUPTI") {
+            Ok(()) => (api, driver),
+            Err(error) => (Api::default(), Err(error.into())),
+        };
         Self(Arc::new(Loaded {
             api,
             path,

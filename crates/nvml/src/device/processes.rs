@@ -196,11 +196,11 @@ fn decode<const N: usize>(buffer: &[[u64; N]], count: usize) -> Vec<ProcessInfo>
 
 /// Every version of the entry begins alike: the PID, the memory, and from `_v2` on two ids.
 fn entry(words: &[u64]) -> ProcessInfo {
-    const {
+    const _: () = if LAYOUTS_ARE_CHECKED {
         assert!(cfg!(target_endian = "little"));
         assert!(offset_of!(nvmlProcessInfo_v1_t, usedGpuMemory) == 8);
         assert!(offset_of!(nvmlProcessInfo_v2_t, gpuInstanceId) == 16);
-    }
+    };
     let instance_id = |shift: u32| available((words.get(2)? >> shift) as u32);
     ProcessInfo {
         pid: words[0] as u32,

@@ -96,6 +96,7 @@ fn search() -> Search<'static> {
     let mut search = Search::new("NVML", c"nvmlShutdown", files);
     search.advice = "NVML comes with the NVIDIA driver: install that, pass the GPU into this \
                      container, or set NVKIT_NVML_LIBRARY to the library's path";
+    search.systems = &["linux", "windows", "freebsd"];
     search.variable = Some("NVKIT_NVML_LIBRARY");
     search.folders = folders.into_iter().flatten().collect();
     search

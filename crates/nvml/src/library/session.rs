@@ -46,6 +46,9 @@ impl Nvml {
     /// system's loader is asked, and then the usual install folders are searched. A copy that does
     /// not start, such as the CUDA toolkit's stub, is skipped for one that does.
     ///
+    /// On a target that cannot use NVML, such as macOS, a 32-bit one or static musl, the error is
+    /// an [`Error::Load`] that says why.
+    ///
     /// This wakes a laptop's GPU, which [`init_if_awake`](Self::init_if_awake) does not.
     ///
     /// In a test that has installed a simulator of `nvkit-sim`, it starts that instead.
@@ -102,6 +105,7 @@ impl Nvml {
         origin: Origin,
         keep_alive: Box<dyn Send + Sync>,
     ) -> Result<Self> {
+        nvkit_core::library::check_layouts("NVML")?;
         // SAFETY: these take no pointers, and NVML is thread-safe.
         let started = unsafe {
             let with_flags = || call!(api, nvmlInitWithFlags(flags.bits()));

@@ -208,7 +208,7 @@ fn bytes_of(value: &Value) -> Result<Vec<u8>, String> {
 }
 
 pub(super) fn number(bytes: &[u8]) -> u64 {
-    const { assert!(cfg!(target_endian = "little")) };
+    const { assert!(cfg!(target_endian = "little") || !nvml::raw::sys::LAYOUTS_ARE_CHECKED) };
     bytes
         .iter()
         .rev()

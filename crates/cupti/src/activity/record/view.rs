@@ -256,7 +256,8 @@ macro_rules! row {
                     Some(release) => release,
                     None => 0,
                 };
-                assert!(added == 0 $(+ crate::release::version($since))?);
+                let since = 0 $(+ crate::release::version($since))?;
+                assert!(added == since || !cupti_sys::LAYOUTS_ARE_CHECKED);
             }
             $(if !self.0.is_from(const { crate::release::version($since) }) {
                 return None;
