@@ -8,7 +8,6 @@ mod render;
 mod signals;
 mod sim;
 mod time;
-#[cfg(target_os = "linux")]
 mod traces;
 
 use std::ffi::OsString;
@@ -49,20 +48,15 @@ enum Command {
     /// Record every read-only NVML answer as JSON, for `nvkit --sim=FILE` and for tests
     Capture(capture::Args),
     /// Write the timeline of a program or a running job to a file for https://ui.perfetto.dev
-    #[cfg(target_os = "linux")]
     #[allow(rustdoc::bare_urls)]
     Trace(trace::Args),
     /// Run a program so that it can be traced at any later time, at no cost until then
-    #[cfg(target_os = "linux")]
     Run(standby::RunArgs),
     /// Print the settings of `nvkit run`, for a shell, a service or an image
-    #[cfg(target_os = "linux")]
     Env(standby::EnvArgs),
     /// Say why a job is slow, from the files of `nvkit trace` or of torch.profiler
-    #[cfg(target_os = "linux")]
     Report(report::Args),
     /// Say what changed in a job's steps between two traces, and fail if they got slower
-    #[cfg(target_os = "linux")]
     Diff(diff::Args),
     /// Print a script that completes nvkit's arguments in a shell
     Completions {
@@ -102,15 +96,10 @@ fn run(args: &Args) -> Result<u8> {
         Some(Command::Serve(args)) => serve::run(args, machine).map(|()| 0),
         Some(Command::Doctor) => doctor::run(&machine),
         Some(Command::Capture(args)) => capture::run(args, &machine),
-        #[cfg(target_os = "linux")]
         Some(Command::Trace(args)) => trace::run(args, machine.sim).map(|()| 0),
-        #[cfg(target_os = "linux")]
         Some(Command::Run(args)) => Ok(standby::run(args)),
-        #[cfg(target_os = "linux")]
         Some(Command::Env(args)) => standby::env(args).map(|()| 0),
-        #[cfg(target_os = "linux")]
         Some(Command::Report(args)) => Ok(tell(&report::run(args)?)),
-        #[cfg(target_os = "linux")]
         Some(Command::Diff(args)) => Ok(diff::run(args)),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -1,5 +1,5 @@
 //! What nvkit's crates share: open enums, error plumbing, C strings, units, finding a library, and
-//! the rules for processes' names and output files. They re-export what their users need, so depend
+//! the rules for names and output files. They re-export what their users need, so depend
 //! on one of them instead.
 
 mod enums;
@@ -12,6 +12,7 @@ pub mod output_file;
 pub mod process;
 pub mod text;
 pub mod time;
+pub mod trace_names;
 pub mod units;
 pub mod versions;
 

@@ -1,4 +1,5 @@
-//! Traces any CUDA program to a file that Perfetto opens, and reads such files. Linux only.
+//! Traces any CUDA program to a file that Perfetto opens, and reads such files. Recording is for
+//! Linux only, and reading and analysis are for macOS and Windows too.
 //!
 //! ```no_run
 //! use nvkit_trace::{Options, Recorder, Summary};
@@ -20,9 +21,13 @@
 //! CUDA loads a small agent into each process of the program. The agent only copies CUPTI's records
 //! to a socket. All the other work is done by the process that holds the [`Recorder`].
 
-#![cfg(target_os = "linux")]
+#![cfg_attr(
+    not(target_os = "linux"),
+    allow(dead_code, unused_imports, reason = "only a recorder writes files")
+)]
 
 mod analysis;
+#[cfg(target_os = "linux")]
 mod capture;
 pub mod diff;
 mod error;
@@ -35,6 +40,7 @@ pub mod summary;
 pub mod text;
 
 pub use crate::analysis::Analysis;
+#[cfg(target_os = "linux")]
 pub use crate::capture::{
     Api, Options, Recorder, Stacks, Standby, Target, Trigger, exit_like, is_standing_by,
 };

@@ -6,6 +6,7 @@ use cupti::activity::record::{self, Direction, MarkerFlags, MemoryKind, Object};
 use cupti::activity::{Batch, Record, Tags};
 use cupti::{CallbackId, Dim3, Span};
 use nvkit_core::text::cut;
+use nvkit_core::trace_names::copy_name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::functions::Functions;
@@ -13,7 +14,7 @@ use crate::identity;
 use crate::link::Link;
 use crate::protocol::{
     Call, Detail, Frame, LONGEST_KERNEL_NAME, LONGEST_TEXT, Marker, Message, StackId, Step, Stream,
-    Times, Work, copy_name,
+    Times, Work,
 };
 
 pub(super) struct Encoder {

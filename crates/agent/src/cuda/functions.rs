@@ -4,9 +4,10 @@
 
 use cupti::activity::{Kind, Session};
 use cupti::{CallbackId, Cupti, Domain, Subscriber};
+use nvkit_core::trace_names::{is_of_node, starts_work};
 use rustc_hash::FxHashMap;
 
-use crate::protocol::{Calls, Frame, Message, is_of_node, starts_work};
+use crate::protocol::{Calls, Frame, Message};
 
 pub(super) const KINDS: [Kind; 2] = [Kind::RuntimeCall, Kind::DriverCall];
 

@@ -2,12 +2,10 @@
 
 use std::num::NonZeroU32;
 
+pub use nvkit_core::trace_names::LONGEST_KERNEL_NAME;
 use serde::{Deserialize, Serialize};
 
-/// The most bytes of a kernel's name.
-pub const LONGEST_KERNEL_NAME: usize = 64 << 10;
-
-/// The most bytes of any other text.
+/// The most bytes of any text but a kernel's name.
 pub const LONGEST_TEXT: usize = 1 << 10;
 
 /// A start and an end, if there are any. They are on CUPTI's clock, or in nanoseconds since 1970.

@@ -23,14 +23,11 @@ mod command;
 mod frame;
 mod greeting;
 mod message;
-mod names;
 
 pub use self::command::{Calls, Command, Request, Trigger};
 pub use self::frame::{Frame, Malformed};
 pub use self::greeting::{Greeting, Mismatch, VERSIONS};
 pub use self::message::*;
-pub(crate) use self::names::is_of_node;
-pub use self::names::{copy_name, is_autograd_thread, starts_work};
 
 /// The environment variable that holds the path of the socket of the recorder that started the
 /// program.

@@ -6,13 +6,14 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize
 
 use nix::sys::prctl;
 use nix::sys::pthread::pthread_self;
+use nvkit_core::trace_names::is_autograd_thread;
 use parking_lot::Mutex;
 
 use super::frames::RawFrame;
 use super::interpreter::Interpreter;
 use super::memory::{Memory, Snapshot};
 use crate::os;
-use crate::protocol::{StackId, is_autograd_thread};
+use crate::protocol::StackId;
 
 /// Further threads have stacks in their calls, but are not sampled.
 const MOST_THREADS: usize = 256;

@@ -10,11 +10,9 @@ use comfy_table::{
 pub(crate) const WIDTH: u16 = 80;
 
 /// The same for the sentences of a trace's summary.
-#[cfg(target_os = "linux")]
 const REPORT_WIDTH: usize = 100;
 
 /// A kernel's short name exceeds this only if it has a great many near namesakes.
-#[cfg(target_os = "linux")]
 pub(crate) const NAME_WIDTH: u16 = 120;
 
 pub(crate) const PLAIN: Style = Style::new();
@@ -75,7 +73,6 @@ pub(crate) fn is_active(c: char) -> bool {
 }
 
 /// `text`, escaped and wrapped, after `head` and in line with the end of that.
-#[cfg(target_os = "linux")]
 pub(crate) fn hanging(head: &str, text: &str) -> String {
     // A figure stays with its unit.
     let (indent, mut text) = (" ".repeat(head.chars().count()), escape(text));
@@ -90,7 +87,6 @@ pub(crate) fn hanging(head: &str, text: &str) -> String {
 }
 
 /// The line after a table that has only `shown` of its rows.
-#[cfg(target_os = "linux")]
 pub(crate) fn more(count: usize, shown: usize) -> String {
     match count.saturating_sub(shown) {
         0 => String::new(),
@@ -108,7 +104,6 @@ pub(crate) enum Column {
 }
 
 /// Lays out a table with no borders. Every cell is escaped.
-#[cfg(target_os = "linux")]
 pub(crate) fn table<const N: usize>(columns: [(&str, Column); N], rows: &[[String; N]]) -> String {
     lay_out(columns, rows).trim_fmt() + "\n"
 }

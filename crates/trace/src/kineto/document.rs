@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use cupti::activity::record::Direction;
-use nvkit_agent::protocol::{LONGEST_KERNEL_NAME, copy_name, starts_work};
 use nvkit_core::text::cut;
+use nvkit_core::trace_names::{LONGEST_KERNEL_NAME, copy_name, starts_work};
 use serde_json::Value;
 
 use super::activity::{Activity, Kind};

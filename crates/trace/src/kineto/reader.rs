@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use nvkit_agent::protocol::starts_work;
+use nvkit_core::trace_names::starts_work;
 
 use super::activity::{Activity, Kind};
 use super::document::{self, Document};

@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::vec;
 
 use bytemuck::Pod;
@@ -33,8 +32,9 @@ impl<T: Pod + Ord, const MOST: usize> Sorter<T, MOST> {
         if self.values.len() == MOST {
             self.write_run().map_err(|error| {
                 let folder = std::env::temp_dir();
+                let variable = if cfg!(windows) { "TMP" } else { "TMPDIR" };
                 let why = format!(
-                    "cannot sort its events in {}: {error}; set TMPDIR",
+                    "cannot sort its events in {}: {error}; set {variable}",
                     folder.display()
                 );
                 io::Error::new(error.kind(), why)
@@ -89,10 +89,11 @@ impl<T: Pod + Ord> Sorted<T> {
 
     fn advance(&mut self, run: usize) -> io::Result<()> {
         let (values, rest) = &mut self.runs[run];
-        if let (0, Some(file)) = (values.len(), &self.file) {
+        if let (0, Some(file)) = (values.len(), &mut self.file) {
             let mut page = vec![T::zeroed(); PAGE.min(rest.len())];
-            let offset = rest.start * size_of::<T>();
-            file.read_exact_at(bytemuck::cast_slice_mut(&mut page), offset as u64)?;
+            let offset = rest.start as u64 * size_of::<T>() as u64;
+            file.seek(SeekFrom::Start(offset))?;
+            file.read_exact(bytemuck::cast_slice_mut(&mut page))?;
             rest.start += page.len();
             *values = page.into_iter();
         }

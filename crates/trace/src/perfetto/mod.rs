@@ -3,6 +3,7 @@
 
 mod callstacks;
 mod chunks;
+mod clocks;
 mod decode;
 mod encode;
 mod format;

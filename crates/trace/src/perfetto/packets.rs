@@ -6,12 +6,12 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use nix::time::{ClockId, clock_gettime};
 use nvkit_core::time::Progress;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::chunks::ChunkWriter;
+use super::clocks;
 use super::note::{Fact, Header, Note};
 use super::schema::*;
 use super::track_ids::TrackIds;
@@ -75,7 +75,7 @@ impl Packets {
             flow_offset: RandomState::new().hash_one(()) as u16,
         };
         packets.push(TracePacket {
-            clock_snapshot: Some(clock_snapshot().into()),
+            clock_snapshot: Some(clocks::snapshot().into()),
             ..Default::default()
         });
         Ok(packets)
@@ -218,26 +218,5 @@ fn note(process: u32, fact: Fact) -> TracePacket {
             .into(),
         ),
         ..Default::default()
-    }
-}
-
-/// One moment on the file's clock and on those of system traces, by which Perfetto aligns them.
-fn clock_snapshot() -> ClockSnapshot {
-    let clocks = [
-        (BUILTIN_CLOCK_REALTIME, ClockId::CLOCK_REALTIME),
-        (BUILTIN_CLOCK_BOOTTIME, ClockId::CLOCK_BOOTTIME),
-        (BUILTIN_CLOCK_MONOTONIC, ClockId::CLOCK_MONOTONIC),
-        (BUILTIN_CLOCK_MONOTONIC_RAW, ClockId::CLOCK_MONOTONIC_RAW),
-    ];
-    let read = |(clock_id, clock)| {
-        let time = std::time::Duration::from(clock_gettime(clock).ok()?);
-        Some(Clock {
-            clock_id,
-            timestamp: time.as_nanos() as u64,
-        })
-    };
-    ClockSnapshot {
-        clocks: clocks.into_iter().filter_map(read).collect(),
-        primary_trace_clock: BUILTIN_CLOCK_REALTIME,
     }
 }

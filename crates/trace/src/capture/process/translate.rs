@@ -6,6 +6,7 @@ use std::ops::Range;
 use nix::unistd::Pid;
 use nvkit_agent::protocol::{self, Detail, Marker, Message, StackId, Step, Times};
 use nvkit_core::time::now;
+use nvkit_core::trace_names::is_autograd_thread;
 use rustc_hash::FxHashMap;
 
 use super::clock::Clock;
@@ -287,9 +288,7 @@ impl Translator {
             (thread.name, thread.is_name_given) = (name.into(), is_given);
             // PyTorch launches a backward pass from these, while the thread that asked for it
             // waits.
-            let works_for = thread
-                .works_for
-                .or(protocol::is_autograd_thread(name).then_some(pid));
+            let works_for = thread.works_for.or(is_autograd_thread(name).then_some(pid));
             thread.works_for = works_for;
             sink.take(Event::ThreadName(ThreadName {
                 process,

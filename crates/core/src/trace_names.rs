@@ -1,6 +1,9 @@
-//! What the names in a trace say. A reader of another tool's files follows the same rules.
+//! What the names in a trace say, to the agent and to a reader of another tool's files.
 
-use cupti::activity::record::Direction;
+use std::fmt::Display;
+
+/// The most bytes of a kernel's name.
+pub const LONGEST_KERNEL_NAME: usize = 64 << 10;
 
 /// Whether the function of CUDA's with this name starts work on a GPU.
 pub fn starts_work(function: &str) -> bool {
@@ -10,13 +13,13 @@ pub fn starts_work(function: &str) -> bool {
         && !is_of_node(function)
 }
 
-/// The functions of a graph's nodes only describe work.
-pub(crate) fn is_of_node(function: &str) -> bool {
+/// Whether it is a function of a graph's nodes, which only describe work.
+pub fn is_of_node(function: &str) -> bool {
     function.contains("Node")
 }
 
 /// Such as `copy host to device (pageable)`.
-pub fn copy_name(direction: Direction, is_pageable: bool) -> String {
+pub fn copy_name(direction: impl Display, is_pageable: bool) -> String {
     let suffix = if is_pageable { " (pageable)" } else { "" };
     format!("copy {direction}{suffix}")
 }
