@@ -41,6 +41,10 @@ fn main() -> Result<()> {
         return Ok(fs::write(agent, "")?);
     }
 
+    // The linker decides which glibc the agent needs, and cargo may not notice another.
+    let target = wrapper.target.to_uppercase().replace(['-', '.'], "_");
+    println!("cargo::rerun-if-env-changed=CARGO_TARGET_{target}_LINKER");
+
     wrapper.resolve()?;
     let library = wrapper.build()?;
     fs::copy(&library, agent)?;

@@ -4,7 +4,7 @@
 #
 #   run.sh [test] [example] [bench]    the named parts, or all that it has
 #
-# The tests need python3 with nvidia-ml-py, PyTorch, Triton and JAX, and nvcc, ncu, nsys and
+# The tests need python3 with pip, nvidia-ml-py, PyTorch, Triton and JAX, and nvcc, ncu, nsys and
 # nvidia-smi. They write nvml-results.tsv here. The benchmarks also need nvitop-exporter.
 set -u
 cd "$(dirname "$0")" || exit
@@ -28,9 +28,11 @@ for part in "${parts[@]}"; do
         for library in cupti/*/libcupti.*; do
             [ -f "$library" ] || continue
             for program in test/gpu_cupti*; do
+                [ -f "$program" ] || continue
                 step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" "$program" "${flags[@]}"
             done
             for program in test/gpu_trace test/gpu_attach; do
+                [ -f "$program" ] || continue
                 step env "NVKIT_CUPTI_LIBRARY=$PWD/$library" "$program" "${flags[@]}" cpp_
             done
         done

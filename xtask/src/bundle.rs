@@ -26,9 +26,19 @@ struct Target {
     kind: [String; 1],
 }
 
-pub(crate) fn everything(root: &Path, out: &Path, libraries: Option<&Vendor>) -> Result<()> {
-    let targets = "--bins --examples --test gpu_* --bench *";
-    write(root, out, targets.split(' ').map(String::from), libraries)
+/// With no `names`, that is every test, and the examples and benchmarks too.
+pub(crate) fn tests(
+    root: &Path,
+    out: &Path,
+    names: &[String],
+    libraries: Option<&Vendor>,
+) -> Result<()> {
+    if names.is_empty() {
+        let targets = "--bins --examples --test gpu_* --bench *";
+        return write(root, out, targets.split(' ').map(String::from), libraries);
+    }
+    let tests = names.iter().map(|name| format!("--test={name}"));
+    write(root, out, tests.chain(["--bin=nvkit".into()]), libraries)
 }
 
 pub(crate) fn benchmarks(root: &Path, out: &Path, names: &[String]) -> Result<()> {
@@ -56,7 +66,8 @@ fn write(
             .args(targets)
             .env("CARGO_PROFILE_RELEASE_STRIP", "symbols"),
     )?;
-    for folder in ["bin", "example", "test", "bench", "cupti"].map(|name| out.join(name)) {
+    for folder in ["bin", "example", "test", "bench", "cupti", "wheel"] {
+        let folder = out.join(folder);
         if folder.exists() {
             fs::remove_dir_all(folder)?;
         }
@@ -66,6 +77,11 @@ fn write(
     let programs = report.lines().map(serde_json::from_str::<Artifact>);
     for Artifact { executable, target } in programs.flatten() {
         bytes += copy(&executable, &out.join(&target.kind[0]).join(target.name))?;
+    }
+    if out.join("test/gpu_wheel").exists() {
+        let wheel = crate::wheel::build(root)?;
+        let name = wheel.file_name().context("a file has a name")?;
+        bytes += copy(&wheel, &out.join("wheel").join(name))?;
     }
     if let Some(vendor) = libraries {
         let releases = vendor.libraries()?;

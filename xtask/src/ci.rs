@@ -7,7 +7,6 @@ use anyhow::Result;
 
 use crate::headers::Vendor;
 use crate::shell::{self, cargo};
-use crate::workspace::Workspace;
 
 pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(&mut cargo(root, "fmt --all --check"))?;
@@ -34,11 +33,10 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     }
     shell::run(&mut tracer)?;
 
-    // The command is optimised, for the sake of 100,000 scrapes.
-    shell::run(&mut cargo(root, "build --locked --release --bin nvkit"))?;
-    let command = Workspace::read(root)?.target.join("release/nvkit");
+    // The wheel's command is optimised, as 100,000 scrapes need.
+    let wheel = crate::wheel::run(root)?;
     let exporter = "test --locked --test serve -- --ignored --show-output";
-    shell::run(cargo(root, exporter).env("NVKIT_TEST_COMMAND", command))?;
+    shell::run(cargo(root, exporter).env("NVKIT_TEST_COMMAND", wheel.command()))?;
 
     let releases = "test --locked --test cupti_releases -- --ignored";
     shell::run(cargo(root, releases).env("NVKIT_TEST_CUPTI_RELEASES", vendor.libraries()?))?;

@@ -48,7 +48,7 @@ pub(crate) fn run(vendor: &Vendor, libraries: bool) -> Result<()> {
 
 impl Vendor {
     pub(crate) fn new(dir: PathBuf) -> Self {
-        let python = std::env::var_os("PYTHON").unwrap_or_else(|| "python3".into());
+        let python = shell::python();
         Self { dir, python }
     }
 

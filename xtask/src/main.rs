@@ -13,6 +13,7 @@ mod platforms;
 mod semver;
 mod shell;
 mod simulator;
+mod wheel;
 mod workspace;
 
 use std::path::{Path, PathBuf};
@@ -50,6 +51,8 @@ enum Task {
     Ci,
     /// Build the GPU tests, benchmarks, examples and command for a host that has no Rust
     GpuBundle {
+        /// Only these tests, such as gpu_wheel, and the command
+        tests: Vec<String>,
         /// The folder to write [default: gpu-bundle in the workspace]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
@@ -67,11 +70,16 @@ enum Task {
     },
     /// Package every crate, then install and depend on them from git's HEAD and from the packages
     Package,
-    /// Build with the oldest supported Rust, and check for aarch64 Linux and x86-64 Windows
+    /// Build the command's wheel, then install and try it outside the checkout
+    Wheel,
+    /// Build with the oldest supported Rust, and check for other systems and processors
     Platforms {
-        /// The folder of that toolchain, with bin/rustc and those targets' standard libraries
+        /// The folder of that toolchain, with what .ci/run installs in it
         #[arg(long, value_name = "DIR")]
         toolchain: PathBuf,
+        /// A target to check the libraries for. Its standard library is built from source
+        #[arg(long, default_values = platforms::FOR_THE_LIBRARIES)]
+        target: Vec<String>,
     },
     /// Fail if a library's API breaks a program that was written against a commit
     Semver {
@@ -95,12 +103,15 @@ fn main() -> ExitCode {
         Task::Imports => imports::run(root),
         Task::DropIn => drop_in::build(root, "release").map(|to| println!("{}", to.display())),
         Task::Ci => ci::run(root, &vendor),
-        Task::GpuBundle { out, libraries } => {
-            bundle::everything(root, &folder(out), libraries.then_some(&vendor))
-        }
+        Task::GpuBundle {
+            tests,
+            out,
+            libraries,
+        } => bundle::tests(root, &folder(out), &tests, libraries.then_some(&vendor)),
         Task::Bench { names, out } => bundle::benchmarks(root, &folder(out), &names),
         Task::Package => package::run(root),
-        Task::Platforms { toolchain } => platforms::run(root, &toolchain),
+        Task::Wheel => wheel::run(root).map(drop),
+        Task::Platforms { toolchain, target } => platforms::run(root, &toolchain, &target),
         Task::Semver { baseline } => semver::run(root, &baseline),
     };
     match result {

@@ -43,7 +43,7 @@ pub(crate) fn run(root: &Path) -> Result<()> {
     let (workspace, outside) = (Workspace::read(root)?, tempfile::tempdir()?);
     // A new folder each time, or cargo would verify against its copies of the last run's packages.
     let target = outside.path().join("target");
-    let crates = "--workspace --exclude nvkit-tests --exclude xtask";
+    let crates = "--workspace --exclude nvkit-tests* --exclude xtask";
     let mut package = cargo(root, &format!("package --locked --allow-dirty {crates}"));
     shell::run(shell::unoptimised(package.env("CARGO_TARGET_DIR", &target)))?;
     let packages = unpack(&workspace, &target, &outside.path().join("unpacked"))?;

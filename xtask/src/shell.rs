@@ -1,6 +1,7 @@
 //! Running other programs.
 
 use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -11,6 +12,11 @@ pub(crate) fn cargo(root: &Path, args: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(root).args(args.split_whitespace());
     command
+}
+
+/// The Python that `PYTHON` names, or else the system's.
+pub(crate) fn python() -> OsString {
+    env::var_os("PYTHON").unwrap_or_else(|| "python3".into())
 }
 
 /// Has a cargo `command` optimise nothing, not even the tracer's agent, where only building counts.

@@ -11,7 +11,7 @@ mod record_fields;
 mod reflection;
 mod render;
 mod sys;
-pub(crate) mod targets;
+mod targets;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -1,7 +1,7 @@
 //! Making one set of bindings right on every target.
 //!
 //! The headers are translated for each target. What differs either gets a `cfg` here, or is an
-//! error. So the generated layout assertions hold Rust to clang's figures wherever they compile.
+//! error. So the generated layout assertions hold Rust to clang's figures wherever they apply.
 
 use anyhow::{Result, bail, ensure};
 use regex::{Captures, Regex};
@@ -11,7 +11,7 @@ use super::render;
 use super::sys::Bindings;
 
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
-pub(crate) const OTHERS: [&str; 2] = ["aarch64-unknown-linux-gnu", WINDOWS];
+pub(super) const OTHERS: [&str; 2] = ["aarch64-unknown-linux-gnu", WINDOWS];
 
 /// Adds to bindings for x86-64 Linux what the other targets need.
 pub(super) fn reconcile(clang: &Clang, native: &mut Bindings) -> Result<()> {
