@@ -35,6 +35,7 @@ mod library;
 pub mod raw;
 mod release;
 mod status;
+mod sync;
 
 pub use nvkit_core::error::{CallError, MissingSymbol, OptionalExt};
 pub use nvkit_core::library::{Attempt, LoadError};

@@ -1,11 +1,12 @@
 //! The memory that CUPTI writes records to.
 
-use std::alloc::{self, Layout};
+use std::alloc::Layout;
 use std::ptr::NonNull;
 use std::slice;
 
 use super::contents::Contents;
 use super::variant::Variant;
+use crate::sync::alloc;
 
 /// Memory that is all zeros but for its records, and what has been learnt of those.
 ///

@@ -7,13 +7,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use cupti_sys::CUpti_BufferCallbackCompleteInfo;
-use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::buffer::Buffer;
 use super::calls::Calls;
 use super::decode::Reader;
 use super::{Batch, Options, Record};
 use crate::callback::dispatch::HandlerStatus;
+use crate::sync::{Condvar, Mutex, RwLock};
 use crate::{Error, Result, release};
 
 /// The spares that may always wait for the consumer. They keep a burst whole, such as the flush of

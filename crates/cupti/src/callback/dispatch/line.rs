@@ -1,17 +1,18 @@
 //! Gives each thread a counter of its own, by index.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use crate::sync::{self, AtomicBool};
+
 /// The index that threads share when all the others are owned, or when they are exiting.
-pub(super) const SHARED: usize = 255;
+pub(super) const SHARED: usize = if cfg!(test) { 2 } else { 255 };
 pub(super) const LINES: usize = SHARED + 1;
 const UNASSIGNED: usize = LINES;
 
 static OWNED: [AtomicBool; SHARED] = [const { AtomicBool::new(false) }; SHARED];
 
-thread_local! {
+sync::local! {
     // It has no destructor, so it still works in the CUDA calls of an exiting thread.
     static LINE: Cell<usize> = const { Cell::new(UNASSIGNED) };
     static RELEASE_ON_EXIT: ReleaseOnExit = const { ReleaseOnExit };
@@ -47,33 +48,4 @@ fn assign() -> usize {
     let line = RELEASE_ON_EXIT.try_with(|_| OWNED.iter().position(claim));
     LINE.set(line.ok().flatten().unwrap_or(SHARED));
     LINE.get()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Barrier;
-    use std::thread;
-
-    use super::*;
-
-    #[test]
-    fn live_threads_never_own_one_index_and_exited_ones_give_theirs_back() {
-        let all_alive = &Barrier::new(LINES + 10);
-        let mut lines: Vec<_> = thread::scope(|scope| {
-            let spawn = |_| scope.spawn(|| (current(), all_alive.wait()).0);
-            let threads: Vec<_> = (0..LINES + 10).map(spawn).collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap())
-                .collect()
-        });
-        lines.sort();
-        assert!(
-            lines
-                .windows(2)
-                .all(|pair| pair[0] < pair[1] || pair[0] == SHARED)
-        );
-        assert_eq!(lines.last(), Some(&SHARED));
-        assert_ne!(thread::spawn(current).join().unwrap(), SHARED);
-    }
 }

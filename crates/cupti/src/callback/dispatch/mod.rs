@@ -13,12 +13,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use cupti_sys::{CUpti_CallbackDomain, CUpti_CallbackId};
-use parking_lot::Mutex;
 
 use self::internal::InternalHandlers;
 use self::registry::{Key, Registry};
 pub(crate) use self::registry::{inside as as_handler, is_inside as is_inside_handler};
 use crate::library::generation::FatalErrorWatch;
+use crate::sync::Mutex;
 use crate::{CallbackId, Cupti, Error, Event, Result, StateCallback};
 
 /// The user's handler with the decoder compiled into it, so that an event is built in place and
@@ -225,3 +225,6 @@ unsafe fn call_internal_handlers(
         status.contain(|| unsafe { Handler::call(handler, cupti, domain, number, data) });
     })
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,27 +4,23 @@
 //! unsubscribe it can go on issuing new ones. So its `userdata` is a key that is never reused, and
 //! a callback that comes too late finds nothing.
 //!
-//! A visitor raises a counter and then reads the slot's key; the owner clears the key and then
-//! reads the counters. All four are `SeqCst`, so either the visitor sees that the key is gone or
-//! the owner sees the visitor. Each thread counts on a cache line of its own, so visits do not
-//! contend.
-//!
-//! Whoever is last to leave frees the value. Leaving takes a plain store, which saves a second
-//! locked instruction, but lets a visitor and the owner miss each other for the moment that the
-//! store is in flight. That can only delay the freeing, and the owner looks again.
+//! Visitors count themselves, each on a cache line of its own, and the last to leave frees the
+//! value. The models in `tests.rs` check that, but take one thing on trust. Leaving is a plain
+//! store, which saves a locked instruction, so a visitor and the owner can miss each other while it
+//! is in flight. The owner looks again after a millisecond, by when it has arrived. If it had not,
+//! the value would be freed late or never, but not early.
 
 use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicUsize, compiler_fence, fence};
+use std::sync::atomic::compiler_fence;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
-
 use super::line::{self, LINES};
+use crate::sync::{AtomicPtr, AtomicUsize, Condvar, Mutex};
 
-const SLOTS: usize = 1024;
+const SLOTS: usize = if cfg!(test) { 2 } else { 1024 };
 const NO_KEY: usize = 0;
 
 /// Names one registration, for ever: its slot, plus `SLOTS` times that slot's number of uses.
@@ -167,8 +163,7 @@ impl<T> Slot<T> {
     /// Drops the tenant if its key is closed and nobody is inside.
     #[cold]
     fn release(&self) {
-        // Of two visitors that leave together, one must see that the other has.
-        fence(SeqCst);
+        // Of two visitors that leave together, the second to lock sees that the first has.
         let mut tenancy = self.tenancy.lock();
         let is_idle = self.open.load(SeqCst) == NO_KEY
             && self.visitors.iter().all(|line| line.0.load(SeqCst) == 0);
@@ -196,87 +191,4 @@ pub(crate) fn inside(run: impl FnOnce()) {
 /// Whether this thread is in a visit, or is dropping a value.
 pub(crate) fn is_inside() -> bool {
     DEPTH.get() > 0
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::AtomicBool;
-    use std::thread;
-
-    use super::*;
-
-    /// Raises its flag when dropped.
-    struct DropFlag(Key, Arc<AtomicBool>);
-
-    impl Drop for DropFlag {
-        fn drop(&mut self) {
-            self.1.store(true, SeqCst);
-        }
-    }
-
-    #[test]
-    fn a_reused_slot_is_closed_to_its_old_key() {
-        let registry = Registry::new();
-        let old = registry.register(Arc::new("old")).unwrap();
-        registry.close(old);
-        let new = registry.register(Arc::new("new")).unwrap();
-        assert_eq!(old.0 % SLOTS, new.0 % SLOTS);
-
-        registry.close(old);
-        let mut seen = Vec::new();
-        for key in [old, new, Key(NO_KEY)] {
-            registry.visit(key, |value| seen.push(*value));
-        }
-        assert_eq!(seen, ["new"]);
-    }
-
-    #[test]
-    fn a_full_registry_refuses_and_recovers() {
-        let registry = Registry::new();
-        let keys = Vec::from_iter(std::iter::from_fn(|| registry.register(Arc::new(()))));
-        assert_eq!(keys.len(), SLOTS);
-        registry.close(keys[7]);
-        assert!(registry.register(Arc::new(())).is_some());
-    }
-
-    #[test]
-    fn racing_visitors_never_meet_a_dropped_or_foreign_value() {
-        let registry = Registry::<DropFlag>::new();
-        let (current, done) = (AtomicUsize::new(NO_KEY), AtomicBool::new(false));
-        let (visits, faults) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        thread::scope(|scope| {
-            for _ in 0..4 {
-                scope.spawn(|| {
-                    while !done.load(Relaxed) {
-                        let key = Key(current.load(Relaxed));
-                        registry.visit(key, |tenant| {
-                            let dropped = tenant.1.clone();
-                            visits.fetch_add(1, Relaxed);
-                            thread::yield_now();
-                            let is_fault = tenant.0 != key || dropped.load(SeqCst);
-                            faults.fetch_add(is_fault.into(), Relaxed);
-                        });
-                        thread::yield_now();
-                    }
-                });
-            }
-            for round in 1..=2000 {
-                let (key, dropped) = (Key(round * SLOTS), Arc::new(AtomicBool::new(false)));
-                current.store(key.0, Relaxed);
-                let before = visits.load(Relaxed);
-                let given = registry.register(Arc::new(DropFlag(key, dropped.clone())));
-                while given == Some(key) && visits.load(Relaxed) == before {
-                    thread::yield_now();
-                }
-                registry.close(key);
-                registry.wait(key);
-                faults.fetch_add(
-                    (given != Some(key) || !dropped.load(SeqCst)).into(),
-                    Relaxed,
-                );
-            }
-            done.store(true, Relaxed);
-        });
-        assert_eq!(faults.into_inner(), 0);
-    }
 }

@@ -11,7 +11,6 @@ use std::sync::{Arc, Weak};
 
 use cupti_sys::*;
 use nvkit_core::call;
-use parking_lot::Mutex;
 
 use super::buffer::Buffer;
 use super::calls::Calls;
@@ -19,6 +18,7 @@ use super::pipeline::Pipeline;
 use crate::Result;
 use crate::ffi::fork;
 use crate::ffi::slot::{SLOT_COUNT, Slot};
+use crate::sync::Mutex;
 
 /// The session that each slot's hooks lend for.
 static PIPELINES: [Mutex<Weak<Pipeline>>; SLOT_COUNT] = [const { Mutex::new(Weak::new()) }; _];
@@ -144,3 +144,6 @@ unsafe extern "C" fn shared_complete(
         unsafe { pipeline.receive(buffer, info.as_ref()) };
     }
 }
+
+#[cfg(test)]
+mod tests;
