@@ -6,6 +6,7 @@ pub mod buffers;
 pub mod callbacks;
 pub mod catalog;
 pub mod child;
+pub mod decoding;
 #[cfg(doctest)]
 mod forbidden;
 pub mod frame;

@@ -6,6 +6,7 @@ mod ci;
 mod coverage;
 mod drop_in;
 mod files;
+mod fuzz;
 mod headers;
 mod imports;
 mod package;
@@ -49,6 +50,15 @@ enum Task {
     DropIn,
     /// Run the checks that CI runs after `cargo test`
     Ci,
+    /// Fuzz with libFuzzer and AddressSanitizer, through cargo-fuzz
+    Fuzz {
+        /// What to fuzz
+        #[arg(value_parser = ["activity", "capture"])]
+        target: String,
+        /// For how long, unless something is found
+        #[arg(long, default_value_t = 600)]
+        seconds: u32,
+    },
     /// Build the GPU tests, benchmarks, examples and command for a host that has no Rust
     GpuBundle {
         /// Only these tests, such as gpu_wheel, and the command
@@ -108,6 +118,7 @@ fn main() -> ExitCode {
             out,
             libraries,
         } => bundle::tests(root, &folder(out), &tests, libraries.then_some(&vendor)),
+        Task::Fuzz { target, seconds } => fuzz::run(root, &target, seconds),
         Task::Bench { names, out } => bundle::benchmarks(root, &folder(out), &names),
         Task::Package => package::run(root),
         Task::Wheel => wheel::run(root).map(drop),

@@ -1,94 +1,22 @@
 //! Seeded property tests of the record decoder, with records of any size and any contents.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::mem::offset_of;
-
 use cupti::activity::{Kind, Record};
-use cupti::raw::{self, Decoder, sys::*};
+use cupti::raw::sys::*;
 use nvkit_tests::buffers::Buffer;
+use nvkit_tests::decoding::{self, FUTURE, Pointee, VERSIONS, pointers, table_size};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
-/// Every release that changed a record, and one from the future.
-const VERSIONS: &[u32] = &[
-    18, 20, 21, 22, 23, 24, 26, 27, 130_001, 130_100, 130_200, 130_201, 130_300, 130_400, 130_501,
-    FUTURE,
-];
-const FUTURE: u32 = 140_000;
-
-thread_local! {
-    /// The version of this thread's library, and its size for each kind.
-    static LIBRARY: RefCell<(u32, BTreeMap<u32, usize>)> = RefCell::default();
-}
-
-unsafe extern "C" fn get_version(to: *mut u32) -> CUptiResult {
-    // SAFETY: the caller passes room for one integer.
-    unsafe { *to = LIBRARY.with_borrow(|library| library.0) };
-    CUPTI_SUCCESS
-}
-
-unsafe extern "C" fn next_record(
-    buffer: *mut u8,
-    length: usize,
-    record: *mut *mut CUpti_Activity,
-) -> CUptiResult {
-    // SAFETY: the buffer has that length, and the record is null or in it.
-    unsafe {
-        let size_at = |offset: usize| {
-            let kind = buffer.add(offset).cast::<u32>().read();
-            LIBRARY.with_borrow(|library| library.1.get(&kind).copied())
-        };
-        let last = (*record).addr().checked_sub(buffer.addr());
-        let offset = last.map_or(0, |last| last + size_at(last).unwrap());
-        match (offset < length).then(|| size_at(offset)) {
-            Some(None) => CUPTI_ERROR_INVALID_KIND,
-            Some(Some(size)) if offset + size <= length => {
-                *record = buffer.add(offset).cast();
-                CUPTI_SUCCESS
-            }
-            _ => CUPTI_ERROR_MAX_LIMIT_REACHED,
-        }
-    }
-}
-
-/// What `describe` makes of each record, as a library with these sizes hands them over.
 fn decode<T>(
     version: u32,
     records: &[Vec<u8>],
     tail: &[u8],
     describe: impl Fn(Record<'_>) -> T,
 ) -> Vec<T> {
-    let sizes = records.iter().map(|record| (kind_of(record), record.len()));
-    LIBRARY.set((version, sizes.collect()));
-    let mut api = Api::default();
-    api.cuptiGetVersion = Some(get_version);
-    api.cuptiActivityGetNextRecord = Some(next_record);
-    let mut buffer = Buffer::default();
-    records.iter().for_each(|record| buffer.push_bytes(record));
-    buffer.push_bytes(tail);
-    // Exactly as long as its contents, so that valgrind sees a read past them.
-    let mut buffer = buffer.clone();
-    // SAFETY: the two functions keep their contracts, and `record` leaves only valid pointers.
-    unsafe {
-        let mut decoder = Decoder::new(&raw::load(api, ())).unwrap();
-        decoder
-            .decode(buffer.bytes())
-            .iter()
-            .map(describe)
-            .collect()
-    }
-}
-
-fn kind_of(record: &[u8]) -> u32 {
-    u32::from_ne_bytes(record[..4].try_into().unwrap())
-}
-
-fn table_size(kind: u32, version: u32) -> Option<usize> {
-    Kind::from(kind).c_name()?;
-    RecordHistory::of(CUpti_ActivityKind(kind))?.size_in(version)
+    // SAFETY: each record here has only valid pointers, and each tail is cut short or of no kind.
+    unsafe { decoding::decode(version, records, tail, describe) }
 }
 
 /// A record of noise. Where it is long enough to have a type, its pointers are valid.
@@ -98,41 +26,18 @@ fn record(kind: u32, version: u32, size: usize, noise: &[u8]) -> Vec<u8> {
     if table_size(kind, version).is_none_or(|least| size < least) {
         return bytes;
     }
-    let history = RecordHistory::of(CUpti_ActivityKind(kind)).unwrap();
-    let others = match Kind::from(kind) {
-        Kind::Kernel | Kind::SerializedKernel => {
-            vec![offset_of!(CUpti_ActivityKernel13, pAccessPolicyWindow)]
-        }
-        Kind::Overhead => vec![offset_of!(CUpti_ActivityOverhead3, overheadData)],
-        Kind::NvLink => vec![
-            offset_of!(CUpti_ActivityNvLink5, portDev0),
-            offset_of!(CUpti_ActivityNvLink5, portDev1),
-        ],
-        _ => Vec::new(),
-    };
     let texts = [
         c"first".as_ptr(),
         c"second".as_ptr(),
         c"not \xff UTF-8".as_ptr(),
         std::ptr::null(),
     ];
-    // The decoder frees a device's name.
-    let text = texts[if Kind::from(kind) == Kind::Device {
-        3
-    } else {
-        usize::from(noise[0] % 4)
-    }];
-    let strings = history
-        .strings
-        .iter()
-        .map(|&offset| (offset, text.expose_provenance()));
-    for (offset, address) in strings.chain(others.into_iter().map(|offset| (offset, 0))) {
-        if history
-            .added_in(offset)
-            .is_none_or(|added| added <= version)
-        {
-            bytes[offset..][..8].copy_from_slice(&address.to_ne_bytes());
-        }
+    for (offset, pointee) in pointers(kind, version) {
+        let address = match pointee {
+            Pointee::Text => texts[usize::from(noise[0] % 4)].expose_provenance(),
+            _ => 0,
+        };
+        bytes[offset..][..8].copy_from_slice(&address.to_ne_bytes());
     }
     bytes
 }
