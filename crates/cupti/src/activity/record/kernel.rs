@@ -1,11 +1,13 @@
 //! Kernels.
 
+use std::borrow::Cow;
 use std::mem::offset_of;
 
 use cupti_sys::*;
 use nvkit_core::open_enum;
 
 use super::view::{field, named, nonzero, records, some_named};
+use crate::cuda::demangle::demangle;
 use crate::cuda::memory::AccessPolicyWindow;
 use crate::{Dim3, Percent, Timestamp};
 
@@ -123,7 +125,12 @@ records! {
     }
 }
 
-impl Kernel<'_> {
+impl<'a> Kernel<'a> {
+    /// Its name as its source has it. Each call [demangles](crate::demangle) it anew.
+    pub fn demangled_name(&self) -> Cow<'a, str> {
+        demangle(self.name())
+    }
+
     /// The blocks in its grid.
     #[inline]
     pub fn grid(&self) -> Dim3 {

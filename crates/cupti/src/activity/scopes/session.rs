@@ -41,7 +41,7 @@ impl Cupti {
     ///
     /// assert_eq!(usage.time(), Duration::from_millis(3));
     /// assert_eq!(usage.kernels["matmul(float*)"].count, 1);
-    /// # cupti::Result::Ok(()) })?;
+    /// # Ok::<(), cupti::Error>(()) })?;
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     ///
