@@ -1,6 +1,6 @@
 //! The checks that CI runs after the plain test suite.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -26,6 +26,7 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(cargo(root, clients).env("NVKIT_TEST_DROP_IN", library))?;
 
     let mut tracer = cargo(root, "test --locked --test trace -- --ignored");
+    tracer.env("NVKIT_TEST_SPANS", build_spans(root)?);
     let namespaces = ["--pid", "--fork", "--mount-proc", "true"];
     if !(Command::new("unshare").args(namespaces).status()).is_ok_and(|it| it.success()) {
         println!("the tests of other users and of containers are left out: they need root");
@@ -49,4 +50,20 @@ pub(crate) fn run(root: &Path, vendor: &Vendor) -> Result<()> {
     shell::run(&mut cargo(root, plain))?;
     crate::simulator::check_features(root)?;
     shell::run(cargo(root, "doc --locked --workspace --no-deps").env("RUSTDOCFLAGS", "-D warnings"))
+}
+
+/// Lints and builds the program that uses the nvtx crate, which is outside the workspace.
+fn build_spans(root: &Path) -> Result<PathBuf> {
+    let (folder, target) = (
+        root.join("tests/workloads/spans"),
+        root.join("target/spans"),
+    );
+    for task in [
+        "fmt --check",
+        "clippy --locked -- -D warnings",
+        "build --locked",
+    ] {
+        shell::run(cargo(&folder, task).env("CARGO_TARGET_DIR", &target))?;
+    }
+    Ok(target.join("debug/spans"))
 }
