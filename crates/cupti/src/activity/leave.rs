@@ -99,10 +99,8 @@ impl RunningSession {
         let (backlog, epoch) = (self.backlog(), self.pipeline.end_epoch());
         Ok(move || {
             self.calls()?.flush(false)?;
-            Ok(
-                self.pipeline.has_returned(epoch)
-                    && backlog.as_ref().is_none_or(Backlog::has_ended),
-            )
+            Ok(self.pipeline.has_returned(0..epoch)
+                && backlog.as_ref().is_none_or(Backlog::has_ended))
         })
     }
 

@@ -3,6 +3,7 @@
 //! CUPTI's side never waits for the consumer, which could stall the program or deadlock it.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -258,9 +259,9 @@ impl Pipeline {
         state.epoch
     }
 
-    /// Whether CUPTI has given all of those back.
-    pub(super) fn has_returned(&self, epoch: u64) -> bool {
-        self.state.lock().lent.range(..epoch).next().is_none()
+    /// Whether CUPTI has given back every buffer that was lent in these epochs.
+    pub(super) fn has_returned(&self, epochs: Range<u64>) -> bool {
+        self.state.lock().lent.range(epochs).next().is_none()
     }
 
     pub(super) fn has_graph(&self) -> bool {

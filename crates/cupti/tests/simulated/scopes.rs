@@ -152,24 +152,40 @@ fn usage_waits_for_running_work_and_for_what_is_queued_behind_it() {
 }
 
 #[test]
+fn a_kernel_from_before_a_scope_does_not_hold_its_usage_up() {
+    let (sim, session) = start();
+    let _end = sim.stream().start_kernel(c"for good");
+    let flushes = || sim.calls("cuptiActivityFlushAll").unwrap();
+    let before = flushes();
+    // The first of these may have begun before the launch, and the last has yet to count.
+    until("some flushes", || flushes() > before + 3);
+    let scope = session.scope(());
+    scope.run(|| launch(&sim, 5));
+    assert_eq!(microseconds(&scope), 5);
+}
+
+#[test]
 fn a_dropped_scopes_records_have_its_value_which_is_then_dropped() {
     let ((sim, cupti), (sender, seen)) = (crate::loaded(130_001), mpsc::channel());
     let session = cupti.trace_scopes(move |record, value: Option<&Arc<u32>>| {
         if let Record::Kernel(it) = record {
-            sender
-                .send((it.correlation_id(), value.map(|it| **it)))
-                .unwrap();
+            let name = it.demangled_name().into_owned();
+            let seen = (it.correlation_id(), name, value.map(|it| **it));
+            sender.send(seen).unwrap();
         }
     });
     let (session, value, stream) = (session.unwrap(), Arc::new(17), sim.stream());
     let scope = session.scope(value.clone());
-    let own = scope.run(|| stream.launch(c"own", MICROSECOND));
+    let own = scope.run(|| stream.launch(c"_Z3ownPi", MICROSECOND));
     let other = stream.launch(c"other", MICROSECOND);
     drop(scope);
     // With no flush of ours.
     assert_eq!(
         [(); 2].map(|()| seen.recv().unwrap()),
-        [(own, Some(17)), (other, None)]
+        [
+            (own, "own(int*)".into(), Some(17)),
+            (other, "other".into(), None)
+        ]
     );
     until("the value's drop", || Arc::strong_count(&value) == 1);
 

@@ -207,7 +207,10 @@ fn once_an_epochs_buffers_are_back_a_drain_waits_for_their_records() {
             loan.complete(1);
             Loan::request().complete(2);
         });
-        if session.pipeline.has_returned(session.pipeline.end_epoch()) {
+        if session
+            .pipeline
+            .has_returned(0..session.pipeline.end_epoch())
+        {
             session.pipeline.drain();
             assert!(session.delivered.lock().contains(&1));
         }

@@ -113,7 +113,7 @@ impl<T> Flusher<T> {
             live.pipeline.add_dropped(live.calls()?.take_dropped()?);
         }
         for it in &mut self.pending {
-            it.is_due = live.pipeline.has_returned(it.epochs.end);
+            it.is_due = live.pipeline.has_returned(it.epochs.clone());
         }
         live.pipeline.drain();
         self.session.check()?;
