@@ -1,8 +1,6 @@
 //! The scopes that may still get records, and what each has had.
 
 use std::num::NonZeroU64;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -15,6 +13,16 @@ use crate::{Error, Result};
 /// No two scopes of a process have the same, even in different sessions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ScopeId(NonZeroU64);
+
+impl ScopeId {
+    fn next() -> Self {
+        // Some targets have no 64-bit atomics.
+        static LAST: Mutex<NonZeroU64> = Mutex::new(NonZeroU64::MIN);
+        let mut last = LAST.lock();
+        *last = last.saturating_add(1);
+        Self(*last)
+    }
+}
 
 /// How far a session had come when a scope began.
 #[derive(Debug, Clone, Copy, Default)]
@@ -41,9 +49,8 @@ pub(super) struct Accounts<T> {
 
 impl<T> Account<T> {
     pub(super) fn new(value: T, opened: Progress) -> Self {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
         Self {
-            id: ScopeId(NonZeroU64::MIN.saturating_add(COUNT.fetch_add(1, Relaxed))),
+            id: ScopeId::next(),
             value,
             opened,
             usage: Mutex::default(),
