@@ -57,7 +57,8 @@ pub(super) fn section(generated: &str, files: &BTreeMap<String, String>) -> Resu
     let alias = Regex::new(r#"\balias = "(\w+)""#)?;
     let (mut owners, mut all_code) = (BTreeMap::new(), String::new());
     let mut aliases = BTreeSet::new();
-    for (path, text) in files {
+    // A function that only a test names is not wrapped.
+    for (path, text) in files.iter().filter(|file| !file.0.ends_with("tests.rs")) {
         aliases.extend(alias.captures_iter(text).map(|it| it[1].to_owned()));
         let code = not_code.replace_all(text, "");
         let owner = PUBLIC_NAMES
