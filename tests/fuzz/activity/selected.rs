@@ -18,9 +18,12 @@ enum Class {
     Bytes,
 }
 
+/// A field, its id in C, and how it is read.
+type Selected = (Field, u32, Class);
+
 /// The kinds that the session selects, and their fields.
 #[rustfmt::skip]
-const SELECTIONS: [(Kind, [(Field, u32, Class); 3]); 3] = [
+const SELECTIONS: [(Kind, [Selected; 3]); 3] = [
     (Kind::Kernel, [
         (Field::KERNEL_NAME, KERNEL_FIELD_NAME.0, Class::Text),
         (Field::KERNEL_GRID_X, KERNEL_FIELD_GRID_X.0, Class::Signed),

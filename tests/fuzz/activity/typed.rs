@@ -96,10 +96,7 @@ fn write(kind: u32, version: u32, noise: &[u8], input: &mut Input<'_>, heap: &mu
     bytes[..4].copy_from_slice(&kind.to_ne_bytes());
     let has_type = table_size(kind, version).is_some_and(|least| bytes.len() >= least);
     let mut pointees = Vec::new();
-    for (offset, pointee) in has_type
-        .then(|| pointers(kind, version))
-        .unwrap_or_default()
-    {
+    for (offset, pointee) in pointers(kind, version).into_iter().filter(|_| has_type) {
         let choice = bytes[offset];
         let (address, expected) = match pointee {
             Pointee::Text => {
@@ -111,7 +108,7 @@ fn write(kind: u32, version: u32, noise: &[u8], input: &mut Input<'_>, heap: &mu
                 let text = input.text();
                 (give(&text), Expected::Text(Some(decoded(&text))))
             }
-            Pointee::Window if choice % 2 == 0 => (0, Expected::Window(0)),
+            Pointee::Window if choice.is_multiple_of(2) => (0, Expected::Window(0)),
             Pointee::Window => {
                 let window = input.bytes(size_of::<CUaccessPolicyWindow>());
                 let size = window[offset_of!(CUaccessPolicyWindow, num_bytes)..].first_chunk();
