@@ -96,7 +96,8 @@ fn write(kind: u32, version: u32, noise: &[u8], input: &mut Input<'_>, heap: &mu
     bytes[..4].copy_from_slice(&kind.to_ne_bytes());
     let has_type = table_size(kind, version).is_some_and(|least| bytes.len() >= least);
     let mut pointees = Vec::new();
-    for (offset, pointee) in pointers(kind, version).into_iter().filter(|_| has_type) {
+    let places = has_type.then(|| pointers(kind, version));
+    for (offset, pointee) in places.into_iter().flatten() {
         let choice = bytes[offset];
         let (address, expected) = match pointee {
             Pointee::Text => {
