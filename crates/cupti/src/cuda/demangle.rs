@@ -5,8 +5,7 @@ use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use nvkit_core::text::cut;
-
-const LONGEST: usize = 64 << 10;
+use nvkit_core::trace_names::LONGEST_KERNEL_NAME as LONGEST;
 
 /// A kernel's name as its C++ source has it, with no return type, and cut at 64 KiB. Any other
 /// name stays as it is.
