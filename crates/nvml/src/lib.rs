@@ -50,6 +50,7 @@ pub mod raw;
 pub mod snapshot;
 mod status;
 mod system;
+mod thread;
 pub mod vgpu;
 
 pub use nvkit_core::error::{CallError, MissingSymbol, OptionalExt};

@@ -8,11 +8,12 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
-use std::{fmt, mem, thread};
+use std::{fmt, mem};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::{Error, Result, Status};
+use crate::thread::spawn;
+use crate::{Result, Status};
 
 /// The longest wait in the driver, when something may have to end it.
 const SLICE: Duration = Duration::from_millis(50);
@@ -170,13 +171,8 @@ impl<S: Source> Queue<S> {
             return Poll::Ready(Ok(None));
         }
         if !waiting.has_thread {
-            let (shared, builder) = (self.0.clone(), thread::Builder::new());
-            let started = builder
-                .name("nvml events".into())
-                .spawn(move || shared.serve());
-            started.map_err(|error| Error::Thread {
-                reason: error.kind(),
-            })?;
+            let shared = self.0.clone();
+            spawn("nvml events".into(), move || shared.serve())?;
             waiting.has_thread = true;
         }
         let _earlier = waiting.request.replace((deadline, task));

@@ -1,17 +1,17 @@
 //! What a monitor's threads and its handle all have.
 
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
 use super::latest::Problem;
 use super::store::Store;
+use crate::Result;
 use crate::snapshot::extra::Extra;
 use crate::snapshot::metrics::{Metrics, Snapshot};
 use crate::snapshot::options::Options;
-use crate::{Error, Result};
+use crate::thread::spawn;
 
 type OnSnapshot = Box<dyn Fn(&Snapshot, Metrics) + Send + Sync>;
 type OnProblems = Box<dyn Fn(&[Problem]) + Send + Sync>;
@@ -114,13 +114,6 @@ impl Shared {
         change(&mut self.control.lock());
         self.changed.notify_all();
     }
-}
-
-pub(super) fn spawn(name: String, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
-    let thread = thread::Builder::new().name(name).spawn(run);
-    thread.map_err(|error| Error::Thread {
-        reason: error.kind(),
-    })
 }
 
 /// Held by each thread that has a handle of an NVML session, and dropped after that handle.

@@ -10,9 +10,10 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use super::history::History;
-use super::shared::{SessionUser, Shared, spawn};
+use super::shared::{SessionUser, Shared};
 use crate::Device;
 use crate::events::{EventSet, EventTypes};
+use crate::thread::spawn;
 
 /// Each wait costs about as much as a poll, and one that can be woken is many short ones.
 const WAIT: Duration = Duration::from_secs(5);
