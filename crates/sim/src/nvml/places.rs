@@ -79,6 +79,14 @@ pub(super) fn fan_speed(fan: u32, percent: u32) -> Vec<Place> {
     places
 }
 
+/// The answer of `nvmlDeviceGetRemappedRows_v2`, from that of the first version.
+pub(super) fn newer_remapped_rows(older: &Value) -> Value {
+    json!({
+        "corrActiveRemaps": older[0], "uncActiveRemaps": older[1],
+        "bPending": older[2], "bFailureOccurred": older[3],
+    })
+}
+
 /// A vGPU's `nvmlVgpuLicenseInfo_t`.
 pub(super) fn license(is_licensed: bool) -> Value {
     let state = match is_licensed {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::answers::{Answers, failure, inputs_of, query, status_of};
 use super::machine::Machine;
-use super::places::{field, license};
+use super::places::{field, license, newer_remapped_rows};
 use super::protocol::{PROTOCOLS, Protocol};
 use crate::faults::Faults;
 
@@ -206,13 +206,7 @@ fn translate(
             }
             one("DeviceGetPciInfoExt", info)
         }
-        "DeviceGetRemappedRows" => {
-            let rows = json!({
-                "corrActiveRemaps": answer[0], "uncActiveRemaps": answer[1],
-                "bPending": answer[2], "bFailureOccurred": answer[3],
-            });
-            one("DeviceGetRemappedRows_v2", rows)
-        }
+        "DeviceGetRemappedRows" => one("DeviceGetRemappedRows_v2", newer_remapped_rows(answer)),
         "DeviceGetRetiredPages" => {
             let times = vec![0; answer.as_array().map_or(0, Vec::len)];
             one("DeviceGetRetiredPages_v2", json!([answer, times]))

@@ -6,7 +6,7 @@ use nvml::{MemoryError, RecoveryAction};
 use serde_json::{Value, json};
 
 use crate::nvml::SimGpu;
-use crate::nvml::places::{field, field_count, field_query, place};
+use crate::nvml::places::{field, field_count, field_query, newer_remapped_rows, place};
 
 /// How the latest replacement of a memory row has gone, for [`SimGpu::set_remapped_rows`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,16 +60,11 @@ impl SimGpu<'_> {
     pub fn set_remapped_rows(&self, correctable: u32, uncorrectable: u32, latest: RowRemapping) {
         let [pending, failed] =
             [RowRemapping::Pending, RowRemapping::Failed].map(|it| u32::from(it == latest));
-        let newer = json!({
-            "corrActiveRemaps": correctable, "uncActiveRemaps": uncorrectable,
-            "bPending": pending, "bFailureOccurred": failed,
-        });
+        let older = json!([correctable, uncorrectable, pending, failed]);
+        let newer = newer_remapped_rows(&older);
         self.with_answers("has scripted memory errors", |answers| {
             answers.assign([
-                place(
-                    "RemappedRows",
-                    [correctable, uncorrectable, pending, failed],
-                ),
+                place("RemappedRows", older),
                 place("RemappedRows_v2", newer),
             ]);
             answers.extend([
