@@ -1,10 +1,10 @@
 //! The bundle's wheel on a real job. It needs python3 with pip and PyTorch, and no network.
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
-use nvkit_tests::traced::{Run, count, text, total};
+use nvkit_tests::traced::{Run, beside_us, count, text, total};
 
 /// Returns the standard output of a command that must succeed.
 #[track_caller]
@@ -18,8 +18,7 @@ fn output(command: &mut Command) -> String {
 #[test]
 #[ignore = "needs a GPU, and the wheel that `cargo xtask gpu-bundle` packs"]
 fn the_installed_wheel_traces_pytorch() {
-    let folder = env::current_exe().unwrap().with_file_name("../wheel");
-    let mut files = fs::read_dir(folder).expect("run this from the bundle");
+    let mut files = fs::read_dir(beside_us("wheel")).expect("run this from the bundle");
     let wheel = files.next().unwrap().unwrap().path();
     let run = Run::default();
     // Not a venv, which would hide the host's PyTorch.

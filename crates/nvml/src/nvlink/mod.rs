@@ -2,10 +2,7 @@
 //!
 //! ```
 //! # let sim = nvkit_sim::NvmlSim::new()?;
-//! # let one = serde_json::json!({"valueType": 1, "value": 1});
-//! # sim.gpu(0)?.set("nvmlDeviceGetFieldValues(91, 0)", one)?;
-//! # sim.gpu(0)?.set("nvmlDeviceGetNvLinkState(0)", 1)?;
-//! # sim.gpu(0)?.set("nvmlDeviceGetNvLinkRemoteDeviceType(0)", 2)?;
+//! # sim.gpu(0)?.link_to_switch(1)?;
 //! # let gpu = sim.init()?.device_by_index(0)?;
 //! for link in gpu.nvlinks()? {
 //!     if link.is_active()? {
