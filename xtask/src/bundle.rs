@@ -38,7 +38,11 @@ pub(crate) fn tests(
         return write(root, out, targets.split(' ').map(String::from), libraries);
     }
     let tests = names.iter().map(|name| format!("--test={name}"));
-    write(root, out, tests.chain(["--bin=nvkit".into()]), libraries)
+    let has_scopes = names.iter().any(|name| name == "gpu_cupti_scopes");
+    // The programs that those tests run.
+    let server = has_scopes.then(|| "--example=server".into());
+    let programs = server.into_iter().chain(["--bin=nvkit".into()]);
+    write(root, out, tests.chain(programs), libraries)
 }
 
 pub(crate) fn benchmarks(root: &Path, out: &Path, names: &[String]) -> Result<()> {
