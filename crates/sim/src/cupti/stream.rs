@@ -95,7 +95,8 @@ impl SimStream {
 
     /// As [`launch`](Self::launch), for a kernel that runs until the returned function is called.
     /// Until then, only a forced flush gives an exclusive session the buffers that have this kernel
-    /// or the stream's later work.
+    /// or the stream's later work. As in CUPTI, that holds for all later buffers too, or with
+    /// `Attribute::PER_THREAD_BUFFERS`, for those of the threads that launched such work.
     pub fn start_kernel(&self, kernel: &CStr) -> impl FnOnce() + Send + use<> {
         let (stream, mut number) = (self.clone(), 0);
         self.launch_with(kernel, |record| number = self.enqueue(record, End::Open));

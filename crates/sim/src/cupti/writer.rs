@@ -1,5 +1,6 @@
 //! Writing records to the clients' buffers.
 
+use std::collections::BTreeSet;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -33,16 +34,14 @@ impl Writer<'_> {
             .as_ref()
             .and_then(Option::as_deref)
             .unwrap_or(record);
-        let fits = |loan: &Loan| loan.size - loan.used >= record.len();
-        if self.tracer(client, |it| it.loan.as_ref().is_some_and(fits)) != Some(true) {
-            self.tracer(client, |it| it.full.extend(it.loan.take()));
+        if self.tracer(client, |it| it.room_for(record.len()).is_some()) != Some(true) {
             if self.tracer(client, |it| it.holds_full_buffers) != Some(true) {
                 self.hand_back(client, false);
             }
             self.borrow(client);
         }
         let address = self.tracer(client, |tracer| {
-            let Some(loan) = tracer.loan.as_mut().filter(|loan| fits(loan)) else {
+            let Some(loan) = tracer.room_for(record.len()) else {
                 tracer.dropped += 1;
                 return None;
             };
@@ -57,9 +56,10 @@ impl Writer<'_> {
 
     pub(super) fn flush(&self, is_forced: bool) {
         let clients = Vec::from_iter(self.0.lock().tracers.keys().copied());
-        clients
-            .into_iter()
-            .for_each(|client| self.hand_back(client, is_forced));
+        for client in clients {
+            self.tracer(client, |it| it.full.append(&mut it.open));
+            self.hand_back(client, is_forced);
+        }
     }
 
     fn tracer<T>(&self, client: usize, run: impl FnOnce(&mut Tracer) -> T) -> Option<T> {
@@ -87,7 +87,7 @@ impl Writer<'_> {
             let breach = (library.version < 27).then_some("a refused buffer");
             return library.breaches.extend(breach);
         }
-        let is_shared = |it: &Tracer| it.loan.as_ref().is_some_and(|loan| loan.address == address);
+        let is_shared = |it: &Tracer| it.open.iter().any(|loan| loan.address == address);
         let mut is_wrong =
             !address.addr().is_multiple_of(8) || library.tracers.values().any(is_shared);
         if let Some(tracer) = library.tracers.get_mut(&client) {
@@ -96,29 +96,26 @@ impl Writer<'_> {
                 let bytes = unsafe { std::slice::from_raw_parts(address, size) };
                 is_wrong |= bytes != vec![0; size];
             }
-            tracer.loan = Some(Loan {
+            tracer.open.push(Loan {
                 address,
                 size,
                 used: 0,
+                thread: tracer.writing_thread(),
             });
         }
         (library.breaches).extend(is_wrong.then_some("an unfit buffer"));
     }
 
-    /// Unless it is forced, it keeps the buffers of work that has not ended.
+    /// Unless it is forced, it keeps the buffers of work that has not ended, and those after them.
     fn hand_back(&self, client: usize, is_forced: bool) {
         let mut library = self.0.lock();
         if is_forced {
             library.running.clear();
         }
-        let running = Vec::from_iter(library.running.values().copied());
+        let running = BTreeSet::from_iter(library.running.values().copied());
         drop(library);
         let take = |it: &mut Tracer| {
-            it.full.extend(it.loan.take());
-            let is_done = |loan: &mut Loan| {
-                !(running.iter()).any(|at| at.wrapping_sub(loan.address.addr()) < loan.size)
-            };
-            let loans = Vec::from_iter(it.full.extract_if(.., is_done));
+            let loans = it.take_finished(&running);
             Some((loans, it.hooks?, it.selections.clone()))
         };
         let Some((loans, hooks, selections)) = self.tracer(client, take).flatten() else {
