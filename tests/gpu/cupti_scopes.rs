@@ -2,12 +2,15 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::pin::pin;
 use std::process::Command;
-use std::sync::mpsc;
+use std::sync::{Barrier, mpsc};
+use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
 
-use cupti::activity::{Record, Usage};
+use cupti::Error;
+use cupti::activity::{Record, Scope, ScopedSession, Usage};
 use nvkit_tests::job::Job;
 use nvkit_tests::program::{new_stream, prepare, run, step, take_turn};
 use nvkit_tests::traced::{beside_us, text};
@@ -125,22 +128,96 @@ fn usage_waits_for_work_that_nobody_has_synchronised() {
     assert!(usage.time().abs_diff(Duration::from_millis(300)) < Duration::from_millis(3));
 }
 
-#[test]
-#[ignore = "needs a GPU"]
-fn a_kernel_from_before_a_scope_does_not_hold_its_usage_up() {
+/// Runs `test` beside a session, with a stream for [`start_waiter`] and one for other work.
+fn with_thread_buffers(test: impl FnOnce(&ScopedSession<()>, u64, u64)) {
     let (cupti, _turn) = take_turn();
     prepare(&cupti);
     if cupti.api_version().unwrap() < 21 {
         return println!("threads share their buffers before CUPTI 12.3");
     }
-    let [(waiting, _), (own, _)] = [(); 2].map(|()| new_stream(&cupti));
+    let [(slow, _), (own, _)] = [(); 2].map(|()| new_stream(&cupti));
     let session = cupti.trace_scopes(|_, _| {}).unwrap();
-    run("start_waiter", waiting, 20_000_000_000);
-    // The session has to flush a few times.
-    thread::sleep(Duration::from_secs(1));
-    let scope = session.scope(());
-    scope.run(|| run("storm", 10, own));
+    test(&session, slow, own);
+    assert_eq!(session.stop().unwrap().lost(), 0);
+}
+
+fn start_waiter(stream: u64) {
+    run("start_waiter", stream, 15_000_000_000);
+}
+
+fn release_waiter(stream: u64) {
+    assert_eq!(step("release_waiter", stream, 0), 1, "the waiter gave up");
+}
+
+fn assert_launches(scope: &Scope<()>, launches: u64) {
     let usage = scope.wait_for_usage().unwrap();
-    assert_eq!(counts(&usage), (vec![("nothing", 10)], 0, 0));
-    assert_eq!(step("release_waiter", own, 0), 1, "the waiter has given up");
+    assert_eq!(counts(&usage), (vec![("nothing", launches)], 0, 0));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_from_before_a_scope_holds_its_usage_up_only_if_its_thread_launches_more() {
+    with_thread_buffers(|session, slow, own| {
+        start_waiter(slow);
+        // The session has to flush a few times.
+        thread::sleep(Duration::from_secs(1));
+        let [apart, behind] = [(); 2].map(|()| session.scope(()));
+        thread::scope(|threads| _ = threads.spawn(|| apart.run(|| run("storm", 10, own))));
+        assert_launches(&apart, 10);
+
+        behind.run(|| run("storm", 20, own));
+        let usage = pin!(behind.usage());
+        thread::sleep(Duration::from_secs(1));
+        assert!(
+            usage
+                .poll(&mut Context::from_waker(Waker::noop()))
+                .is_pending()
+        );
+        release_waiter(own);
+        assert_launches(&behind, 20);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn waiting_behind_a_long_kernel_does_not_use_the_buffers_up() {
+    with_thread_buffers(|session, slow, own| {
+        let (scope, together) = (session.scope(()), Barrier::new(32));
+        start_waiter(slow);
+        let request = || {
+            run("start_nothing", slow, 0);
+            // This has the session flush as often as it will.
+            let _waiting = together.wait().is_leader().then(|| scope.usage());
+            for _ in 0..1500 {
+                scope.run(|| run("start_nothing", own, 0));
+                thread::sleep(Duration::from_millis(1));
+            }
+        };
+        thread::scope(|threads| (0..32).for_each(|_| _ = threads.spawn(request)));
+        release_waiter(own);
+        assert_launches(&scope, 32 * 1500);
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_that_holds_most_buffers_for_long_is_given_up() {
+    with_thread_buffers(|session, slow, own| {
+        let [stuck, behind] = [(); 2].map(|()| session.scope(()));
+        stuck.run(|| start_waiter(slow));
+        behind.run(|| run("storm", 20, own));
+        // Each thread has a buffer of its own.
+        for _ in 0..850 {
+            let launch = move || run("start_nothing", slow, 0);
+            thread::spawn(launch).join().unwrap();
+        }
+        assert_launches(&behind, 20);
+        let error = stuck.wait_for_usage().unwrap_err();
+        assert!(matches!(error, Error::RecordsLost { records: 1, .. }));
+
+        let later = session.scope(());
+        later.run(|| run("storm", 10, own));
+        assert_launches(&later, 10);
+        release_waiter(own);
+    });
 }

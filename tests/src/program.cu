@@ -125,6 +125,12 @@ STEP(storm) {
     return cudaStreamSynchronize((cudaStream_t)b);
 }
 
+// Launches an empty kernel on stream a, and does not wait.
+STEP(start_nothing) {
+    nothing<<<1, 1, 0, (cudaStream_t)a>>>();
+    return cudaGetLastError();
+}
+
 // Makes a runtime calls that do next to nothing.
 STEP(idle_calls) {
     int device;

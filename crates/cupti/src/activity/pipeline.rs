@@ -22,7 +22,7 @@ use crate::{Error, Result, release};
 const WAITING_SPARES: usize = 256;
 
 /// The spares that CUPTI may hold, where it can be refused. It holds one for each thread.
-const MOST_LENT_SPARES: usize = 1024;
+pub(super) const MOST_LENT_SPARES: usize = 1024;
 
 /// What became of a session's records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -262,6 +262,12 @@ impl Pipeline {
     /// Whether CUPTI has given back every buffer that was lent in these epochs.
     pub(super) fn has_returned(&self, epochs: Range<u64>) -> bool {
         self.state.lock().lent.range(epochs).next().is_none()
+    }
+
+    /// How many more buffers of these epochs CUPTI holds than the pool has.
+    pub(super) fn lent_beyond_pool(&self, epochs: Range<u64>) -> usize {
+        let lent: usize = self.state.lock().lent.range(epochs).map(|it| it.1).sum();
+        lent.saturating_sub(self.most_buffers)
     }
 
     pub(super) fn has_graph(&self) -> bool {

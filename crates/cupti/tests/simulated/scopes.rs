@@ -4,7 +4,7 @@ use std::future::{pending, poll_fn};
 use std::pin::pin;
 use std::sync::{Arc, Barrier, mpsc};
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use cupti::activity::{ExternalKind, Kind, Record, Scope, ScopedSession};
@@ -26,6 +26,22 @@ fn launch(sim: &CuptiSim, microseconds: u32) {
 
 fn microseconds<T>(scope: &Scope<T>) -> u128 {
     scope.wait_for_usage().unwrap().time().as_micros()
+}
+
+fn await_flushes(sim: &CuptiSim) {
+    let flushes = || sim.calls("cuptiActivityFlushAll").unwrap();
+    let before = flushes();
+    // The first of these may have begun already, and the last has yet to count.
+    until("some flushes", || flushes() > before + 3);
+}
+
+fn on_another_thread<R: Send>(work: impl FnOnce() -> R + Send) -> R {
+    thread::scope(|threads| threads.spawn(work).join().unwrap())
+}
+
+fn block_on<F: Future>(future: F) -> F::Output {
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    runtime.unwrap().block_on(future)
 }
 
 fn poll<F: Future>(future: std::pin::Pin<&mut F>) -> Poll<F::Output> {
@@ -80,7 +96,7 @@ fn the_innermost_scope_gets_the_work_even_after_a_panic() {
         });
         assert!(panic::catch_unwind(failing).is_err());
         launch(&sim, 300);
-        thread::scope(|threads| _ = threads.spawn(|| launch(&sim, 4000)));
+        on_another_thread(|| launch(&sim, 4000));
     });
     launch(&sim, 50_000);
     assert_eq!([&outer, &inner].map(microseconds), [301, 20]);
@@ -109,7 +125,7 @@ fn a_future_is_followed_across_threads_and_into_its_cancellation() {
             assert!(poll(future.as_mut()).is_pending());
             launch(&sim, 20);
         };
-        thread::scope(|threads| _ = threads.spawn(|| other.run(step)));
+        on_another_thread(|| other.run(step));
     }
     other.run(|| drop(future));
     assert_eq!([&own, &other].map(microseconds), [302, 40]);
@@ -132,19 +148,15 @@ fn a_graph_is_billed_to_whoever_launches_it() {
 
 #[test]
 fn usage_waits_for_running_work_and_for_what_is_queued_behind_it() {
-    let (sim, cupti) = crate::loaded(130_001);
-    let session = cupti.trace_scopes(|_, _| {}).unwrap();
+    let (sim, session) = start();
     let (scope, stream) = (session.scope(()), sim.stream());
     let end = scope.run(|| stream.start_kernel(c"long"));
     scope.run(|| stream.launch(c"next", MICROSECOND));
     let mut usage = pin!(scope.usage());
-    let flushes = || sim.calls("cuptiActivityFlushAll").unwrap();
-    let before = flushes();
-    until("some flushes", || flushes() > before + 3);
+    await_flushes(&sim);
     assert!(poll(usage.as_mut()).is_pending());
     end();
-    let runtime = tokio::runtime::Builder::new_current_thread().build();
-    let kernels = runtime.unwrap().block_on(usage).unwrap().kernels;
+    let kernels = block_on(usage).unwrap().kernels;
     assert_eq!(
         (kernels["long"].count, kernels["next"].time),
         (1, MICROSECOND)
@@ -152,16 +164,63 @@ fn usage_waits_for_running_work_and_for_what_is_queued_behind_it() {
 }
 
 #[test]
-fn a_kernel_from_before_a_scope_does_not_hold_its_usage_up() {
+fn a_kernel_from_before_a_scope_holds_its_usage_up_only_if_its_thread_launches_more() {
     let (sim, session) = start();
-    let _end = sim.stream().start_kernel(c"for good");
-    let flushes = || sim.calls("cuptiActivityFlushAll").unwrap();
-    let before = flushes();
-    // The first of these may have begun before the launch, and the last has yet to count.
-    until("some flushes", || flushes() > before + 3);
-    let scope = session.scope(());
-    scope.run(|| launch(&sim, 5));
-    assert_eq!(microseconds(&scope), 5);
+    let end = sim.stream().start_kernel(c"long");
+    await_flushes(&sim);
+    let [apart, behind] = [(); 2].map(|()| session.scope(()));
+    on_another_thread(|| apart.run(|| launch(&sim, 5)));
+    assert_eq!(microseconds(&apart), 5);
+
+    behind.run(|| launch(&sim, 60));
+    let mut usage = pin!(behind.usage());
+    await_flushes(&sim);
+    assert!(poll(usage.as_mut()).is_pending());
+    end();
+    assert_eq!(microseconds(&behind), 60);
+}
+
+#[test]
+fn waiting_behind_a_long_kernel_does_not_use_the_buffers_up() {
+    let ((sim, session), together) = (start(), Barrier::new(64));
+    let (scope, slow) = (session.scope(()), sim.stream());
+    let end = slow.start_kernel(c"long");
+    let request = || {
+        slow.launch(c"queued", MICROSECOND);
+        // This has the session flush as often as it will.
+        let (_waiting, mut launches) = (together.wait().is_leader().then(|| scope.usage()), 0);
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_millis(500) {
+            scope.run(|| sim.launch(c"kernel", Some(MICROSECOND)));
+            launches += 1;
+            thread::sleep(Duration::from_millis(1));
+        }
+        launches
+    };
+    let launches = thread::scope(|threads| {
+        let threads = [(); 64].map(|()| threads.spawn(request));
+        threads.into_iter().map(|it| it.join().unwrap()).sum()
+    });
+    end();
+    assert_eq!(microseconds(&scope), launches);
+}
+
+#[test]
+fn a_kernel_that_holds_most_buffers_for_long_is_given_up() {
+    let (sim, session) = start();
+    let ([stuck, behind], slow) = ([(); 2].map(|()| session.scope(())), sim.stream());
+    let _end = stuck.run(|| slow.start_kernel(c"for good"));
+    behind.run(|| launch(&sim, 5));
+    let (stuck, behind) = (stuck.usage(), behind.usage());
+    await_flushes(&sim);
+    // Each thread has a buffer of its own.
+    (0..850).for_each(|_| _ = on_another_thread(|| slow.launch(c"queued", MICROSECOND)));
+    assert_eq!(block_on(behind).unwrap().time(), 5 * MICROSECOND);
+    assert!(matches!(
+        block_on(stuck),
+        Err(Error::RecordsLost { records: 1, .. })
+    ));
+    assert_eq!(session.stop().unwrap().lost(), 0);
 }
 
 #[test]

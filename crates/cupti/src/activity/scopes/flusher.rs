@@ -3,6 +3,9 @@
 //! Records cannot be counted, since a launch may have none or many. But a record is in a buffer from
 //! its launch on, and CUPTI keeps that buffer until the work in it has ended. So a scope has all of
 //! its records once the buffers that were lent in its time have returned.
+//!
+//! Each thread's buffers return in order, so behind a long kernel every flush adds to those that
+//! CUPTI holds. The flusher backs off before they run out, and in the end forces them back.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -12,10 +15,16 @@ use std::time::{Duration, Instant};
 
 use super::accounts::{Accounts, ScopeId, lost};
 use crate::Result;
+use crate::activity::pipeline::MOST_LENT_SPARES;
 use crate::activity::{Session, Totals};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+
+/// These count the spare buffers that CUPTI has held through two flushes.
+const HELD_TO_BACK_OFF: usize = MOST_LENT_SPARES / 8;
+const HELD_TO_FORCE: usize = MOST_LENT_SPARES / 4 * 3;
 
 /// A flush may pass over a thread that is writing a record.
 const FLUSHES_TO_TAKE_A_BUFFER: usize = 2;
@@ -47,6 +56,8 @@ pub(super) struct Flusher<T> {
     flushes: VecDeque<u64>,
     /// The oldest first.
     pending: Vec<Pending>,
+    /// The pause, while CUPTI holds on to many buffers.
+    backoff: Option<Duration>,
 }
 
 impl<T> Flusher<T> {
@@ -61,6 +72,7 @@ impl<T> Flusher<T> {
             has_thread_buffers,
             flushes: VecDeque::new(),
             pending: Vec::new(),
+            backoff: None,
         }
     }
 
@@ -98,9 +110,10 @@ impl<T> Flusher<T> {
     /// So the pause grows with the GPU's queue.
     fn pause(&self) -> Duration {
         let is_awaited = |it: &&Pending| matches!(it.action, Action::Answer(_));
-        match self.pending.iter().find(is_awaited) {
-            Some(oldest) => (oldest.since.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
-            None => LONGEST_PAUSE,
+        match (self.backoff, self.pending.iter().find(is_awaited)) {
+            (Some(backoff), _) => backoff,
+            (_, Some(oldest)) => (oldest.since.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+            (None, None) => LONGEST_PAUSE,
         }
     }
 
@@ -108,10 +121,16 @@ impl<T> Flusher<T> {
     fn flush(&mut self) -> Result<()> {
         let live = self.session.live();
         self.flushes.push_back(live.pipeline.end_epoch());
+        let held = || live.pipeline.lent_beyond_pool(0..self.flushes[0]);
         if live.pipeline.has_lent() {
             live.calls()?.flush(false)?;
+            if held() >= HELD_TO_FORCE && self.backoff == Some(LONGEST_BACKOFF) {
+                // The times of the unfinished work are a lesser loss than all later records.
+                self.session.force_flush()?;
+            }
             live.pipeline.add_dropped(live.calls()?.take_dropped()?);
         }
+        self.backoff = (held() >= HELD_TO_BACK_OFF).then(|| LONGEST_BACKOFF.min(2 * self.pause()));
         for it in &mut self.pending {
             it.is_due = live.pipeline.has_returned(it.epochs.clone());
         }

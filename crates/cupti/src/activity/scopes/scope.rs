@@ -112,7 +112,8 @@ impl<T> Scope<T> {
     /// It needs no runtime, and you need not synchronise first.
     ///
     /// The work of other scopes from the same time has to end too, since the records share buffers.
-    /// So a server should send its reply first.
+    /// So a server should send its reply first. CUPTI gives each thread's records in order, so
+    /// launch a kernel that runs for good from a thread that launches nothing else.
     ///
     /// It fails with [`Error::RecordsLost`] rather than give too low a figure. Once the session has
     /// stopped, it gives what was launched until then.
