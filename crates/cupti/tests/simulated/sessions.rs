@@ -300,17 +300,31 @@ fn a_timestamp_source_is_registered_once_for_each_attachment() {
     });
 }
 
+#[cfg(unix)]
+#[track_caller]
+fn assert_in_forked_child(holds: impl FnOnce() -> bool) {
+    let (parent, mut status) = (std::process::id(), -1);
+    // SAFETY: the only other threads are a session's, and the child ends without unwinding.
+    let child = unsafe { libc::fork() };
+    if std::process::id() != parent {
+        let code = i32::from(!holds());
+        // SAFETY: it takes an integer.
+        unsafe { libc::_exit(code) };
+    }
+    // SAFETY: it writes one integer.
+    unsafe { libc::waitpid(child, &mut status, 0) };
+    assert_eq!(status, 0);
+}
+
 #[test]
 #[cfg(unix)]
 fn a_forked_child_finds_the_session_inert() {
     alone(|| {
         let (sim, cupti) = loaded(130_001);
-        let session = cupti.trace(&options(&WORK), |_| {}).unwrap();
+        let mut session = Some(cupti.trace(&options(&WORK), |_| {}).unwrap());
         sim.launch(c"parent", MILLISECOND);
-        let (parent, mut status) = (std::process::id(), -1);
-        // SAFETY: the only other threads are idle, and the child ends without unwinding.
-        let child = unsafe { libc::fork() };
-        if std::process::id() != parent {
+        assert_in_forked_child(|| {
+            let session = session.take().unwrap();
             sim.launch(c"child", MILLISECOND);
             let again = cupti.trace(&Options::new(), |_| {}).map(drop);
             let results = [
@@ -319,12 +333,22 @@ fn a_forked_child_finds_the_session_inert() {
                 again,
                 session.stop().map(drop),
             ];
-            // SAFETY: it takes an integer.
-            unsafe { libc::_exit(i32::from(results != [const { Err(Error::Forked) }; 4])) };
-        }
-        // SAFETY: it writes one integer.
-        unsafe { libc::waitpid(child, &mut status, 0) };
-        assert_eq!((status, session.stop().unwrap().delivered), (0, 1));
+            results == [const { Err(Error::Forked) }; 4]
+        });
+        assert_eq!(session.unwrap().stop().unwrap().delivered, 1);
+    });
+}
+
+#[test]
+#[cfg(unix)]
+fn a_forked_child_can_make_a_scope_which_has_no_usage() {
+    alone(|| {
+        let (_sim, cupti) = loaded(130_001);
+        let session = cupti.trace_scopes(|_, _| {}).unwrap();
+        assert_in_forked_child(|| {
+            let scope = session.scope(17);
+            (scope.run(|| *scope.value()), scope.wait_for_usage()) == (17, Err(Error::Forked))
+        });
     });
 }
 

@@ -10,14 +10,17 @@ use super::usage::{KernelNames, Usage};
 use crate::activity::{Record, Totals};
 use crate::{Error, Result};
 
-/// No two scopes of a process have the same, even in different sessions.
+/// No two open accounts of a process have the same, even in different sessions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ScopeId(NonZeroU64);
 
 impl ScopeId {
+    /// For an account that gets no records. [`Self::next`] never gives it.
+    const UNUSED: Self = Self(NonZeroU64::MIN);
+
     fn next() -> Self {
         // Some targets have no 64-bit atomics.
-        static LAST: Mutex<NonZeroU64> = Mutex::new(NonZeroU64::MIN);
+        static LAST: Mutex<NonZeroU64> = Mutex::new(ScopeId::UNUSED.0);
         let mut last = LAST.lock();
         *last = last.saturating_add(1);
         Self(*last)
@@ -48,9 +51,14 @@ pub(super) struct Accounts<T> {
 }
 
 impl<T> Account<T> {
-    pub(super) fn new(value: T, opened: Progress) -> Self {
+    /// One that gets no records, and takes no lock to make.
+    pub(super) fn unused(value: T) -> Self {
+        Self::new(ScopeId::UNUSED, value, Progress::default())
+    }
+
+    fn new(id: ScopeId, value: T, opened: Progress) -> Self {
         Self {
-            id: ScopeId::next(),
+            id,
             value,
             opened,
             usage: Mutex::default(),
@@ -91,7 +99,7 @@ impl<T> Accounts<T> {
     }
 
     pub(super) fn open(&self, value: T) -> Arc<Account<T>> {
-        let account = Arc::new(Account::new(value, *self.progress.lock()));
+        let account = Arc::new(Account::new(ScopeId::next(), value, *self.progress.lock()));
         self.open.lock().insert(account.id, account.clone());
         account
     }

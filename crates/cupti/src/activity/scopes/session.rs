@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::{fmt, mem};
 
-use super::accounts::{Account, Accounts, Progress};
+use super::accounts::{Account, Accounts};
 use super::flusher::{Flusher, Message};
 use super::scope::{CURRENT, Link, Scope};
 use super::usage::{KernelNames, WORK};
@@ -104,7 +104,7 @@ impl<T> ScopedSession<T> {
     pub fn scope(&self, value: T) -> Scope<T> {
         let account = match fork::is_child() {
             // A thread that is gone may hold a lock.
-            true => Arc::new(Account::new(value, Progress::default())),
+            true => Arc::new(Account::unused(value)),
             false => self.link.accounts.open(value),
         };
         Scope::new(account, self.link.clone())
