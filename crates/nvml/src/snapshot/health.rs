@@ -130,15 +130,16 @@ impl Snapshot {
     /// The verdict on this GPU, which needs [`Metrics::VERDICT`]. There is none for a GPU that is
     /// asleep, or that this user may not open.
     ///
-    /// ```no_run
+    /// ```
     /// use nvml::snapshot::{Metrics, Sampler};
     ///
-    /// for gpu in Sampler::new(&nvml::Nvml::init()?, Metrics::VERDICT)?.poll() {
+    /// # let nvml = nvkit_sim::NvmlSim::preset(nvkit_sim::Preset::FailingBoard)?.init()?;
+    /// for gpu in Sampler::new(&nvml, Metrics::VERDICT)?.poll() {
     ///     if let Ok(health) = gpu.health() {
     ///         println!("{}: {}, for {:?}", gpu.index, health.action(), health.reasons);
     ///     }
     /// }
-    /// # Ok::<(), nvml::Error>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn health(&self) -> Reading<Health> {
         let (mut health, mut is_complete) = (Health::default(), true);

@@ -93,16 +93,17 @@ impl SamplerBuilder {
     /// the function that reads that device, which may keep state between polls. If that fails
     /// with [`Missing::Lost`](super::Missing::Lost), the device counts as lost.
     ///
-    /// ```no_run
+    /// ```
     /// use nvml::snapshot::{Metrics, Sampler};
     ///
+    /// # let nvml = nvkit_sim::NvmlSim::new()?.init()?;
     /// let mut sampler = Sampler::builder(Metrics::NAME)
     ///     .extra(|gpu| move |_| Ok(gpu.remapped_rows()?))
-    ///     .all_gpus(&nvml::Nvml::init()?)?;
+    ///     .all_gpus(&nvml)?;
     /// for (gpu, rows) in sampler.poll_with_extra() {
     ///     println!("{:?}: {rows:?}", gpu.name);
     /// }
-    /// # Ok::<(), nvml::Error>(())
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn extra<T, R>(
         self,

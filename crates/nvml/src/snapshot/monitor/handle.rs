@@ -18,18 +18,19 @@ use crate::{Nvml, Result};
 /// come, go and are renumbered, and lets a laptop's sleep. Dropping it ends its threads, without
 /// waiting for them.
 ///
-/// ```no_run
+/// ```
 /// use std::time::Duration;
 ///
 /// use nvml::snapshot::{Metrics, Sampler};
 ///
+/// # let _sim = nvkit_sim::NvmlSim::new()?.install();
 /// let builder = Sampler::builder(Metrics::VERDICT).monitor(Duration::from_secs(1));
 /// let monitor = builder.count_xids(true).start(nvml::Nvml::init_if_awake)?;
 /// // Later, on any thread:
 /// for gpu in &monitor.latest().gpus {
 ///     println!("{:?} {:?}", gpu.snapshot.power, gpu.health);
 /// }
-/// # Ok::<(), nvml::Error>(())
+/// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "dropping a monitor ends it"]
 pub struct Monitor(Arc<Shared>);
