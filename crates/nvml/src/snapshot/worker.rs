@@ -4,13 +4,14 @@
 //! while that is stuck: not even by a later sampler, which would otherwise add a thread each time.
 
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::reader::{Pass, Reader, Source};
 use super::{Metrics, Missing, Reading, Snapshot};
+use crate::thread::spawn;
 
 /// A library, and the index or the handle of a device in it.
 type Key = (usize, Result<u32, usize>);
@@ -179,13 +180,9 @@ impl<T> Worker<T> {
             if abandoned().iter().any(|(key, _)| *key == self.key) {
                 return Err(Missing::Hung);
             }
-            let (exchange, name) = (
-                self.exchange.clone(),
-                format!("nvml sampler {}", self.known.index),
-            );
-            let thread = thread::Builder::new()
-                .name(name)
-                .spawn(move || exchange.serve());
+            let exchange = self.exchange.clone();
+            let name = format!("nvml sampler {}", self.known.index);
+            let thread = spawn(name, move || exchange.serve());
             self.thread = Some(thread.or(Err(Missing::NoThread))?);
         }
         Ok(())
