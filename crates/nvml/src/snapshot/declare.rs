@@ -68,16 +68,17 @@ macro_rules! metrics {
         ///
         /// Use it to export every reading without naming each:
         ///
-        /// ```no_run
+        /// ```
         /// use nvml::snapshot::{Metrics, Naming, Sampler, Series};
         ///
-        /// let gpus = Sampler::new(&nvml::Nvml::init()?, Metrics::default())?.poll();
+        /// # let nvml = nvkit_sim::NvmlSim::new()?.init()?;
+        /// let gpus = Sampler::new(&nvml, Metrics::default())?.poll();
         /// for series in Series::named(Naming::NvidiaSmi) {
         ///     if let Ok(value) = series.value(&gpus[0]) {
         ///         println!("{:?}: {value} {:?}", series.name(Naming::NvidiaSmi), series.unit());
         ///     }
         /// }
-        /// # Ok::<(), nvml::Error>(())
+        /// # Ok::<(), Box<dyn std::error::Error>>(())
         /// ```
         #[derive(Debug)]
         pub struct Series {
@@ -167,7 +168,7 @@ macro_rules! metrics {
                     let read = $read;
                     let is_deprecated = IntoReading::is_deprecated(&read);
                     let read = IntoReading::into_reading(read);
-                    $(let read = possible::only(read, $valid);)?
+                    $(let read = read.and_then(|it: $ty| possible::only(it, $valid));)?
                     self.$field = read;
                     if let Err(why) = self.$field {
                         self.deprecated |= u128::from(is_deprecated) << $bit;

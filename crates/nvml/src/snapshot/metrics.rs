@@ -46,17 +46,17 @@ metrics! {
         /// The product name.
         NAME = 1, name: String = gpu.name(), valid possible::text;
         /// The UUID.
-        UUID = 2, uuid: String = gpu.uuid();
+        UUID = 2, uuid: String = gpu.uuid(), valid possible::text;
         /// The board's serial number.
-        SERIAL = 3, serial: String = gpu.serial();
+        SERIAL = 3, serial: String = gpu.serial(), valid possible::text;
         /// The product line.
-        BRAND = 4, brand: Brand = gpu.brand();
+        BRAND = 4, brand: Brand = gpu.brand(), valid possible::code;
         /// The number that GPUs on one board share.
         BOARD_ID = 5, board_id: u32 = gpu.board_id();
         /// The N of `/dev/nvidiaN`.
         MINOR_NUMBER = 6, minor_number: u32 = gpu.minor_number();
         /// The version of the board's firmware.
-        VBIOS_VERSION = 7, vbios_version: String = gpu.vbios_version();
+        VBIOS_VERSION = 7, vbios_version: String = gpu.vbios_version(), valid possible::text;
         /// The address and ids on the PCI bus.
         PCI_INFO = 8, pci_info: PciInfo = gpu.pci_info();
         /// The highest generation of the link.
@@ -73,14 +73,14 @@ metrics! {
         ];
         /// The temperature at which the GPU turns itself off.
         SHUTDOWN_TEMPERATURE = 11, shutdown_temperature: Celsius
-            = gpu.temperature_threshold(Shutdown), valid possible::optional_temperature => |it| [
+            = gpu.temperature_threshold(Shutdown), valid possible::temperature_threshold => |it| [
             it => gauge(Unit::Celsius, "The temperature at which the GPU turns itself off.")
                 .prometheus("nvkit_gpu_shutdown_temperature_celsius")
                 .dcgm("DCGM_FI_DEV_SHUTDOWN_TEMP"),
         ];
         /// The temperature at which it cuts its clocks.
         SLOWDOWN_TEMPERATURE = 12, slowdown_temperature: Celsius
-            = gpu.temperature_threshold(Slowdown), valid possible::optional_temperature => |it| [
+            = gpu.temperature_threshold(Slowdown), valid possible::temperature_threshold => |it| [
             it => gauge(Unit::Celsius, "The temperature at which the GPU cuts its clocks.")
                 .prometheus("nvkit_gpu_slowdown_temperature_celsius")
                 .dcgm("DCGM_FI_DEV_SLOWDOWN_TEMP"),
@@ -151,7 +151,7 @@ metrics! {
         ];
         /// The temperature of the memory.
         MEMORY_TEMPERATURE = 20, memory_temperature: Celsius = gpu.memory_temperature(),
-            valid possible::optional_temperature => |it| [
+            valid possible::memory_temperature => |it| [
             it => gauge(Unit::Celsius, "The memory's temperature.")
                 .prometheus("nvkit_gpu_memory_temperature_celsius").dcgm("DCGM_FI_DEV_MEMORY_TEMP")
                 .smi("temperature.memory"),
@@ -245,7 +245,7 @@ metrics! {
     /// [`settings_interval`](super::SamplerBuilder::settings_interval).
     SETTINGS {
         /// Who may create a CUDA context.
-        COMPUTE_MODE = 34, compute_mode: ComputeMode = gpu.compute_mode();
+        COMPUTE_MODE = 34, compute_mode: ComputeMode = gpu.compute_mode(), valid possible::code;
         /// Whether a monitor is plugged in.
         DISPLAY_CONNECTED = 35, is_display_connected: bool = gpu.is_display_connected();
         /// Whether a display server is using the GPU.
@@ -300,19 +300,21 @@ metrics! {
     /// What the driver says is wrong with a GPU. It is read every 5 seconds.
     FAULTS {
         /// What the driver asks for after a fault.
-        RECOVERY_ACTION = 49, recovery_action: RecoveryAction = gpu.recovery_action() => |it| [
+        RECOVERY_ACTION = 49, recovery_action: RecoveryAction = gpu.recovery_action(),
+            valid possible::code => |it| [
             u32::from(*it) => gauge(Unit::Count, "What the driver asks for, as NVML's number.")
                 .prometheus("nvkit_gpu_recovery_action")
                 .dcgm("DCGM_FI_DEV_GET_GPU_RECOVERY_ACTION"),
         ];
         /// Its place in an NVLink fabric.
-        FABRIC = 53, fabric: FabricInfo = gpu.fabric_info() => |it| [
+        FABRIC = 53, fabric: FabricInfo = gpu.fabric_info(),
+            valid |it| possible::code(&it.state) => |it| [
             (it.state != FabricState::NotSupported).then(|| u32::from(it.state))
                 => gauge(Unit::Count, "Joining the fabric: 1 not begun, 2 in progress, 3 over.")
                 .prometheus("nvkit_gpu_fabric_state"),
         ];
         /// The memory rows that have been replaced.
-        REMAPPED_ROWS = 45, remapped_rows: RemappedRows = gpu.remapped_rows(),
+        REMAPPED_ROWS = 45, remapped_rows: RemappedRows = remapped_rows(gpu),
             valid possible::remapped_rows => |it| [
             it.correctable => REPLACED_ROWS.label("kind", "corrected")
                 .dcgm("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS")
@@ -340,20 +342,22 @@ metrics! {
                 .dcgm("DCGM_FI_DEV_RETIRED_PENDING"),
         ];
         /// The memory banks that have been replaced.
-        REMAPPED_BANKS = 55, remapped_banks: RemappedBanks = gpu.remapped_banks();
+        REMAPPED_BANKS = 55, remapped_banks: RemappedBanks = gpu.remapped_banks(),
+            valid possible::remapped_banks;
         /// The repairs that wait for a reset.
         REPAIR_STATUS = 56, repair_status: RepairStatus = gpu.repair_status();
         /// Whether the memory has a fault that there is no spare for.
         UNREPAIRABLE_MEMORY = 57, has_unrepairable_memory: bool = gpu.has_unrepairable_memory();
         /// The errors in the memory on the chip.
-        SRAM_ERRORS = 58, sram_errors: SramEccErrors = gpu.sram_ecc_errors();
+        SRAM_ERRORS = 58, sram_errors: SramEccErrors = gpu.sram_ecc_errors(),
+            valid possible::sram_errors;
     }
 
     /// What changes seldom, and together costs more than a poll. It is read every 30 seconds.
     HEALTH {
         /// The throttle reasons that this GPU can have.
         SUPPORTED_THROTTLE_REASONS = 44, supported_throttle_reasons: ThrottleReasons
-            = gpu.supported_throttle_reasons() => |it| [
+            = gpu.supported_throttle_reasons(), valid possible::throttle_reasons => |it| [
             it.bits() => gauge(Unit::Mask, "What can hold the clocks down, as NVML's mask.")
                 .smi("clocks_event_reasons.supported|clocks_throttle_reasons.supported"),
         ];
@@ -425,7 +429,7 @@ metrics! {
         ];
         /// What a module such as GH200 draws, with its CPU and all its memory.
         MODULE_POWER = 61, module_power: Milliwatts = module_power(gpu),
-            valid possible::module_power => |it| [
+            valid possible::power => |it| [
             it => gauge(Unit::Milliwatts, "What the module draws, with its CPU.")
                 .prometheus("nvkit_gpu_module_power_watts"),
         ];

@@ -31,7 +31,7 @@ mod metrics;
 mod monitor;
 mod options;
 mod pace;
-mod possible;
+pub mod possible;
 mod rates;
 mod reader;
 mod reading;

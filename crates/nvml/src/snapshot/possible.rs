@@ -1,14 +1,31 @@
 //! What a reading can be. Drivers return success with values that no GPU could have.
 //!
-//! The bounds are far beyond today's hardware, so that a new GPU loses no reading.
+//! A snapshot's own readings have passed these tests. Use them for
+//! [a reading of your own](super::SamplerBuilder::extra), or on what a [`Device`] gives:
+//!
+//! ```
+//! use nvml::Clock;
+//! use nvml::snapshot::{Missing, possible};
+//!
+//! # let sim = nvkit_sim::NvmlSim::new()?;
+//! # sim.gpu(0)?.set("nvmlDeviceGetMaxClockInfo(1)", u32::MAX)?;
+//! # let gpu = sim.init()?.device_by_index(0)?;
+//! // This driver says 4294967295 MHz.
+//! let highest = possible::only(gpu.max_clock_info(Clock::Sm)?, possible::clock);
+//! assert_eq!(highest, Err(Missing::Impossible));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The bounds are far beyond today's hardware, so that a new GPU loses no reading. A later release
+//! may move them.
 
 use std::time::Instant;
 
 use super::reading::{Missing, Reading};
 use crate::prelude::*;
 use crate::{
-    Bar1MemoryInfo, MemoryInfo, PerformanceState, RemappedRows, ThrottleReasons, Utilization,
-    UtilizationInfo,
+    Bar1MemoryInfo, ComputeCapability, MemoryInfo, PerformanceState, RemappedBanks, RemappedRows,
+    SramEccErrors, ThrottleReasons, Utilization, UtilizationInfo,
 };
 
 /// Of a whole module, with its CPU.
@@ -23,25 +40,79 @@ const MOST_OVERSHOOT: f64 = 2.5;
 /// No counter gets this far.
 const COUNTER_END: u64 = 1 << 56;
 
-pub(super) const MOST_BYTES: u64 = 1 << 46;
 pub(super) const MOST_PCIE_BYTES_A_SECOND: u64 = 1 << 40;
 
+/// `value` if it passes the test, and otherwise [`Missing::Impossible`].
 #[inline]
-pub(super) fn only<T>(reading: Reading<T>, is_possible: impl FnOnce(&T) -> bool) -> Reading<T> {
-    match reading {
-        Ok(value) if !is_possible(&value) => Err(Missing::Impossible),
-        reading => reading,
-    }
+pub fn only<T>(value: T, is_possible: impl FnOnce(&T) -> bool) -> Reading<T> {
+    Some(value).filter(is_possible).ok_or(Missing::Impossible)
 }
 
-/// Under WSL, driver 555 gives bytes that are no text.
-pub(super) fn text(text: &impl AsRef<str>) -> bool {
+/// At least half of it is text. Under WSL, driver 555 gives bytes that are none.
+pub fn text(text: &impl AsRef<str>) -> bool {
     let text = text.as_ref();
     text.matches(char::REPLACEMENT_CHARACTER).count() * 2 <= text.chars().count()
 }
 
-pub(super) fn share(share: &Percent) -> bool {
+/// Up to 100%.
+pub fn share(share: &Percent) -> bool {
     share.0 <= 100
+}
+
+/// Up to 200%, since a fan can turn faster than its rated speed.
+pub fn fan_speed(speed: &Percent) -> bool {
+    speed.0 <= 200
+}
+
+/// An amount of memory below 64 TiB.
+pub fn bytes(it: &u64) -> bool {
+    *it < 1 << 46
+}
+
+/// Within 200 degrees of zero, and not -1, which is far more often a failed sensor than a frost.
+pub fn temperature(it: &Celsius) -> bool {
+    it.0 != -1 && temperature_margin(it)
+}
+
+/// Within 200 degrees of zero.
+pub fn temperature_margin(it: &Celsius) -> bool {
+    (-200..=200).contains(&it.0)
+}
+
+/// Up to 50 GHz.
+pub fn clock(it: &Megahertz) -> bool {
+    it.0 <= 50_000
+}
+
+/// Up to 20 kW, which leaves room for a whole module.
+pub fn power(it: &Milliwatts) -> bool {
+    *it <= MOST_POWER
+}
+
+/// A [`power`] that is not zero.
+pub fn power_limit(it: &Milliwatts) -> bool {
+    it.0 > 0 && power(it)
+}
+
+/// From 1 to 12.
+pub fn pcie_generation(it: &u32) -> bool {
+    (1..=12).contains(it)
+}
+
+/// Both parts are below 100.
+pub fn compute_capability(it: &ComputeCapability) -> bool {
+    it.major.max(it.minor) < 100
+}
+
+/// Not -1 in 32 bits, and below 2<sup>56</sup>.
+pub fn count(it: &(impl Into<u64> + Copy)) -> bool {
+    let count: u64 = (*it).into();
+    count != u64::from(u32::MAX) && count < COUNTER_END
+}
+
+/// An enum's value. One that is only newer than this crate passes, and -1 in any width does not.
+pub(super) fn code(it: &(impl Into<u32> + Copy)) -> bool {
+    (*it).into() < u8::MAX.into()
 }
 
 pub(super) fn utilization(it: &Utilization) -> bool {
@@ -50,11 +121,6 @@ pub(super) fn utilization(it: &Utilization) -> bool {
 
 pub(super) fn engine(it: &UtilizationInfo) -> bool {
     share(&it.utilization)
-}
-
-/// A fan can turn faster than its rated speed.
-pub(super) fn fan_speed(speed: &Percent) -> bool {
-    speed.0 <= 200
 }
 
 /// A GPM metric. Its counters are not read at one instant, so a share can be a little over.
@@ -68,24 +134,20 @@ pub(super) fn gpm(value: Result<f64>, unit: &str) -> Reading<f64> {
 
 pub(super) fn memory(it: &MemoryInfo) -> bool {
     let largest = it.used.max(it.free).max(it.reserved.unwrap_or(0));
-    (largest.max(1)..MOST_BYTES).contains(&it.total)
+    largest.max(1) <= it.total && bytes(&it.total)
 }
 
 pub(super) fn bar1_memory(it: &Bar1MemoryInfo) -> bool {
-    (it.used.max(it.free)..MOST_BYTES).contains(&it.total)
+    it.used.max(it.free) <= it.total && bytes(&it.total)
 }
 
-pub(super) fn temperature(it: &Celsius) -> bool {
-    (-200..=200).contains(&it.0)
-}
-
-/// For what a board without it calls zero: a threshold, or the memory's sensor.
-pub(super) fn optional_temperature(it: &Celsius) -> bool {
+/// A board with no such sensor says zero.
+pub(super) fn memory_temperature(it: &Celsius) -> bool {
     it.0 != 0 && temperature(it)
 }
 
-pub(super) fn clock(it: &Megahertz) -> bool {
-    it.0 <= 50_000
+pub(super) fn temperature_threshold(it: &Celsius) -> bool {
+    it.0 > 0 && temperature(it)
 }
 
 pub(super) fn performance_state(it: &PerformanceState) -> bool {
@@ -96,30 +158,39 @@ pub(super) fn throttle_reasons(it: &ThrottleReasons) -> bool {
     it.bits() as u32 != u32::MAX
 }
 
-pub(super) fn pcie_generation(it: &u32) -> bool {
-    (1..=12).contains(it)
-}
-
 pub(super) fn pcie_width(it: &u32) -> bool {
     (1..=32).contains(it)
 }
 
-/// Not -1 in either width, nor near it.
-pub(super) fn count(it: &(impl Into<u64> + Copy)) -> bool {
-    let count: u64 = (*it).into();
-    count != u64::from(u32::MAX) && count < COUNTER_END
+/// Of rows or banks of memory.
+pub(super) fn replacements(it: &u32) -> bool {
+    *it < 1 << 20
 }
 
 pub(super) fn remapped_rows(it: &RemappedRows) -> bool {
-    it.correctable.max(it.uncorrectable) < 1 << 20
+    [it.correctable, it.uncorrectable].iter().all(replacements)
 }
 
-pub(super) fn power_limit(it: &Milliwatts) -> bool {
-    it.0 > 0 && module_power(it)
+pub(super) fn remapped_banks(it: &RemappedBanks) -> bool {
+    let groups = it.groups_with_all_spares.max(it.groups_with_no_spare);
+    [it.active, it.inactive, groups].iter().all(replacements)
 }
 
-pub(super) fn module_power(it: &Milliwatts) -> bool {
-    *it <= MOST_POWER
+pub(super) fn sram_errors(it: &SramEccErrors) -> bool {
+    let counts = [
+        it.corrected,
+        it.uncorrected_parity,
+        it.uncorrected_sec_ded,
+        it.volatile_corrected,
+        it.volatile_uncorrected_parity,
+        it.volatile_uncorrected_sec_ded,
+        it.uncorrected_in_l2,
+        it.uncorrected_in_sm,
+        it.uncorrected_in_pcie,
+        it.uncorrected_in_microcontroller,
+        it.uncorrected_elsewhere,
+    ];
+    counts.iter().all(count)
 }
 
 /// The most that this board can draw, whatever limit is set later.

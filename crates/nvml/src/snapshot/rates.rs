@@ -62,7 +62,7 @@ impl Rates {
         }
         let is_possible =
             |it: &PcieRates| it.sent.max(it.received) < possible::MOST_PCIE_BYTES_A_SECOND;
-        snapshot.pcie_rates = possible::only(snapshot.pcie_rates, is_possible);
+        snapshot.pcie_rates = (snapshot.pcie_rates).and_then(|it| possible::only(it, is_possible));
         snapshot.pcie_rates == Err(Missing::Lost)
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nvkit_sim::{NvmlSim, Preset};
 use nvml::gpm::GpmMetric;
 use nvml::snapshot::{Metrics, Missing, Sampler, Snapshot};
-use nvml::{Millijoules, Percent};
+use nvml::{HealthAction, Millijoules, Percent};
 use serde_json::{Value, json};
 
 use crate::{machine, set};
@@ -36,6 +36,8 @@ fn an_impossible_value_of_each_kind_is_absent_and_hides_no_other() {
         ("TotalEnergyConsumption", json!(1_u64 << 63), "energy"),
         ("TemperatureV(0)", json!(511), "temperature"),
         ("TemperatureV(0)", json!(-273), "temperature"),
+        ("Temperature(0)", json!(most), "temperature"),
+        ("TemperatureThreshold(1)", json!(most - 1), "slowdown_temperature"),
         ("FieldValues(82, 0)", field(0), "memory_temperature"),
         ("TemperatureThreshold(0)", json!(65_535), "shutdown_temperature"),
         ("FanSpeed_v2(0)", json!(255), "fan_speeds"),
@@ -44,10 +46,17 @@ fn an_impossible_value_of_each_kind_is_absent_and_hides_no_other() {
         ("CurrentClocksEventReasons", json!(u64::MAX), "throttle_reasons"),
         ("TotalEccErrors(0, 0)", json!(most), "corrected_ecc_errors"),
         ("RemappedRows_v2", json!({ "uncActiveRemaps": most }), "remapped_rows"),
+        ("BankRemapperStatus_v1", json!({ "activeRemappings": most }), "remapped_banks"),
+        ("SramEccErrorStatus", json!({ "aggregateCor": u64::MAX }), "sram_errors"),
+        ("FieldValues(230, 0)", field(most), "recovery_action"),
+        ("GpuFabricInfoV(3)", json!({ "state": 255 }), "fabric"),
+        ("ComputeMode", json!(most), "compute_mode"),
+        ("SupportedClocksEventReasons", json!(u64::MAX), "supported_throttle_reasons"),
         ("PcieReplayCounter", json!(most), "pcie_replays"),
         ("CurrPcieLinkWidth", json!(63), "pcie_link_width"),
         ("CurrPcieLinkGeneration", json!(0), "pcie_link_gen"),
         ("Name", json!("\u{fffd}\u{fffd}\u{fffd}x"), "name"),
+        ("Serial", json!("\u{fffd}"), "serial"),
     ];
     for (query, answer, expected) in cases {
         let sim = NvmlSim::new().unwrap();
@@ -67,6 +76,24 @@ fn impossible(snapshot: &Snapshot) -> Vec<String> {
     };
     let found = (fields.into_iter()).filter(|(_, it)| *it == json!({ "Err": "Impossible" }));
     found.map(|(name, _)| name).collect()
+}
+
+#[test]
+fn junk_neither_condemns_a_gpu_nor_hides_its_fault() {
+    let sim = NvmlSim::new().unwrap();
+    let action = || poll(&sim, Metrics::VERDICT).health().unwrap().action();
+    let ask_for = |code: u32| {
+        let answer = json!({ "value": code, "valueType": 1 });
+        set(&sim, "nvmlDeviceGetFieldValues(230, 0)", answer);
+    };
+    // A newer driver's action, which we do not know.
+    ask_for(20);
+    assert_eq!(action(), HealthAction::Service);
+    ask_for(u32::MAX);
+    assert_eq!(action(), HealthAction::None);
+    let rows = json!({ "bPending": 1, "corrInactiveRemaps": u32::MAX });
+    set(&sim, "nvmlDeviceGetRemappedRows_v2", rows);
+    assert_eq!(action(), HealthAction::Reset);
 }
 
 #[test]

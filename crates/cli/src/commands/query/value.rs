@@ -1,9 +1,9 @@
-//! One reading, as nvidia-smi spells it and as JSON.
+//! One reading, as nvidia-smi spells it and as JSON. A quantity that no GPU could have is absent.
 
 use std::fmt::Display;
 
-use nvml::snapshot::{Missing, SeriesUnit};
-use nvml::{Milliwatts, Status};
+use nvml::snapshot::{Missing, SeriesUnit, possible};
+use nvml::{Device, Field, Megahertz, Milliwatts, Status};
 use serde_json::Value as Json;
 
 use crate::machine::word;
@@ -101,8 +101,21 @@ pub(super) fn text(text: impl Display) -> Cell {
     shown(text.to_string(), text)
 }
 
+/// A name or a version from the GPU's firmware.
+pub(super) fn firmware_text(answer: impl AsRef<str> + Display) -> Cell {
+    text(possible::only(answer, possible::text)?)
+}
+
 pub(super) fn number(number: impl Into<Json> + Display + Copy) -> Cell {
     shown(number, number)
+}
+
+pub(super) fn count(count: impl Into<u64>) -> Cell {
+    number(possible::only(count.into(), possible::count)?)
+}
+
+pub(super) fn megahertz(clock: Megahertz) -> Cell {
+    number(possible::only(clock, possible::clock)?.0)
 }
 
 pub(super) fn hex(number: impl Into<u64>, digits: usize) -> Cell {
@@ -112,15 +125,20 @@ pub(super) fn hex(number: impl Into<u64>, digits: usize) -> Cell {
 
 /// Rounded up.
 pub(super) fn mebibytes(bytes: u64) -> Cell {
-    number(bytes.div_ceil(1 << 20))
+    number(possible::only(bytes, possible::bytes)?.div_ceil(1 << 20))
 }
 
 /// nvidia-smi divides in single precision, which decides the last digit of a value such as 122.485.
 pub(super) fn watts(power: Milliwatts) -> Cell {
+    let power = possible::only(power, possible::power)?;
     shown(
         power.watts(),
         format_args!("{:.2}", power.0 as f32 / 1000.0),
     )
+}
+
+pub(super) fn power_limit(limit: Milliwatts) -> Cell {
+    watts(possible::only(limit, possible::power_limit)?)
 }
 
 pub(super) fn either(is_true: bool, [no, yes]: [&str; 2]) -> Cell {
@@ -148,6 +166,14 @@ pub(super) fn real(value: nvml::Value) -> Result<f64, Absent> {
     (value.to_f64().filter(|it| it.is_finite())).ok_or(Absent::UNSUPPORTED)
 }
 
+/// A field of NVML's that counts or measures something, and so is never negative.
+pub(super) fn amount(gpu: &Device, field: impl Into<Field>) -> Result<nvml::Value, Absent> {
+    let value = gpu.field_value(field.into())?.value;
+    let is_possible = |&it: &f64| it >= 0.0 && possible::count(&(it as u64));
+    possible::only(real(value)?, is_possible)?;
+    Ok(value)
+}
+
 /// A number of any type, as it is.
 pub(super) fn plain(value: nvml::Value) -> Cell {
     match value {
@@ -157,9 +183,8 @@ pub(super) fn plain(value: nvml::Value) -> Cell {
     }
 }
 
-/// Milliwatts of any type, in watts.
-pub(super) fn milliwatts(value: nvml::Value) -> Cell {
-    watts(Milliwatts(whole(value)?.try_into().unwrap_or(u32::MAX)))
+pub(super) fn milliwatts(value: nvml::Value) -> Result<Milliwatts, Absent> {
+    Ok(Milliwatts(whole(value)?.try_into().unwrap_or(u32::MAX)))
 }
 
 /// nvidia-smi's unit for a series, and how it writes the number.
@@ -168,7 +193,7 @@ pub(super) fn spelling(unit: SeriesUnit) -> (&'static str, fn(nvml::Value) -> Ce
         SeriesUnit::Percent => ("%", plain),
         SeriesUnit::Megahertz => ("MHz", plain),
         SeriesUnit::Bytes => ("MiB", |it| mebibytes(whole(it)?)),
-        SeriesUnit::Milliwatts => ("W", milliwatts),
+        SeriesUnit::Milliwatts => ("W", |it| watts(milliwatts(it)?)),
         SeriesUnit::Flag => ("", |it| yes(whole(it)? != 0)),
         SeriesUnit::Mask => ("", |it| hex(whole(it)?, 16)),
         _ => ("", plain),

@@ -4,7 +4,7 @@ use crate::device::fields::FUNCTION;
 use crate::prelude::*;
 use crate::snapshot::possible;
 use crate::snapshot::reading::{Missing, Reading};
-use crate::{Field, FieldId, MemoryInfo, OptionalExt, PowerScope, RetirementCause};
+use crate::{Field, FieldId, MemoryInfo, OptionalExt, PowerScope, RemappedRows, RetirementCause};
 
 /// Some GeForce cards have no function for it, and yet keep samples.
 pub(in crate::snapshot) fn power(gpu: &Device) -> Result<Milliwatts> {
@@ -52,10 +52,19 @@ pub(in crate::snapshot) fn fan_speeds(gpu: &Device) -> Reading<Vec<Percent>> {
     // A driver that cannot count fans knows of one, and asking for the first of none gives
     // "unsupported", which is remembered.
     let count = gpu.num_fans().optional()?.unwrap_or(1);
-    let speed = |fan| possible::only(Ok(gpu.fan_speed(fan)?), possible::fan_speed);
+    let speed = |fan| possible::only(gpu.fan_speed(fan)?, possible::fan_speed);
     let first = speed(0)?;
     let others = (1..count.min(64)).map_while(|fan| speed(fan).ok());
     Ok([first].into_iter().chain(others).collect())
+}
+
+/// Junk in a count that only newer drivers have must not hide a row that waits for a reset.
+pub(in crate::snapshot) fn remapped_rows(gpu: &Device) -> Result<RemappedRows> {
+    gpu.remapped_rows().map(|rows| RemappedRows {
+        inactive_correctable: rows.inactive_correctable.filter(possible::replacements),
+        inactive_uncorrectable: rows.inactive_uncorrectable.filter(possible::replacements),
+        ..rows
+    })
 }
 
 pub(in crate::snapshot) fn retired_pages(gpu: &Device) -> Result<u32> {

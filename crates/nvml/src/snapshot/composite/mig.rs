@@ -184,7 +184,7 @@ impl InstanceReader {
             _ => {}
         }
         let memory = self.handles[0].memory_info().map_err(Missing::from);
-        self.latest.memory = possible::only(memory, possible::memory);
+        self.latest.memory = memory.and_then(|it| possible::only(it, possible::memory));
         self.latest.clone()
     }
 }

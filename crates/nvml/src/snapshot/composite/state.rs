@@ -56,7 +56,7 @@ impl State {
             own => self.mig.processes(gpu, list).map_or(own, Ok)?,
         };
         processes.retain_mut(|process| {
-            (process.used_memory).take_if(|bytes| *bytes >= possible::MOST_BYTES);
+            (process.used_memory).take_if(|bytes| !possible::bytes(bytes));
             process.pid != 0
         });
         Ok(processes)

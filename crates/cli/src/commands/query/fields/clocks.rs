@@ -44,7 +44,7 @@ pub(super) fn throttling(f: &mut Fields) {
     ] {
         let help = format!("How long clocks_event_reasons.{name} has been active in all.");
         f.gpu(format!("clocks_event_reasons_counters.{name} [us]"), help, move |gpu| {
-            number(whole(gpu.field_value(id)?.value)? / 1000)
+            number(whole(amount(gpu, id)?)? / 1000)
         });
     }
 }
@@ -58,7 +58,7 @@ pub(super) fn frequencies(f: &mut Fields) {
     ] {
         let help = format!("The {clock} clock that programs get unless another is set.");
         f.gpu(format!("clocks.default_applications.{names} [MHz]"), help, move |gpu| {
-            number(gpu.default_applications_clock(clock)?.0)
+            megahertz(gpu.default_applications_clock(clock)?)
         });
     }
     for (names, clock) in [
@@ -68,7 +68,7 @@ pub(super) fn frequencies(f: &mut Fields) {
     ] {
         let help = format!("The fastest that the {clock} clock can run.");
         f.gpu(format!("clocks.max.{names} [MHz]"), help, move |gpu| {
-            number(gpu.max_clock_info(clock)?.0)
+            megahertz(gpu.max_clock_info(clock)?)
         });
     }
 }

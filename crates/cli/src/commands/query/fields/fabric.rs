@@ -89,7 +89,9 @@ pub(super) fn platform(f: &mut Fields) {
     f.gpu("platform.chassis_serial_number", "Which chassis the GPU is in.", |gpu| {
         match gpu.platform_info()?.chassis_serial_number {
             [u8::MAX, ..] => Err(Absent::UNSUPPORTED),
-            bytes => text(String::from_utf8_lossy(&bytes).split('\0').next().unwrap_or_default()),
+            bytes => {
+                firmware_text(String::from_utf8_lossy(&bytes).split('\0').next().unwrap_or(""))
+            }
         }
     });
     f.gpu("platform.slot_number", "Its slot there, counting those of switches.", |gpu| {
@@ -98,19 +100,21 @@ pub(super) fn platform(f: &mut Fields) {
     f.gpu("platform.tray_index", "Its tray there, counting only those of GPUs.", |gpu| {
         place(gpu.platform_info()?.tray_index)
     });
-    f.gpu("platform.host_id", "Its host in that tray.", |gpu| number(gpu.platform_info()?.host_id));
+    f.gpu("platform.host_id", "Its host in that tray.", |gpu| place(gpu.platform_info()?.host_id));
     f.gpu("platform.peer_type", "Whether its NVLinks lead to GPUs or to switches.", |gpu| {
         named(gpu.platform_info()?.peer_type != 0, "Direct Connected|Switch Connected")
     });
     f.gpu("platform.module_id", "Its socket in that host.", |gpu| {
         match u32::from(gpu.architecture()?) < Architecture::Blackwell.into() {
-            true => number(gpu.module_id()?),
-            false => number(gpu.platform_info()?.module_id),
+            true => count(gpu.module_id()?),
+            false => place(gpu.platform_info()?.module_id),
         }
     });
     f.gpu("platform.gpu_fabric_guid", "The number by which the fabric knows it.", |gpu| {
         // A string in JSON too, where many readers would round so large a number.
         text(format_args!("{:#018x}", u128::from_le_bytes(gpu.platform_info()?.ib_guid) as u64))
     });
-    f.gpu("hostname", "The name of its host, as the GPU was told.", |gpu| text(gpu.hostname()?));
+    f.gpu("hostname", "The name of its host, as the GPU was told.", |gpu| {
+        firmware_text(gpu.hostname()?)
+    });
 }

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Local, SecondsFormat};
 use nvml::PciInfo;
-use nvml::snapshot::Metrics;
+use nvml::snapshot::{Metrics, possible};
 use nvml::vgpu::{DeviceCapability, DriverCapability};
 
 use crate::commands::query::field::{Fields, Row};
@@ -88,7 +88,7 @@ pub(super) fn bus(f: &mut Fields) {
     });
     f.series("pcie.link.gen.");
     f.gpu("pcie.link.gen.gpumax", "The GPU's own highest generation.", |gpu| {
-        number(gpu.gpu_max_pcie_link_gen()?)
+        number(possible::only(gpu.gpu_max_pcie_link_gen()?, possible::pcie_generation)?)
     });
     // nvidia-smi gets it through a private interface.
     let help = "The host's highest generation. NVML does not report it, so it is always absent.";
@@ -103,9 +103,9 @@ pub(super) fn bus(f: &mut Fields) {
 #[rustfmt::skip]
 pub(super) fn age(f: &mut Fields) {
     f.gpu("bbx.time_run [seconds]", "How long the GPU has run in all its life.", |gpu| {
-        number(gpu.lifetime_run_time()?.as_secs())
+        count(gpu.lifetime_run_time()?.as_secs())
     });
     f.gpu("gpu_uptime [seconds]", "How long ago the driver started the GPU.", |gpu| {
-        number(gpu.uptime()?.as_secs())
+        count(gpu.uptime()?.as_secs())
     });
 }

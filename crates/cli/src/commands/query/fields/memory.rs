@@ -1,5 +1,6 @@
 //! The memory's protection, errors and repairs.
 
+use nvml::snapshot::Metrics;
 use nvml::{
     EccCounter, MemoryError, MemoryLocation, RemappedBanks, RetirementCause, RowRemapperHistogram,
     SramEccErrors,
@@ -40,21 +41,21 @@ pub(super) fn ecc(f: &mut Fields) {
                 ("sram", MemoryLocation::Sram, "the memory on the chip"),
             ] {
                 f.gpu(name(place), help(part), move |gpu| {
-                    number(gpu.memory_error_counter(error, counter, location)?)
+                    count(gpu.memory_error_counter(error, counter, location)?)
                 });
             }
             match counter {
                 EccCounter::Volatile => f.series(&name("")),
                 _ => f.gpu(name("total"), help("all parts"), move |gpu| {
-                    number(gpu.total_ecc_errors(error, counter)?)
+                    count(gpu.total_ecc_errors(error, counter)?)
                 }),
             }
         }
     }
     let mut sram = |name, which, pick: fn(SramEccErrors) -> Cell| {
         let help = format!("Of the uncorrected errors of the memory on the chip, {which}.");
-        f.gpu(format!("ecc.errors.uncorrected.{name}"), help, move |gpu| {
-            pick(gpu.sram_ecc_errors()?)
+        f.row(format!("ecc.errors.uncorrected.{name}"), help, Metrics::SRAM_ERRORS, move |row| {
+            pick(row.gpu.sram_errors.clone()?)
         });
     };
     sram("volatile.sram.parity", "those that parity found since the driver was loaded", |it| {
@@ -90,14 +91,15 @@ pub(super) fn repairs(f: &mut Fields) {
             number(gpu.retired_pages(cause)?.len())
         });
     }
-    f.gpu("retired_pages.pending", "Whether a page waits to be taken out of use.", |gpu| {
-        yes(gpu.are_pages_pending_retired()?)
+    let help = "Whether a page waits to be taken out of use.";
+    f.row("retired_pages.pending", help, Metrics::PAGE_RETIREMENT_PENDING, |row| {
+        yes(row.gpu.is_page_retirement_pending?)
     });
     f.series("remapped_rows.");
     let mut histogram = |name, share, pick: fn(RowRemapperHistogram) -> u32| {
         let help = format!("Banks that have {share} of their spare rows left.");
         f.gpu(format!("remapped_rows.histogram.{name}"), help, move |gpu| {
-            number(pick(gpu.row_remapper_histogram()?))
+            count(pick(gpu.row_remapper_histogram()?))
         });
     };
     histogram("max", "all", |it| it.max);
@@ -123,7 +125,9 @@ pub(super) fn protected(f: &mut Fields) {
 #[rustfmt::skip]
 pub(super) fn banks(f: &mut Fields) {
     let mut add = |name, help, pick: fn(RemappedBanks) -> Cell| {
-        f.gpu(format!("remapped_banks.{name}"), help, move |gpu| pick(gpu.remapped_banks()?));
+        f.row(format!("remapped_banks.{name}"), help, Metrics::REMAPPED_BANKS, move |row| {
+            pick(row.gpu.remapped_banks.clone()?)
+        });
     };
     add("active_remappings", "Banks that a spare has replaced.", |it| number(it.active));
     add("inactive_remappings", "Replacements that are not in force.", |it| number(it.inactive));

@@ -1,6 +1,6 @@
 //! How a GPU is set up, and what it is doing.
 
-use nvml::snapshot::Metrics;
+use nvml::snapshot::{Metrics, possible};
 use nvml::{InfoRomObject, RecoveryAction, Status};
 
 use crate::commands::query::field::Fields;
@@ -33,7 +33,7 @@ pub(super) fn settings(f: &mut Fields) {
         enabled(gpu.is_accounting_enabled()?)
     });
     f.gpu("accounting.buffer_size", "For how many processes it keeps them.", |gpu| {
-        number(gpu.accounting_buffer_size()?)
+        count(gpu.accounting_buffer_size()?)
     });
     f.gpu("driver_model.current", "The kind of Windows driver in use.", |gpu| {
         named(gpu.driver_model()?.current, MODELS)
@@ -49,7 +49,7 @@ pub(super) fn firmware(f: &mut Fields) {
         text(row.gpu.vbios_version.clone()?)
     });
     f.gpu("inforom.img inforom.image", "The release of the whole InfoROM.", |gpu| {
-        text(gpu.info_rom_image_version()?)
+        firmware_text(gpu.info_rom_image_version()?)
     });
     for (names, object, part) in [
         ("inforom.oem", InfoRomObject::Oem, "the board's maker"),
@@ -57,7 +57,7 @@ pub(super) fn firmware(f: &mut Fields) {
         ("inforom.pwr inforom.power", InfoRomObject::Power, "power"),
     ] {
         let help = format!("The release of the InfoROM's part for {part}.");
-        f.gpu(names, help, move |gpu| text(gpu.info_rom_version(object)?));
+        f.gpu(names, help, move |gpu| firmware_text(gpu.info_rom_version(object)?));
     }
     f.gpu("inforom.checksum_validation", "Whether the InfoROM is intact.", |gpu| {
         match gpu.validate_info_rom() {
@@ -74,21 +74,22 @@ pub(super) fn firmware(f: &mut Fields) {
 #[rustfmt::skip]
 pub(super) fn recovery(f: &mut Fields) {
     use RecoveryAction::{BusReset, DrainAndReset, GpuReset, NodeReboot, SystemReboot};
-    f.gpu("gpu_recovery_action", "What it takes to make the GPU healthy again.", |gpu| {
+    let mut add = |name, help, cell: fn(RecoveryAction) -> Cell| {
+        f.row(name, help, Metrics::RECOVERY_ACTION, move |row| cell(row.gpu.recovery_action?));
+    };
+    add("gpu_recovery_action", "What it takes to make the GPU healthy again.", |action| {
         named(
-            gpu.recovery_action()?,
+            action,
             "None|Reset|Reboot|Drain P2P|Drain and Reset|Recover IMEX Domain|Bus Reset|\
              System Reboot",
         )
     });
     // The action has replaced these two, which scripts for older drivers still ask for.
-    f.gpu("reset_status.reset_required", "Whether that is a reset or a reboot, at once.", |gpu| {
-        yes(matches!(gpu.recovery_action()?, GpuReset | BusReset | NodeReboot | SystemReboot))
+    add("reset_status.reset_required", "Whether that is a reset or a reboot, at once.", |action| {
+        yes(matches!(action, GpuReset | BusReset | NodeReboot | SystemReboot))
     });
     let help = "Whether that is a reset once the GPU's work has ended.";
-    f.gpu("reset_status.drain_and_reset_recommended", help, |gpu| {
-        yes(gpu.recovery_action()? == DrainAndReset)
-    });
+    add("reset_status.drain_and_reset_recommended", help, |action| yes(action == DrainAndReset));
 }
 
 #[rustfmt::skip]
@@ -102,7 +103,7 @@ pub(super) fn operation(f: &mut Fields) {
     });
     // Only the first, whatever the others answer.
     f.gpu("fan.speed [%]", "The speed that the first fan is set to.", |gpu| {
-        number(gpu.fan_speed(0)?.0)
+        number(possible::only(gpu.fan_speed(0)?, possible::fan_speed)?.0)
     });
     f.row("pstate", "The performance level. P0 is the fastest.", Metrics::PERFORMANCE_STATE, |row| {
         text(row.gpu.performance_state?)
@@ -116,17 +117,17 @@ pub(super) fn usage(f: &mut Fields) {
         named(row.gpu.compute_mode?, "Default|Exclusive_Thread|Prohibited|Exclusive_Process")
     });
     f.gpu("compute_cap", "The chip's compute capability, such as 9.0.", |gpu| {
-        text(gpu.cuda_compute_capability()?)
+        text(possible::only(gpu.cuda_compute_capability()?, possible::compute_capability)?)
     });
     f.series("utilization.");
     f.gpu("encoder.stats.sessionCount", "How many videos are being encoded.", |gpu| {
-        number(gpu.encoder_stats()?.session_count)
+        count(gpu.encoder_stats()?.session_count)
     });
     f.gpu("encoder.stats.averageFps", "Their mean frame rate.", |gpu| {
-        number(gpu.encoder_stats()?.average_fps)
+        count(gpu.encoder_stats()?.average_fps)
     });
     f.gpu("encoder.stats.averageLatency", "Their mean delay, in microseconds.", |gpu| {
-        number(gpu.encoder_stats()?.average_latency.as_micros() as u64)
+        count(gpu.encoder_stats()?.average_latency.as_micros() as u64)
     });
 }
 

@@ -1,5 +1,6 @@
 //! Heat and power.
 
+use nvml::snapshot::possible;
 use nvml::{Device, FieldId, PowerScope, Status, TemperatureSensor};
 
 use crate::commands::query::field::Fields;
@@ -9,7 +10,7 @@ use crate::commands::query::value::*;
 pub(super) fn temperatures(f: &mut Fields) {
     f.series("temperature.gpu");
     f.gpu("temperature.gpu.tlimit", "The degrees Celsius left before heat slows the GPU.", |gpu| {
-        number(gpu.temperature_margin()?.0)
+        number(possible::only(gpu.temperature_margin()?, possible::temperature_margin)?.0)
     });
     f.series("temperature.");
     f.gpu("temperature.gpu_max", "The chip's hottest spot, in degrees Celsius.", |gpu| {
@@ -18,7 +19,7 @@ pub(super) fn temperatures(f: &mut Fields) {
             Err(error) if error.status() == Some(Status::InvalidArgument) => {
                 Err(Absent::UNSUPPORTED)
             }
-            temperature => number(temperature?.0),
+            temperature => number(possible::only(temperature?, possible::temperature)?.0),
         }
     });
 }
@@ -34,7 +35,9 @@ pub(super) fn draw_and_limits(f: &mut Fields) {
     const MAX: (FieldId, &str) = (FieldId::POWER_MAX_LIMIT, "highest possible limit");
     fn scoped(f: &mut Fields, scope: PowerScope, rows: &[(&str, (FieldId, &str))]) {
         for &(names, (id, what)) in rows {
-            let read = move |gpu: &Device| milliwatts(gpu.field_value(id.scoped(scope))?.value);
+            let can_be_zero = [AVERAGE.0, INSTANT.0, MIN.0].contains(&id);
+            let cell = if can_be_zero { watts } else { power_limit };
+            let read = move |gpu: &Device| cell(milliwatts(amount(gpu, id.scoped(scope))?)?);
             f.gpu(format!("{names} [W]"), format!("The {what}, for the {scope}."), read);
         }
     }
@@ -46,13 +49,13 @@ pub(super) fn draw_and_limits(f: &mut Fields) {
     f.series("power.");
     f.series("enforced.");
     f.gpu("power.default_limit gpu.power.default_limit [W]", "The limit as shipped.", |gpu| {
-        watts(gpu.power_management_limit_default()?)
+        power_limit(gpu.power_management_limit_default()?)
     });
     f.gpu("power.min_limit gpu.power.min_limit [W]", "The lowest possible limit.", |gpu| {
         watts(*gpu.power_management_limit_constraints()?.start())
     });
     f.gpu("power.max_limit gpu.power.max_limit [W]", "The highest possible limit.", |gpu| {
-        watts(*gpu.power_management_limit_constraints()?.end())
+        power_limit(*gpu.power_management_limit_constraints()?.end())
     });
     scoped(f, PowerScope::Module, &[
         ("module.power.draw.average", AVERAGE),
@@ -75,7 +78,7 @@ pub(super) fn draw_and_limits(f: &mut Fields) {
 #[rustfmt::skip]
 pub(super) fn adjustments(f: &mut Fields) {
     f.gpu("edpp_multiplier [%]", "How the limit on brief peaks of power is scaled.", |gpu| {
-        decimal(real(gpu.field_value(FieldId::EDPP_MULTIPLIER)?.value)?)
+        decimal(real(amount(gpu, FieldId::EDPP_MULTIPLIER)?)?)
     });
     f.gpu("adaptive_tgp_adjusted_power [W]", "The GPU's share of an adaptive budget.", |gpu| {
         watts(gpu.adaptive_tgp_mode()?.limit.ok_or(Absent::UNSUPPORTED)?)

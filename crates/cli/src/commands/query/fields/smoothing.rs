@@ -1,10 +1,11 @@
 //! Power smoothing, which keeps a GPU's draw from changing faster than the grid can follow.
 
-use nvml::{Field, FieldId as Id, Value};
+use nvml::snapshot::possible;
+use nvml::{Field, FieldId as Id, Milliwatts, Percent, Value};
 
 use crate::commands::query::field::Fields;
 use crate::commands::query::value::{
-    Absent, Cell, decimal, enabled, number, plain, real, whole, yes,
+    Cell, amount, decimal, enabled, number, plain, real, whole, yes,
 };
 
 /// A unit in brackets, if there is one, and how the driver's number is written in it.
@@ -13,8 +14,14 @@ type Spelling = (&'static str, fn(Value) -> Cell);
 const COUNT: Spelling = ("", plain);
 const YES: Spelling = ("", |it| yes(whole(it)? != 0));
 const ENABLED: Spelling = ("", |it| enabled(whole(it)? != 0));
-const WATTS: Spelling = (" [W]", |it| decimal(real(it)?));
-const PERCENT: Spelling = (" [%]", |it| decimal(real(it)?));
+const WATTS: Spelling = (" [W]", |it| {
+    let is_possible = |watts: &f64| possible::power(&Milliwatts((watts * 1e3) as u32));
+    decimal(possible::only(real(it)?, is_possible)?)
+});
+const PERCENT: Spelling = (" [%]", |it| {
+    let is_possible = |&share: &f64| possible::share(&Percent(share as u32));
+    decimal(possible::only(real(it)?, is_possible)?)
+});
 const MILLISECONDS: Spelling = (" [ms]", plain);
 /// From milliwatts a second.
 const RATE: Spelling = (" [W/s]", |it| decimal(real(it)? / 1000.0));
@@ -23,12 +30,9 @@ const MICROSECONDS: Spelling = (" [us]", |it| number(whole(it)? / 1000));
 
 fn add(f: &mut Fields, names: &str, (unit, cell): Spelling, field: Field, help: &str) {
     let names = Vec::from_iter(names.split(' ').map(|it| format!("power_smoothing.{it}")));
+    // An override that nobody has set is -1, and so is absent.
     f.gpu(names.join(" ") + unit, help, move |gpu| {
-        match gpu.field_value(field)?.value {
-            // An override that nobody has set.
-            value if value.to_f64() == Some(u32::MAX.into()) => Err(Absent::UNSUPPORTED),
-            value => cell(value),
-        }
+        cell(amount(gpu, field)?)
     });
 }
 

@@ -1,5 +1,7 @@
 //! Expected texts are those of nvidia-smi 580.178.04 for the same answers of NVML.
 
+mod impossible;
+
 use clap::Parser;
 use nvkit_sim::NvmlSim;
 use nvml::Status;
