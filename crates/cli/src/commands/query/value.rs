@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use nvml::snapshot::{Missing, SeriesUnit, possible};
-use nvml::{Device, Field, Megahertz, Milliwatts, Status};
+use nvml::{Megahertz, Milliwatts, Status};
 use serde_json::Value as Json;
 
 use crate::machine::word;
@@ -166,9 +166,8 @@ pub(super) fn real(value: nvml::Value) -> Result<f64, Absent> {
     (value.to_f64().filter(|it| it.is_finite())).ok_or(Absent::UNSUPPORTED)
 }
 
-/// A field of NVML's that counts or measures something, and so is never negative.
-pub(super) fn amount(gpu: &Device, field: impl Into<Field>) -> Result<nvml::Value, Absent> {
-    let value = gpu.field_value(field.into())?.value;
+/// A value that counts or measures something, and so is never negative.
+pub(super) fn amount(value: nvml::Value) -> Result<nvml::Value, Absent> {
     let is_possible = |&it: &f64| it >= 0.0 && possible::count(&(it as u64));
     possible::only(real(value)?, is_possible)?;
     Ok(value)

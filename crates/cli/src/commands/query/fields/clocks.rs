@@ -44,7 +44,7 @@ pub(super) fn throttling(f: &mut Fields) {
     ] {
         let help = format!("How long clocks_event_reasons.{name} has been active in all.");
         f.gpu(format!("clocks_event_reasons_counters.{name} [us]"), help, move |gpu| {
-            number(whole(amount(gpu, id)?)? / 1000)
+            number(whole(amount(gpu.field_value(id)?.value)?)? / 1000)
         });
     }
 }

@@ -37,7 +37,9 @@ pub(super) fn draw_and_limits(f: &mut Fields) {
         for &(names, (id, what)) in rows {
             let can_be_zero = [AVERAGE.0, INSTANT.0, MIN.0].contains(&id);
             let cell = if can_be_zero { watts } else { power_limit };
-            let read = move |gpu: &Device| cell(milliwatts(amount(gpu, id.scoped(scope))?)?);
+            let read = move |gpu: &Device| {
+                cell(milliwatts(amount(gpu.field_value(id.scoped(scope))?.value)?)?)
+            };
             f.gpu(format!("{names} [W]"), format!("The {what}, for the {scope}."), read);
         }
     }
@@ -78,7 +80,7 @@ pub(super) fn draw_and_limits(f: &mut Fields) {
 #[rustfmt::skip]
 pub(super) fn adjustments(f: &mut Fields) {
     f.gpu("edpp_multiplier [%]", "How the limit on brief peaks of power is scaled.", |gpu| {
-        decimal(real(amount(gpu, FieldId::EDPP_MULTIPLIER)?)?)
+        decimal(real(amount(gpu.field_value(FieldId::EDPP_MULTIPLIER)?.value)?)?)
     });
     f.gpu("adaptive_tgp_adjusted_power [W]", "The GPU's share of an adaptive budget.", |gpu| {
         watts(gpu.adaptive_tgp_mode()?.limit.ok_or(Absent::UNSUPPORTED)?)

@@ -5,7 +5,7 @@ use nvml::{Field, FieldId as Id, Milliwatts, Percent, Value};
 
 use crate::commands::query::field::Fields;
 use crate::commands::query::value::{
-    Cell, amount, decimal, enabled, number, plain, real, whole, yes,
+    Absent, Cell, amount, decimal, enabled, number, plain, real, whole, yes,
 };
 
 /// A unit in brackets, if there is one, and how the driver's number is written in it.
@@ -30,9 +30,12 @@ const MICROSECONDS: Spelling = (" [us]", |it| number(whole(it)? / 1000));
 
 fn add(f: &mut Fields, names: &str, (unit, cell): Spelling, field: Field, help: &str) {
     let names = Vec::from_iter(names.split(' ').map(|it| format!("power_smoothing.{it}")));
-    // An override that nobody has set is -1, and so is absent.
     f.gpu(names.join(" ") + unit, help, move |gpu| {
-        cell(amount(gpu, field)?)
+        match gpu.field_value(field)?.value {
+            // An override that nobody has set.
+            value if value.to_f64() == Some(u32::MAX.into()) => Err(Absent::UNSUPPORTED),
+            value => cell(amount(value)?),
+        }
     });
 }
 

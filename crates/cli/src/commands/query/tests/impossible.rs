@@ -143,7 +143,7 @@ fn junk_of_any_type_in_a_field_value_is_not_passed_on() {
 }
 
 #[test]
-fn an_impossible_cell_is_marked_and_a_lowest_limit_may_be_zero() {
+fn an_impossible_cell_is_told_from_a_lowest_limit_of_zero_and_an_override_that_is_not_set() {
     let sim = NvmlSim::new().unwrap();
     let set = |query, answer| sim.gpu(0).unwrap().set(query, answer).unwrap();
     set("nvmlDeviceGetFanSpeed_v2(0)", json!(255));
@@ -163,4 +163,8 @@ fn an_impossible_cell_is_marked_and_a_lowest_limit_may_be_zero() {
     assert_eq!(values(&sim, fields), cells);
     let (_, text) = query(&sim, &format!("--query-gpu={fields} --format=json"));
     assert_eq!(text.matches("impossible").count(), 5, "{text}");
+    set_field(&sim, 266, 0, u32::MAX.into());
+    let field = "power_smoothing.admin_override.ramp_up_rate";
+    let (_, text) = query(&sim, &format!("--query-gpu={field} --format=json"));
+    assert!(text.contains("unsupported"), "{text}");
 }
