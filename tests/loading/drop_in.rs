@@ -1,22 +1,30 @@
-//! Other people's programs, unmodified, on the simulator's `libnvidia-ml.so.1`.
+//! Other people's programs, unmodified, and our own, on the simulator's `libnvidia-ml.so.1`.
 
 use std::process::{Command, Output};
 use std::{env, fs};
 
 use nvkit_sim::NvmlSim;
 use nvkit_tests::catalog::{self, Context, Row};
+use nvkit_tests::job::Job;
 use nvkit_tests::reference::{Reference, Verdict, python};
+use nvkit_tests::served::Exporter;
+use nvkit_tests::traced::{Run, nvkit};
 use nvml::TemperatureSensor::Gpu;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-/// Python, with the drop-in library replaying `capture`.
-fn client(capture: Option<&NamedTempFile>) -> Command {
+fn on_drop_in(mut command: Command) -> Command {
     let library = env::var_os("NVKIT_TEST_DROP_IN").expect("run this through `cargo xtask ci`");
-    let mut command = python();
     command
         .env("LD_LIBRARY_PATH", library)
+        .env_remove("NVKIT_NVML_LIBRARY")
         .env_remove("NVKIT_SIM_CAPTURE");
+    command
+}
+
+/// Python, with the drop-in library replaying `capture`.
+fn client(capture: Option<&NamedTempFile>) -> Command {
+    let mut command = on_drop_in(python());
     command.envs(capture.map(|file| ("NVKIT_SIM_CAPTURE", file.path())));
     command
 }
@@ -144,4 +152,30 @@ fn with_no_capture_it_is_the_embedded_one_and_a_bad_one_fails_the_init() {
         message.contains("is damaged") && message.contains("DriverNotLoaded"),
         "{message}"
     );
+}
+
+/// The library says so on stderr, which is lost to whoever reads these later.
+#[test]
+#[ignore = "needs the drop-in library"]
+fn what_our_command_exports_or_saves_says_that_it_is_simulated() {
+    let printed = |arguments: &str| {
+        let mut command = on_drop_in(nvkit());
+        let output = command.args(arguments.split(' ')).output().unwrap();
+        assert!(output.status.success(), "{}", stderr(&output));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    let json = printed("query --query-gpu=index --format=json");
+    assert_eq!(json, "{\"simulated\":true,\"gpus\":[{\"index\":0}]}\n");
+    let again = NvmlSim::from_json(&printed("capture")).unwrap();
+    assert_eq!(again.scripted(), ["it is a capture of a simulator"]);
+
+    let page = Exporter::start(on_drop_in(nvkit()), "").scrape().unwrap();
+    assert!(page.contains("\nnvkit_simulated 1\n"), "{page}");
+
+    let run = Run::default();
+    let mut job = Job::spawn(on_drop_in(run.command("")).args(["timeout", "60", "cat"]));
+    job.await_notice("readings are simulated");
+    job.succeed();
+    let notes = &run.summary().traces[0].notes;
+    assert!(notes.iter().any(|it| it.contains("simulated")), "{notes:?}");
 }

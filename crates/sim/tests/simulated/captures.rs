@@ -191,11 +191,12 @@ fn a_capture_gives_up_on_a_hung_gpu_names_it_and_keeps_the_rest() {
     let mut notices = Vec::new();
     let notify = |notice: &str| notices.push(notice.to_owned());
     let json = nvkit_sim::capture_with_notices(&sim.init().unwrap(), Identifiers::Replace, notify);
-    let expected = ["GPU 0 gave no answer to nvmlDeviceGetPowerUsage in 5 s, and is left out"];
+    let notice = "GPU 0 gave no answer to nvmlDeviceGetPowerUsage in 5 s, and is left out";
+    assert_eq!(notices, [notice]);
     let replay = NvmlSim::from_json(&json.unwrap()).unwrap();
-    assert!(
-        notices == expected && replay.scripted() == expected,
-        "{notices:?}"
+    assert_eq!(
+        replay.scripted(),
+        [notice, "it is a capture of a simulator"]
     );
     let [hung, healthy] = [0, 1].map(|index| replay.init().unwrap().device_by_index(index));
     assert_eq!(hung.unwrap_err().status(), Some(Status::Timeout));

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Once};
 use std::thread;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -31,15 +31,21 @@ enum Update {
     /// With the metrics that were read for it.
     Polled(Box<Snapshot>, Metrics),
     Failed(String),
+    Simulated,
 }
 
 /// One session for all the windows.
-pub(super) struct SharedNvml(Arc<LazyNvml>);
+#[derive(Clone)]
+pub(super) struct SharedNvml {
+    session: Arc<LazyNvml>,
+    /// Whoever gives us a simulator labels the trace too.
+    is_given: bool,
+}
 
 /// Those of one window.
 pub(super) struct GpuReadings {
     /// It is taken when the capture starts.
-    nvml: Option<Arc<LazyNvml>>,
+    nvml: Option<SharedNvml>,
     monitor: Option<Monitor>,
     counters: Option<Counters>,
     sender: Sender<Update>,
@@ -60,21 +66,22 @@ struct GpuState {
 impl SharedNvml {
     /// Starts NVML, unless that is given, so that it is ready when a window opens.
     pub(super) fn start(given: Option<Nvml>) -> Self {
-        let nvml = Arc::new(LazyNvml::new(Box::new(|| {
+        let is_given = given.is_some();
+        let session = Arc::new(LazyNvml::new(Box::new(|| {
             given.map_or_else(Nvml::init, Ok)
         })));
         // If this fails, the monitor starts it.
         let (theirs, thread) = (
-            nvml.clone(),
+            session.clone(),
             thread::Builder::new().name("nvkit-nvml".into()),
         );
         let _ = thread.spawn(move || _ = LazyLock::force(&theirs));
-        Self(nvml)
+        Self { session, is_given }
     }
 
     /// Waits until it has started.
     pub(super) fn get(&self) -> nvml::Result<Nvml> {
-        LazyLock::force(&self.0).clone()
+        LazyLock::force(&self.session).clone()
     }
 }
 
@@ -82,7 +89,7 @@ impl GpuReadings {
     pub(super) fn new(nvml: &SharedNvml, counters: Option<Counters>) -> Self {
         let (sender, updates) = mpsc::channel();
         Self {
-            nvml: Some(nvml.0.clone()),
+            nvml: Some(nvml.clone()),
             monitor: None,
             counters,
             sender,
@@ -98,7 +105,15 @@ impl GpuReadings {
     /// Does nothing after the first time.
     pub(super) fn start(&mut self) {
         let Some(nvml) = self.nvml.take() else { return };
-        let (polled, failed) = (self.sender.clone(), self.sender.clone());
+        let [polled, failed, simulated] = [(); 3].map(|()| self.sender.clone());
+        let told = Once::new();
+        let init = move || {
+            let session = nvml.get()?;
+            if session.is_simulated() && !nvml.is_given {
+                told.call_once(|| _ = simulated.send(Update::Simulated));
+            }
+            Ok(session)
+        };
         let series = Series::named(Naming::Trace);
         let mut metrics = Metrics::NAME | series.clone().map(Series::metrics).collect();
         // The counters count other processes' work too.
@@ -116,7 +131,7 @@ impl GpuReadings {
                     let _ = failed.send(Update::Failed(error.to_string()));
                 }
             })
-            .start(move || LazyLock::force(&nvml).clone());
+            .start(init);
         self.monitor = started
             .map_err(|error| self.sender.send(Update::Failed(error.to_string())))
             .ok();
@@ -143,6 +158,9 @@ impl GpuReadings {
                     .or_default()
                     .add(&gpu, fresh, sink),
                 Update::Failed(why) => sink.problem(format!("power and clocks are missing: {why}")),
+                Update::Simulated => sink.take(Event::Note(
+                    "the GPUs' readings are simulated, and are not this machine's".into(),
+                )),
             }
         }
     }

@@ -22,6 +22,7 @@ pub(super) struct Query {
 
 pub(super) struct RowReader {
     query: Arc<Query>,
+    pub(super) is_simulated: bool,
     gpu_count: u32,
     driver_version: Reading<String>,
     sampler: Sampler<Answers>,
@@ -120,6 +121,7 @@ impl RowReader {
                 Some(indices) => builder.gpus(nvml, indices),
                 None => builder.all_gpus(nvml)?,
             },
+            is_simulated: nvml.is_simulated(),
             gpu_count: nvml.device_count()?,
             driver_version: match query.has("driver_version") || query.has("kmd_version") {
                 true => nvml.driver_version().map_err(Missing::from),

@@ -40,19 +40,19 @@ impl Request {
     pub(crate) fn print(&self, machine: &Machine, stdout: &mut dyn Write) -> Result<u8, Failure> {
         let names = self.names.iter().filter(|name| !name.is_empty());
         let query = Arc::new(Query::new(self.subject, names.clone())?);
-        let table = Table {
-            format: self.format,
-            columns: names.map(String::as_str).zip(query.columns()).collect(),
-            subject: self.subject.key(),
-            is_simulated: machine.sim.is_some(),
-        };
-
         if self.period.is_some() {
             // A signal is the usual end of a loop. A poll is one write, so no line is cut short.
             let _ = signals::on_stop(|| exit_now(0));
         }
         machine.label().iter().for_each(|line| output::notice(line));
         let mut reader = self.start(machine, query.clone())?;
+        let table = Table {
+            format: self.format,
+            columns: names.map(String::as_str).zip(query.columns()).collect(),
+            subject: self.subject.key(),
+            is_simulated: reader.is_simulated,
+        };
+
         let mut ticker = self.period.map(Ticker::new);
         let (mut header, mut file, mut told) = (Some(table.header()), None, Vec::new());
         loop {

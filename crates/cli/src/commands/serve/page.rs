@@ -27,6 +27,7 @@ pub(super) enum Names {
 pub(super) struct Pages {
     monitor: Monitor,
     names: Names,
+    /// With `--sim`, that is known even while no driver runs.
     is_simulated: bool,
     cache: Mutex<Cache>,
 }
@@ -66,10 +67,10 @@ impl Pages {
         page.with(&[("version", &env!("CARGO_PKG_VERSION"))], |page| {
             page.gauge("nvkit_build_info", 1, "The exporter's version.");
         });
-        if self.is_simulated {
+        let driver = latest.driver.as_ref();
+        if self.is_simulated || driver.is_some_and(|it| it.is_simulated) {
             page.gauge("nvkit_simulated", 1, "These GPUs are a recording.");
         }
-        let driver = latest.driver.as_ref();
         // While every GPU sleeps, NVML is off on purpose, and nothing is known of the driver.
         if driver.is_some() || latest.gpu_count.is_none() {
             let help = "Whether NVML is running.";

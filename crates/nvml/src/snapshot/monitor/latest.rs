@@ -25,6 +25,8 @@ records! {
         version: Reading<String>,
         /// The CUDA release that it belongs to.
         cuda_version: Reading<CudaVersion>,
+        /// Whether it is [the simulator](Nvml::is_simulated).
+        is_simulated: bool,
     }
 
     /// One GPU of a monitor.

@@ -72,6 +72,7 @@ impl Supervisor<'_> {
         let driver = DriverInfo {
             version: nvml.driver_version().map_err(Missing::from),
             cuda_version: nvml.cuda_driver_version().map_err(Missing::from),
+            is_simulated: nvml.is_simulated(),
         };
         self.shared.store.lock().begin(driver, count);
         session.follow(self.shared, count).map(|()| (session, bus))

@@ -54,7 +54,14 @@ pub fn capture_with_notices(
     identifiers: Identifiers,
     notify: impl FnMut(&str),
 ) -> Result<String> {
-    Capture::of(&record(nvml, identifiers, notify)?).to_json()
+    let mut machine = record(nvml, identifiers, notify)?;
+    // Or what is made up there would pass for recorded here.
+    if nvml.is_simulated() {
+        machine
+            .scripted
+            .insert("it is a capture of a simulator".into());
+    }
+    Capture::of(&machine).to_json()
 }
 
 pub(super) fn record(
